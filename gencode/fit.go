@@ -1,0 +1,60 @@
+package gencode
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Abilities is what a toolkit can compile for.
+type Abilities struct {
+	Capabilities []Capability // ascending
+	Families     bool         // "f" targets, which came with CUDA 12.9
+	ArchOnly     bool         // "a" targets, which came with CUDA 12.0
+}
+
+func (t Abilities) knows(a Arch) bool {
+	return slices.Contains(t.Capabilities, a.Capability) &&
+		(a.Variant != ArchOnly || t.ArchOnly && a.Capability >= 90) &&
+		(a.Variant != Family || t.Families && a.Capability >= 100)
+}
+
+// nearest returns a itself, or else the newest known architecture whose machine code runs on it.
+func (t Abilities) nearest(a Arch) (Arch, bool) {
+	if t.knows(a) || a.Variant != Portable {
+		return a, t.knows(a)
+	}
+	for _, c := range slices.Backward(t.Capabilities) {
+		if lower := (Arch{Capability: c}); Machine(lower).RunsOn(a.Capability) {
+			return lower, true
+		}
+	}
+	return a, false
+}
+
+// Fit returns the flags for a toolkit, with a note for each target that fell to a lower minor version.
+// It fails if the toolkit has nothing that runs on a target. Native is the caller's to resolve.
+func (r Request) Fit(toolkit Abilities) (list List, notes []string, err error) {
+	for _, code := range r.Codes {
+		from, fromOK := toolkit.nearest(code.From)
+		arch, archOK := toolkit.nearest(code.Arch)
+		if !archOK {
+			return nil, nil, fmt.Errorf("cannot compile for sm_%s", code.Arch)
+		}
+		if !fromOK {
+			return nil, nil, fmt.Errorf("cannot compile for compute_%s", code.From)
+		}
+		if arch != code.Arch {
+			notes = append(notes, fmt.Sprintf("this toolkit does not know sm_%s: building for sm_%s, which runs on it", code.Arch, arch))
+		}
+		list = append(list, Code{From: from, Arch: arch, PTX: code.PTX})
+	}
+	if r.Span != "" {
+		spanned := slices.Clone(toolkit.Capabilities)
+		if r.Span == AllMajor {
+			spanned = slices.CompactFunc(spanned, func(a, b Capability) bool { return a.Major() == b.Major() })
+		}
+		list = append(list, ForGPUs(spanned...)...)
+	}
+	slices.Sort(notes)
+	return list.Sorted(), slices.Compact(notes), nil
+}

@@ -1,0 +1,140 @@
+// Package artifact reads and checks the immutable folders that builds make.
+package artifact
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"ncclbuild/gencode"
+	"ncclbuild/internal/archive"
+	"ncclbuild/internal/dotted"
+	"ncclbuild/internal/fault"
+	"ncclbuild/internal/files"
+	"ncclbuild/internal/text"
+)
+
+// Format is the version of the manifest.
+const Format = 1
+
+// The fixed names in an artifact.
+const (
+	ManifestFile = "manifest.json"
+	Soname       = "libnccl.so.2"
+	LinkName     = "libnccl.so"
+	Selftest     = "bin/nccl-selftest"
+	PkgConfig    = "lib/pkgconfig/nccl.pc"
+	// RuntimeDir holds the copy of a shared CUDA runtime, if the library is linked to one.
+	RuntimeDir = "lib/nccl-cudart"
+)
+
+// Limits bounds a packed artifact. One for every target of CUDA 12 is about a quarter of this.
+var Limits = archive.Limits{Bytes: 4 << 30, Entries: 10000}
+
+const maxManifest = 4 << 20
+
+// Manifest describes an artifact. Like every file of the artifact, it holds no time, host or path.
+type Manifest struct {
+	Format       int            `json:"format"`
+	Key          files.Digest   `json:"key"`
+	Inputs       Inputs         `json:"inputs"`
+	Tag          string         `json:"tag"`
+	Pinned       bool           `json:"pinned"`
+	Version      dotted.Version `json:"version"`
+	Library      string         `json:"library"`
+	Reproducible bool           `json:"reproducible"`
+	Reason       string         `json:"reason,omitempty"` // why it is not reproducible
+	Files        files.Tree     `json:"files"`
+}
+
+// Targets returns the GPU code that was asked for and found in the library.
+func (m Manifest) Targets() gencode.List {
+	request, _ := gencode.Parse(m.Inputs.Get(Gencode), gencode.Flags)
+	return request.Codes
+}
+
+// CUDA returns the version of the toolkit that built it.
+func (m Manifest) CUDA() dotted.Version { return dotted.Find(m.Inputs.Get(CUDA)).Series() }
+
+// Partial reports whether kernels were left out. Those do nothing, silently.
+func (m Manifest) Partial() bool { return m.Inputs.Get(Only) != "" }
+
+// SHA256 returns the hash of the shared library.
+func (m Manifest) SHA256() files.Digest {
+	entry, _ := m.Files.Find(m.Library)
+	return entry.SHA256
+}
+
+// RefusePartial is the error for letting a library with few kernels out without -partial.
+func RefusePartial(verb string) error {
+	return fault.Usage("a library built with -only lacks kernels, and those do nothing, silently").
+		Fix("build without -only, or add -partial to %s it all the same", verb)
+}
+
+// Artifact is a folder with its manifest.
+type Artifact struct {
+	Dir string
+	Manifest
+}
+
+// LibraryPath returns the path of the shared library.
+func (a Artifact) LibraryPath() string { return filepath.Join(a.Dir, a.Library) }
+
+func isManifest(rel string) bool { return rel == ManifestFile }
+
+// Seal lists the files of dir and writes the manifest.
+func Seal(dir string, m Manifest) (_ Artifact, err error) {
+	m.Format, m.Key = Format, m.Inputs.Key()
+	if m.Files, err = files.ReadTree(dir, isManifest); err != nil {
+		return Artifact{}, err
+	}
+	return Artifact{dir, m}, files.WriteJSON(filepath.Join(dir, ManifestFile), m)
+}
+
+// ReadManifest reads an artifact's manifest, without looking at its files.
+func ReadManifest(dir string) (Artifact, error) {
+	data, err := text.ReadLimited(filepath.Join(dir, ManifestFile), maxManifest)
+	if err != nil {
+		return Artifact{}, err
+	}
+	a := Artifact{Dir: dir}
+	if err := json.Unmarshal(data, &a.Manifest); err != nil {
+		return Artifact{}, fmt.Errorf("%s is malformed: %w", ManifestFile, err)
+	}
+	if a.Format != Format {
+		return Artifact{}, fault.Failed("%s has format %d, and this ncclbuild reads format %d", ManifestFile, a.Format, Format).Fix("use a newer ncclbuild")
+	}
+	if library, _ := a.Files.Find(a.Library); a.Key != a.Inputs.Key() || library.Kind == "" || library.Kind == files.Link {
+		return Artifact{}, fmt.Errorf("%s does not agree with itself", ManifestFile)
+	}
+	return a, nil
+}
+
+// Open reads an artifact and checks every file against the manifest.
+func Open(dir string) (Artifact, error) {
+	a, err := ReadManifest(dir)
+	if err != nil {
+		return Artifact{}, err
+	}
+	tree, err := files.ReadTree(dir, isManifest)
+	if err != nil {
+		return Artifact{}, err
+	}
+	if changed := a.Files.Differing(tree); len(changed) > 0 {
+		return Artifact{}, fmt.Errorf("%s does not match the manifest", changed[0])
+	}
+	for _, e := range a.Files {
+		if target, _ := os.Readlink(filepath.Join(dir, e.Path)); strings.Contains(target, "/") || target == ".." {
+			return Artifact{}, fmt.Errorf("the link %s leads out of its folder", e.Path)
+		}
+	}
+	return a, nil
+}
+
+// PkgConfigText returns nccl.pc for a prefix, which may hold pkg-config's own variables.
+func PkgConfigText(prefix string, version dotted.Version) []byte {
+	return fmt.Appendf(nil, "prefix=%s\nlibdir=${prefix}/lib\nincludedir=${prefix}/include\n\nName: nccl\n"+
+		"Description: NVIDIA Collective Communications Library\nVersion: %s\nLibs: -L${libdir} -lnccl\nCflags: -I${includedir}\n", prefix, version)
+}

@@ -1,0 +1,158 @@
+// Package files writes, copies, hashes and locks files so that a crash never leaves a half-made one in view.
+package files
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// TempPrefix starts the name of everything that is still being written.
+const TempPrefix = ".tmp-"
+
+// TempName returns an unused path in dir.
+func TempName(dir string) string { return filepath.Join(dir, TempPrefix+rand.Text()) }
+
+// Create makes a new file with exactly that mode, whatever the umask. It never writes through a link.
+func Create(path string, mode fs.FileMode, content io.Reader) error {
+	return create(path, mode, func(f *os.File) error {
+		_, err := io.Copy(f, content)
+		return err
+	})
+}
+
+func create(path string, mode fs.FileMode, fill func(*os.File) error) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(fill(f), f.Chmod(mode), f.Close()); err != nil {
+		_ = os.Remove(path)
+	}
+	return err
+}
+
+// Replace puts what fill writes at path, durably and in one step.
+func Replace(path string, mode fs.FileMode, fill func(io.Writer) error) error {
+	temp := TempName(filepath.Dir(path))
+	err := create(temp, mode, func(f *os.File) error {
+		if err := fill(f); err != nil {
+			return err
+		}
+		return f.Sync()
+	})
+	if err == nil {
+		if err = os.Rename(temp, path); err != nil {
+			_ = os.Remove(temp)
+		}
+	}
+	return err
+}
+
+// Write is Replace for content in memory.
+func Write(path string, data []byte) error {
+	return Replace(path, 0o644, func(w io.Writer) error {
+		_, err := io.Copy(w, bytes.NewReader(data))
+		return err
+	})
+}
+
+// WriteJSON is Write for an indented JSON value.
+func WriteJSON[T any](path string, value T) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	return Write(path, append(data, '\n'))
+}
+
+// ReadJSON reads a file written by WriteJSON.
+func ReadJSON[T any](path string) (T, error) {
+	var value T
+	data, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(data, &value)
+	}
+	return value, err
+}
+
+// Copy makes a new file with the content of another.
+func Copy(from, to string, mode fs.FileMode) error {
+	f, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return Create(to, mode, f)
+}
+
+// Sync flushes a file or a folder's entries to disk.
+func Sync(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.Sync()
+}
+
+// Publish renames a finished folder into place. The first writer wins: a later one's folder is dropped.
+func Publish(staged, final string) error {
+	err := os.Rename(staged, final)
+	if err != nil && IsDir(final) {
+		return os.RemoveAll(staged)
+	}
+	return err
+}
+
+// Discard removes a folder so that nobody sees it half removed.
+func Discard(dir string) error {
+	doomed := TempName(filepath.Dir(dir))
+	if err := os.Rename(dir, doomed); err != nil {
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	}
+	return os.RemoveAll(doomed)
+}
+
+// Exists reports whether path, followed through links, names something.
+func Exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// IsDir reports whether path, followed through links, is a folder.
+func IsDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// Real resolves the links in path, or returns it cleaned if that fails.
+func Real(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return filepath.Clean(path)
+}
+
+// Within reports whether path is dir or lies below it, judging by the names alone.
+func Within(path, dir string) bool {
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}
+
+// Glob matches pattern below dir, whose own name is never read as a pattern.
+func Glob(dir, pattern string) []string {
+	matches, _ := fs.Glob(os.DirFS(dir), pattern)
+	for i, match := range matches {
+		matches[i] = filepath.Join(dir, match)
+	}
+	return matches
+}

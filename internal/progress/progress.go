@@ -1,0 +1,88 @@
+// Package progress tells the user what is going on: a bar on a terminal, plain lines elsewhere.
+package progress
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+)
+
+// Width returns the width of the terminal that w writes to, or zero if it is none.
+func Width(w io.Writer) int {
+	f, ok := w.(*os.File)
+	if !ok || os.Getenv("TERM") == "dumb" {
+		return 0
+	}
+	width, _, _ := term.GetSize(int(f.Fd()))
+	return width
+}
+
+// Count is the state of a long job. Work is in any unit that is proportional to time.
+type Count struct {
+	Done, Total int
+	WorkDone    float64 // by compiling; what came from the cache is in neither figure
+	WorkLeft    float64
+}
+
+// Meter shows the progress of one job.
+type Meter struct {
+	out     io.Writer
+	bar     *progressbar.ProgressBar
+	start   time.Time
+	printed time.Time
+	last    int
+}
+
+// lineInterval keeps a piped log of a whole build to a screen or two.
+const lineInterval = 20 * time.Second
+
+// NewMeter starts a meter.
+func NewMeter(out io.Writer) *Meter {
+	m := &Meter{out: out, start: time.Now(), printed: time.Now()}
+	if width := Width(out); width > 0 {
+		m.bar = progressbar.NewOptions(1, progressbar.OptionSetWriter(out), progressbar.OptionSetWidth(max(width-62, 5)),
+			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false), progressbar.OptionClearOnFinish())
+	}
+	return m
+}
+
+// Update shows a new state.
+func (m *Meter) Update(c Count) {
+	elapsed := time.Since(m.start)
+	line := fmt.Sprintf("compiled %d/%d in %s", c.Done, c.Total, Duration(elapsed))
+	if c.Done >= c.Total {
+		line += ", linking"
+	} else if c.WorkDone > 0 && elapsed > 5*time.Second {
+		line += ", about " + Duration(time.Duration(float64(elapsed)*c.WorkLeft/c.WorkDone)) + " left"
+	}
+	if m.bar != nil {
+		m.bar.ChangeMax(c.Total + 1) // the link is the last step
+		m.bar.Describe(line)
+		_ = m.bar.Set(min(c.Done, c.Total))
+	} else if c.Done != m.last && (time.Since(m.printed) >= lineInterval || c.Done == c.Total) {
+		fmt.Fprintln(m.out, line)
+		m.printed, m.last = time.Now(), c.Done
+	}
+}
+
+// Stop clears the bar.
+func (m *Meter) Stop() {
+	if m.bar != nil {
+		_ = m.bar.Clear()
+	}
+}
+
+// Duration writes a time to the second.
+func Duration(d time.Duration) string { return d.Round(time.Second).String() }
+
+// Bytes writes a size in decimal units.
+func Bytes(n int64) string {
+	if n >= 1e9 {
+		return fmt.Sprintf("%.1f GB", float64(n)/1e9)
+	}
+	return fmt.Sprintf("%.1f MB", float64(n)/1e6)
+}

@@ -1,0 +1,38 @@
+package recipes
+
+import (
+	_ "embed"
+	"sync"
+
+	"ncclbuild/internal/text"
+)
+
+//go:embed data/symbols.tsv
+var symbolData string
+
+var firstTags = sync.OnceValue(func() map[string]string {
+	tags := map[string]string{}
+	for _, row := range text.Table(symbolData) {
+		tags[row[0]] = row[1]
+	}
+	return tags
+})
+
+// FirstWith returns the first release that has a public function. Known is false for a name that is not in the
+// table, and the release is unpinned for a function that is newer than every pinned release.
+func FirstWith(symbol string) (first Release, known bool) {
+	tag, known := firstTags()[symbol]
+	first, _ = Find(tag)
+	return first, known
+}
+
+// Lacks returns those of the symbols that are known to be newer than the release.
+func (r Release) Lacks(symbols []string) (lacking []string) {
+	for _, symbol := range symbols {
+		first, known := FirstWith(symbol)
+		if known && (first.Pinned() && r.Version.Known() && r.Version.Less(first.Version) || !first.Pinned() && r.Pinned()) {
+			lacking = append(lacking, symbol)
+		}
+	}
+	return lacking
+}

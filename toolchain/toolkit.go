@@ -1,0 +1,129 @@
+package toolchain
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"ncclbuild/gencode"
+	"ncclbuild/internal/dotted"
+	"ncclbuild/internal/files"
+	"ncclbuild/internal/home"
+	"ncclbuild/internal/run"
+	"ncclbuild/recipes"
+)
+
+// Toolkit is an nvcc with what belongs to it.
+type Toolkit struct {
+	NVCC      string            `json:"nvcc"`
+	Version   Version           `json:"version"` // major and minor
+	Build     Version           `json:"build"`
+	Root      string            `json:"root"` // the folder that holds the real bin/nvcc
+	FoundBy   string            `json:"found_by"`
+	Provided  bool              `json:"provided"` // by this tool, in its cache
+	Abilities gencode.Abilities `json:"-"`
+
+	includes, libraries, programs []string // folders, those that nvcc itself names first
+	libdevice                     string
+}
+
+const (
+	foundInCache = "the cache"
+	askTimeout   = 10 * time.Second
+)
+
+var (
+	releaseLine = regexp.MustCompile(`release (\d+\.\d+)(?:, V([\d.]+))?`)
+	listedCode  = regexp.MustCompile(`(?m)^sm_(\d+)\s*$`)
+	settingLine = regexp.MustCompile(`(?m)^#\$ (\w+)=(.*)$`)
+	folderFlag  = regexp.MustCompile(`"-[IL]([^"]+)"|(?:^|\s)-[IL](\S+)`)
+)
+
+func (m Machine) readToolkit(ctx context.Context, nvcc, foundBy string) (Toolkit, error) {
+	// nvcc looks for its profile beside the name by which it was called, so links are resolved first.
+	program := files.Real(nvcc)
+	ask := func(args ...string) (run.Result, error) {
+		return run.Cmd{Path: program, Args: args, Env: m.toolEnv(), Timeout: askTimeout}.Output(ctx)
+	}
+	out, err := ask("--version")
+	if err != nil {
+		return Toolkit{}, fmt.Errorf("%s does not run: %w", nvcc, err)
+	}
+	release := releaseLine.FindStringSubmatch(out.Stdout)
+	if release == nil {
+		return Toolkit{}, fmt.Errorf("%s does not answer --version as nvcc does", nvcc)
+	}
+	t := Toolkit{NVCC: nvcc, Version: dotted.Find(release[1]), Build: dotted.Find(release[2]), FoundBy: foundBy}
+	t.Abilities = recipes.AboutCUDA(t.Version).Abilities
+	if out, err := ask("--list-gpu-code"); err == nil && listedCode.MatchString(out.Stdout) { // from CUDA 11
+		t.Abilities.Capabilities = nil
+		for _, match := range listedCode.FindAllStringSubmatch(out.Stdout, -1) {
+			number, _ := strconv.Atoi(match[1])
+			t.Abilities.Capabilities = append(t.Abilities.Capabilities, gencode.Capability(number))
+		}
+		slices.Sort(t.Abilities.Capabilities)
+	}
+	// A dry run fails where there is no gcc; the usual layouts then stand in for its answer.
+	out, _ = ask("--dryrun", "-E", "-x", "cu", os.DevNull)
+	settings := map[string]string{"_HERE_": filepath.Dir(program)}
+	for _, match := range settingLine.FindAllStringSubmatch(out.All(), -1) {
+		settings[match[1]] = match[2]
+	}
+	t.layOut(settings)
+	t.Provided = files.Within(t.Root, files.Real(m.Home.Path(home.Toolchains)))
+	return t, nil
+}
+
+// layOut finds the toolkit's folders from nvcc's own settings and from the layouts of NVIDIA's installer, conda and pip.
+func (t *Toolkit) layOut(settings map[string]string) {
+	t.Root = files.Real(filepath.Dir(settings["_HERE_"]))
+	target := filepath.Join(t.Root, "targets", "x86_64-linux")
+	if runtime.GOARCH == "arm64" {
+		if target = filepath.Join(t.Root, "targets", "sbsa-linux"); !files.IsDir(target) {
+			target = filepath.Join(t.Root, "targets", "aarch64-linux")
+		}
+	}
+	named := func(setting string) (dirs []string) {
+		for _, match := range folderFlag.FindAllStringSubmatch(settings[setting], -1) {
+			if dir := match[1] + match[2]; filepath.Base(dir) != "stubs" {
+				dirs = append(dirs, dir)
+			}
+		}
+		return dirs
+	}
+	t.includes = named("INCLUDES")
+	if t.includes == nil {
+		t.includes = existing(target+"/include", t.Root+"/include")
+		t.includes = t.includes[:min(len(t.includes), 1)]
+	}
+	t.includes = existing(t.includes...)
+	t.libraries = existing(append(named("LIBRARIES"), target+"/lib", t.Root+"/lib64", t.Root+"/lib")...)
+	t.programs = existing(append([]string{t.Root + "/bin", settings["CICC_PATH"], t.Root + "/nvvm/bin"}, filepath.SplitList(settings["PATH"])...)...)
+	if dirs := existing(settings["NVVMIR_LIBRARY_DIR"], t.Root+"/nvvm/libdevice"); dirs != nil {
+		t.libdevice = dirs[0]
+	}
+}
+
+// existing returns the distinct real paths of those folders that exist.
+func existing(dirs ...string) (list []string) {
+	for _, dir := range dirs {
+		if resolved := files.Real(dir); filepath.IsAbs(dir) && files.IsDir(resolved) && !slices.Contains(list, resolved) {
+			list = append(list, resolved)
+		}
+	}
+	return list
+}
+
+// Program returns the path of one of the toolkit's programs, such as ptxas or cuobjdump, or "".
+func (t Toolkit) Program(name string) string {
+	return run.Env{"PATH=" + strings.Join(t.programs, ":")}.Find(name)
+}
+
+func (t Toolkit) String() string { return fmt.Sprintf("CUDA %s (%s)", t.Version, t.NVCC) }
