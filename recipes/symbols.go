@@ -36,3 +36,17 @@ func (r Release) Lacks(symbols []string) (lacking []string) {
 	}
 	return lacking
 }
+
+// FirstWithAll returns the first pinned release that has every one of the functions. Known is false if there is none.
+func FirstWithAll(symbols []string) (first Release, known bool) {
+	for _, symbol := range symbols {
+		release, _ := FirstWith(symbol)
+		if !release.Pinned() {
+			return Release{}, false
+		}
+		if first.Version.Less(release.Version) {
+			first = release
+		}
+	}
+	return first, first.Pinned()
+}

@@ -79,3 +79,18 @@ func readWord(path string) string {
 	data, _ := os.ReadFile(path)
 	return strings.ToLower(strings.TrimSpace(string(data)))
 }
+
+// DescribeGPUs counts GPUs by name, as in "8 x Tesla K80".
+func DescribeGPUs(gpus []GPU) string {
+	counts := map[string]int{}
+	var names []string
+	for _, gpu := range gpus {
+		if counts[gpu.Name]++; counts[gpu.Name] == 1 {
+			names = append(names, gpu.Name)
+		}
+	}
+	for i, name := range names {
+		names[i] = fmt.Sprintf("%d x %s", counts[name], name)
+	}
+	return strings.Join(names, ", ")
+}

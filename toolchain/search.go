@@ -4,13 +4,16 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"ncclbuild/internal/fault"
 	"ncclbuild/internal/files"
 	"ncclbuild/internal/home"
 	"ncclbuild/internal/run"
+	"ncclbuild/internal/text"
 )
 
 // wellKnown lists the folders, below the machine's root, that may hold a toolkit.
@@ -110,4 +113,19 @@ func (m Machine) Toolkits(ctx context.Context, prefixes ...string) (found []Tool
 		}
 	}
 	return found, skipped
+}
+
+var versionForm = regexp.MustCompile(`^(?:cuda[ -]?|v)?(\d{1,2})(\.\d)?(?:\.\d+)?$|^cu(\d\d)(\d)?$`)
+
+// ParseCUDAVersion reads a version of the toolkit (12, 12.6, 12.6.3 or cu126) and returns the constraint that it sets.
+func ParseCUDAVersion(value string) (constraint string, isVersion bool) {
+	m := versionForm.FindStringSubmatch(strings.ToLower(text.Value(value)))
+	if m == nil {
+		return "", false
+	}
+	major, minor := m[1]+m[3], strings.TrimPrefix(m[2], ".")+m[4]
+	if minor == "" {
+		return "~> " + major + ".0", true
+	}
+	return "= " + major + "." + minor, true
 }

@@ -107,3 +107,22 @@ func (e *Env) Wish() (wish recipes.Wish) {
 	wish.Symbols = slices.Compact(wish.Symbols)
 	return wish
 }
+
+func (t *Torch) String() string {
+	s := t.Version
+	switch {
+	case t.Library == "":
+		return s + ", without CUDA"
+	case t.CUDA.Known():
+		s += ", CUDA " + t.CUDA.String()
+	}
+	switch {
+	case !t.SharedNCCL:
+		s += ", NCCL linked statically or left out"
+	case t.Requirement != "":
+		s += ", pins " + t.Requirement
+	case t.NCCL.Known():
+		s += ", compiled against NCCL " + t.NCCL.String()
+	}
+	return s
+}

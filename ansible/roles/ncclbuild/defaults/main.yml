@@ -1,0 +1,12 @@
+---
+# Required:
+#   ncclbuild_binary  the binary for the nodes' processor, on the controller (`go tool mage dist` makes it)
+#   ncclbuild_lock    the lock file, on the controller
+#   ncclbuild_store   the store, as the nodes reach it
+#   ncclbuild_python  the environment on the nodes; or else ncclbuild_prefix, a plain prefix
+ncclbuild_python: ""
+ncclbuild_prefix: ""
+# present installs; absent undoes the latest install.
+ncclbuild_state: present
+# Further options, one to an item.
+ncclbuild_options: []

@@ -1,0 +1,138 @@
+// Package shim is what make runs in place of nvcc, c++, ar and ld. It makes their output repeatable and caches it.
+//
+// The shim is this same program, started through a link named for its role. Any program that imports the
+// package can serve, so it works under Mage and in tests as it does in the ncclbuild binary.
+package shim
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"ncclbuild/internal/files"
+	"ncclbuild/internal/run"
+	"ncclbuild/toolchain"
+)
+
+// Config is what the shim knows of a build.
+type Config struct {
+	Tools    toolchain.Mounted
+	Linker   string
+	Archiver string
+	Make     string
+	// Salt stands for all that can change a step's output besides its arguments and the files of the workspace.
+	Salt     files.Digest
+	Cache    string   // the folder of finished steps
+	PathMaps []string // compiler flags that keep paths out of the output
+	Standard string   // if set, replaces -std=c++11
+
+	Symbols       bool // keep host debug information
+	Fast          bool
+	Precompile    bool
+	StaticStdlib  bool
+	SharedRuntime bool
+}
+
+// rootVariable holds the workspace, and tells a starting process that it may be a shim.
+const rootVariable = "_NCCLBUILD_WORKSPACE"
+
+// The shim's own files in a workspace.
+const (
+	configFile  = "shim.json"
+	headersFile = "headers.txt"
+	eventsFile  = "events.jsonl"
+)
+
+// The names of the roles that others call.
+const (
+	NVCC  = "nvcc"
+	CXX   = "c++"
+	Guard = "guard"
+)
+
+var roles = map[string]func(*shim, []string) error{
+	NVCC: (*shim).nvcc, CXX: (*shim).cxx, "ar": (*shim).ar, "ld": (*shim).ld, Guard: (*shim).guard, "which": (*shim).which,
+}
+
+// Install sets the shim up in a workspace, with links to it in root/bin, and returns the variable that make must pass on.
+// Covered lists the headers outside the workspace that the key covers.
+func Install(root string, config Config, covered []string) (string, error) {
+	bin := filepath.Join(root, "bin")
+	// A copy, because Mage may replace its compiled magefile while we run.
+	err := errors.Join(os.MkdirAll(bin, 0o755), files.Copy("/proc/self/exe", filepath.Join(bin, "shim"), 0o755),
+		files.WriteJSON(filepath.Join(root, configFile), config),
+		os.WriteFile(filepath.Join(root, headersFile), []byte(strings.Join(covered, "\n")), 0o644))
+	for role := range roles {
+		err = errors.Join(err, os.Symlink("shim", filepath.Join(bin, role)))
+	}
+	return rootVariable + "=" + root, err
+}
+
+type shim struct {
+	Config
+	root, cwd string
+	up        string // the way from the working folder to the root
+	hashes    map[string]files.Digest
+}
+
+func init() {
+	root, name := os.Getenv(rootVariable), filepath.Base(os.Args[0])
+	role := roles[name]
+	if root == "" || role == nil {
+		return
+	}
+	s, err := load(root)
+	if err == nil {
+		err = role(s, os.Args[1:])
+	}
+	if err == nil {
+		os.Exit(0)
+	}
+	if code := run.ExitCode(err); code > 0 {
+		os.Exit(code) // the program has said why
+	}
+	fmt.Fprintf(os.Stderr, "ncclbuild %s: error: %v\n", name, err)
+	os.Exit(1)
+}
+
+func load(root string) (*shim, error) {
+	config, err := files.ReadJSON[Config](filepath.Join(root, configFile))
+	if err != nil {
+		return nil, err
+	}
+	s := &shim{Config: config, root: root, hashes: map[string]files.Digest{}}
+	if s.cwd, err = syscall.Getwd(); err != nil {
+		return nil, err
+	}
+	s.up, err = filepath.Rel(s.cwd, root)
+	return s, err
+}
+
+// relative rewrites the workspace's path in a word, so that no tool learns where the workspace is.
+func (s *shim) relative(word string) string { return strings.ReplaceAll(word, s.root, s.up) }
+
+// execute runs a program in make's process group, with make's streams. Env may be nil.
+func execute(env run.Env, program string, args ...string) error {
+	cmd := exec.Command(program, args...)
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, os.Stdin, os.Stdout, os.Stderr
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%s: %w", filepath.Base(program), err)
+	}
+	return nil
+}
+
+// which stands in for a program that the makefiles call and small systems lack.
+func (*shim) which(args []string) error {
+	for _, name := range args {
+		path, err := exec.LookPath(name)
+		if err != nil {
+			os.Exit(1)
+		}
+		fmt.Println(path)
+	}
+	return nil
+}

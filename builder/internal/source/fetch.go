@@ -1,0 +1,149 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"ncclbuild/internal/archive"
+	"ncclbuild/internal/fault"
+	"ncclbuild/internal/files"
+	"ncclbuild/internal/home"
+	"ncclbuild/internal/run"
+	"ncclbuild/internal/store"
+	"ncclbuild/recipes"
+)
+
+// Fetcher gets sources.
+type Fetcher struct {
+	Uses    *home.Uses
+	Env     run.Env
+	Store   *store.Store // may be nil
+	Offline bool
+	Notes   io.Writer
+}
+
+// NotOffered is in the chain of the error for a release that Debian does not have, when it has another pinned one.
+type NotOffered struct{ Instead recipes.Release }
+
+func (e NotOffered) Error() string { return "Debian has only " + e.Instead.Tag }
+
+// Known returns the source if that takes no download. With the zero release, it is whatever the origin holds.
+func (f Fetcher) Known(ctx context.Context, origin Origin, want recipes.Release) (Tree, bool, error) {
+	if origin.Local() {
+		tree, err := f.fetch(ctx, origin, want)
+		return tree, err == nil, err
+	}
+	digest := want.Tree
+	if origin.Own() || !want.Pinned() {
+		// A URL is believed only for what it has been seen to serve under a name that cannot move.
+		digest = files.Digest(f.Uses.Dir.Recall("source", origin.Location, want.Commit))
+	}
+	tree, found := f.cached(ctx, digest)
+	return tree, found && tree.match(want, origin) == nil, nil
+}
+
+// Get returns the source, from the cache, the store or its origin.
+func (f Fetcher) Get(ctx context.Context, origin Origin, want recipes.Release) (Tree, error) {
+	if tree, found, err := f.Known(ctx, origin, want); found || err != nil {
+		return tree, err
+	}
+	if f.Store != nil && want.Pinned() && !origin.Own() {
+		tree, err := f.keep(ctx, origin, want, func(dir string) (string, error) {
+			return dir, f.Store.Get(ctx, store.SourceName(want.Tree), dir, Limits)
+		})
+		if !errors.Is(err, store.ErrAbsent) {
+			return tree, err
+		}
+	}
+	if f.Offline {
+		return Tree{}, fault.Unable("the source of NCCL %s is not in the cache, and -offline forbids fetching it", want.Name()).
+			Fix("give a folder or a tarball of it with -source, or run once without -offline")
+	}
+	tree, err := f.fetch(ctx, origin, want)
+	if err == nil && want.Commit != "" {
+		f.Uses.Dir.Remember(string(tree.Digest), "source", origin.Location, want.Commit)
+	}
+	return tree, err
+}
+
+func (f Fetcher) cached(ctx context.Context, digest files.Digest) (Tree, bool) {
+	if !digest.Valid() {
+		return Tree{}, false
+	}
+	dir := f.Uses.Use(ctx, home.Sources, string(digest))
+	if !files.Exists(dir) {
+		return Tree{}, false
+	}
+	tree, err := Read(dir)
+	if err != nil || tree.Digest != digest {
+		fmt.Fprintf(f.Notes, "dropping the cached source %s: its files no longer have that hash\n", digest.Short())
+		_ = files.Discard(dir)
+		return Tree{}, false
+	}
+	return tree, true
+}
+
+func (f Fetcher) fetch(ctx context.Context, origin Origin, want recipes.Release) (Tree, error) {
+	if want.Commit != "" && !want.Pinned() && origin.Kind != Git && origin.Kind != Upstream {
+		return Tree{}, fault.Usage("%s cannot be checked against the commit %s, which is not pinned", origin, want.Commit).
+			Fix("give a git URL as -source, or leave out -tag")
+	}
+	switch origin.Kind {
+	case Folder:
+		tree, err := Read(origin.Location)
+		if err != nil {
+			return Tree{}, err
+		}
+		return tree, tree.match(want, origin)
+	case Tarball:
+		return f.keep(ctx, origin, want, func(dir string) (string, error) { return unpack(origin.Location, dir) })
+	case Git:
+		return f.keep(ctx, origin, want, func(dir string) (string, error) { return dir, f.clone(ctx, origin.Location, want, dir) })
+	case Upstream:
+		// NCCLBUILD_UPSTREAM names a mirror.
+		mirror := Origin{Git, cmp.Or(f.Env.Get("NCCLBUILD_UPSTREAM"), recipes.Upstream)}
+		tree, err := f.fetch(ctx, mirror, want)
+		if fault.StatusOf(err) != fault.StatusUnable || !want.Pinned() || ctx.Err() != nil {
+			return tree, err
+		}
+		fmt.Fprintf(f.Notes, "%v\ntrying Debian's source package instead\n", err)
+	}
+	origin = Origin{Kind: Debian}
+	return f.keep(ctx, origin, want, func(dir string) (string, error) { return f.fromDebian(ctx, want, dir) })
+}
+
+func unpack(tarball, dir string) (string, error) {
+	if err := archive.UnpackFile(tarball, dir, Limits); err != nil {
+		return "", fault.Usage("cannot unpack %s: %w", tarball, err).Fix("give a .tar, .tar.gz, .tar.bz2 or .tar.zst of NCCL's source, or unpack it and give the folder")
+	}
+	return archive.Top(dir), nil
+}
+
+// keep has get fill a temporary folder, checks the source whose top it returns, and puts that in the cache.
+func (f Fetcher) keep(ctx context.Context, origin Origin, want recipes.Release, get func(dir string) (top string, err error)) (Tree, error) {
+	staged, err := f.Uses.Stage(ctx, home.Sources)
+	if err != nil {
+		return Tree{}, err
+	}
+	defer os.RemoveAll(staged)
+	top, err := get(staged)
+	if err != nil {
+		return Tree{}, err
+	}
+	tree, err := Read(top)
+	if err != nil {
+		return Tree{}, err
+	}
+	if err := tree.match(want, origin); err != nil {
+		return Tree{}, err
+	}
+	if kept, found := f.cached(ctx, tree.Digest); found {
+		return kept, nil
+	}
+	tree.Dir = f.Uses.Dir.Path(home.Sources, string(tree.Digest))
+	return tree, errors.Join(os.RemoveAll(top+"/.git"), files.Publish(top, tree.Dir))
+}

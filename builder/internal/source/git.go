@@ -1,0 +1,61 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"ncclbuild/internal/fault"
+	"ncclbuild/internal/run"
+	"ncclbuild/internal/text"
+	"ncclbuild/recipes"
+)
+
+// gitSettings override those of the user's that would change the files checked out, run a program, or wait for ever.
+// The rest, such as proxies, mirrors and credentials, stay in force.
+var gitSettings = []string{
+	"core.autocrlf=false", "core.eol=lf", "core.symlinks=true", "core.attributesFile=/dev/null", "core.hooksPath=/dev/null",
+	"core.fsmonitor=false", "protocol.ext.allow=never", "apply.whitespace=nowarn", "apply.ignoreWhitespace=no", "http.lowSpeedLimit=100", "http.lowSpeedTime=60",
+}
+
+func (f Fetcher) git(ctx context.Context, dir string, args ...string) (run.Result, error) {
+	program := f.Env.Find("git")
+	if program == "" {
+		return run.Result{}, fault.Unable("git is not on PATH").Fix("install git")
+	}
+	var settings []string
+	for _, setting := range gitSettings {
+		settings = append(settings, "-c", setting)
+	}
+	env := f.Env.Without("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_DEFAULT_HASH").
+		With("GIT_TERMINAL_PROMPT=0", "GIT_CEILING_DIRECTORIES="+filepath.Dir(dir), "LC_ALL=C")
+	return run.Cmd{Path: program, Args: append(settings, args...), Dir: dir, Env: env}.Output(ctx)
+}
+
+// clone checks one commit out into dir: the release's tag, or its commit, or else the default branch.
+func (f Fetcher) clone(ctx context.Context, url string, want recipes.Release, dir string) error {
+	ref := cmp.Or(want.Commit, "HEAD")
+	if want.Tag != "" {
+		ref = "refs/tags/" + want.Tag
+	}
+	if !strings.HasPrefix(url, "file://") {
+		fmt.Fprintf(f.Notes, "fetching %s of %s\n", ref, run.Redact(url))
+	}
+	if _, err := f.git(ctx, dir, "init", "--quiet", "--template="); err != nil {
+		return err
+	}
+	if out, err := f.git(ctx, dir, "fetch", "--quiet", "--depth=1", "--no-tags", "--", url, ref); err != nil {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if why := out.Stderr; strings.Contains(why, "couldn't find remote ref") || strings.Contains(why, "not our ref") {
+			return fault.Usage("%s has no %s", run.Redact(url), ref).Fix("check -tag against that repository")
+		}
+		return fault.Unable("cannot reach %s: %s", run.Redact(url), run.Redact(text.FirstError(out.Stderr))).
+			Fix("check the address and the network, or give a folder or a tarball with -source")
+	}
+	_, err := f.git(ctx, dir, "checkout", "--quiet", "--detach", "FETCH_HEAD")
+	return err
+}

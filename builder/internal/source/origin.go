@@ -1,0 +1,78 @@
+// Package source gets NCCL's source into the cache, and proves by its hash what it is.
+package source
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"ncclbuild/internal/fault"
+	"ncclbuild/internal/files"
+	"ncclbuild/internal/run"
+)
+
+// Kind is a sort of origin.
+type Kind int
+
+// The sorts of origin.
+const (
+	Upstream Kind = iota // NVIDIA's repository, or else Debian
+	Debian
+	Git
+	Folder
+	Tarball
+)
+
+// Origin is where a source comes from.
+type Origin struct {
+	Kind     Kind
+	Location string
+}
+
+var gitAddress = regexp.MustCompile(`^((https?|ssh|git)://[^-\s]\S*|file://.+|\w[\w.-]*@\w[\w.-]*:[^-\s]\S*)$`)
+
+// ParseOrigin reads the value of -source.
+func ParseOrigin(value string) (Origin, error) {
+	switch {
+	case value == "":
+		return Origin{Kind: Upstream}, nil
+	case strings.EqualFold(value, "debian"):
+		return Origin{Kind: Debian}, nil
+	case gitAddress.MatchString(value):
+		return Origin{Git, value}, nil
+	}
+	path, err := filepath.Abs(value)
+	if err != nil {
+		return Origin{}, err
+	}
+	info, err := os.Stat(path)
+	switch {
+	case err != nil || !info.IsDir() && !info.Mode().IsRegular():
+		return Origin{}, fault.Usage("the source %q is not a git URL, a folder or a tarball", run.Redact(value)).
+			Fix("give one of those, or -source=debian for Debian's source package")
+	case !info.IsDir():
+		return Origin{Tarball, path}, nil
+	case files.Exists(path+"/HEAD") && files.IsDir(path+"/objects"):
+		return Origin{Git, "file://" + path}, nil // a bare repository
+	}
+	return Origin{Folder, path}, nil
+}
+
+// Local reports whether the source can be read with no network.
+func (o Origin) Local() bool {
+	return o.Kind == Folder || o.Kind == Tarball || strings.HasPrefix(o.Location, "file://")
+}
+
+// Own reports whether the origin is the user's choice of files, as opposed to a place that has releases.
+func (o Origin) Own() bool { return o.Kind != Upstream && o.Kind != Debian }
+
+func (o Origin) String() string {
+	switch o.Kind {
+	case Upstream:
+		return "upstream"
+	case Debian:
+		return "Debian's source package"
+	}
+	return run.Redact(o.Location)
+}

@@ -1,0 +1,97 @@
+package source
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"ncclbuild/internal/archive"
+	"ncclbuild/internal/dotted"
+	"ncclbuild/internal/fault"
+	"ncclbuild/internal/files"
+	"ncclbuild/recipes"
+)
+
+// Limits bounds a source tree. NCCL 2.29.7 has under 1,000 files and 10 MB.
+var Limits = archive.Limits{Bytes: 256 << 20, Entries: 20000}
+
+// Tree is a source in a folder.
+type Tree struct {
+	Dir     string
+	Files   files.Tree
+	Digest  files.Digest
+	Release recipes.Release // the pinned one with that digest, or else what the source says of itself
+}
+
+// notSource names git's own files, and the folder in which a plain make leaves its output.
+func notSource(rel string) bool { return rel == "build" || filepath.Base(rel) == ".git" }
+
+var versionLine = regexp.MustCompile(`(?m)^NCCL_(MAJOR|MINOR|PATCH)\s*[:?]?=\s*(\d+)`)
+
+// Read hashes the source in a folder.
+func Read(dir string) (Tree, error) {
+	if !files.Exists(filepath.Join(dir, "Makefile")) {
+		return Tree{}, fault.Usage("the source has no Makefile at its top").Fix("point -source at the top folder of NCCL's source")
+	}
+	left := Limits
+	err := files.Walk(dir, notSource, func(_ string, d fs.DirEntry) error {
+		info, err := d.Info()
+		if err != nil {
+			return err
+		}
+		if left.Bytes, left.Entries = left.Bytes-info.Size(), left.Entries-1; left.Bytes < 0 || left.Entries < 0 {
+			return fault.Usage("the source holds more than the limit of %d MiB or %d files", Limits.Bytes>>20, Limits.Entries).
+				Fix("point -source at a clean copy of NCCL's source")
+		}
+		return nil
+	})
+	if err != nil {
+		return Tree{}, err
+	}
+	t := Tree{Dir: dir}
+	if t.Files, err = files.ReadTree(dir, notSource); err != nil {
+		return Tree{}, err
+	}
+	t.Digest = t.Files.Digest()
+	var pinned bool
+	if t.Release, pinned = recipes.ByTree(t.Digest); !pinned {
+		data, _ := os.ReadFile(filepath.Join(dir, "makefiles", "version.mk"))
+		var parts []string
+		for _, m := range versionLine.FindAllSubmatch(data, 3) {
+			parts = append(parts, string(m[2]))
+		}
+		t.Release.Version = dotted.Find(strings.Join(parts, "."))
+	}
+	return t, nil
+}
+
+// CopyTo copies the source into another folder, and makes sure that it did not change on the way.
+func (t Tree) CopyTo(dir string) error {
+	if err := t.Files.CopyTo(t.Dir, dir); err != nil {
+		return err
+	}
+	copied, err := files.ReadTree(dir, nil)
+	if changed := t.Files.Differing(copied); err == nil && len(changed) > 0 {
+		err = fmt.Errorf("%s changed while the source was being copied", filepath.Join(t.Dir, changed[0]))
+	}
+	return err
+}
+
+// match checks that the tree is the release that was asked for, as far as that release is known.
+func (t Tree) match(want recipes.Release, origin Origin) error {
+	const own = "to build these files as they are, leave out -tag; to take the tag from a clone's history, use -source=file://FOLDER"
+	switch {
+	case want.Pinned() && want.Tree != t.Digest:
+		found := "files with tree hash " + string(t.Digest)
+		if t.Release.Pinned() {
+			found = t.Release.Tag
+		}
+		return fault.Failed("%s holds %s, not %s (tree hash %s)", origin, found, want.Name(), want.Tree).Fix(own)
+	case want.Version.Known() && !want.Version.Equal(t.Release.Version):
+		return fault.Failed("%s holds NCCL %s, not %s", origin, t.Release.Name(), want.Name()).Fix(own)
+	}
+	return nil
+}

@@ -1,0 +1,243 @@
+package builder
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"ncclbuild/builder/internal/source"
+	"ncclbuild/gencode"
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/fault"
+	"ncclbuild/internal/files"
+	"ncclbuild/internal/lockfile"
+	"ncclbuild/internal/pyenv"
+	"ncclbuild/internal/store"
+	"ncclbuild/internal/text"
+	"ncclbuild/recipes"
+	"ncclbuild/toolchain"
+)
+
+// Plan is what would be built, and why.
+type Plan struct {
+	// Key is nil while a toolchain is still to be provided, or a source that is not pinned is still to be fetched.
+	Key     *recipes.Digest   `json:"key"`
+	Tag     string            `json:"tag"`
+	Version recipes.Version   `json:"version"`
+	Pinned  bool              `json:"pinned"`
+	Source  string            `json:"source"`
+	Gencode gencode.List      `json:"gencode"`
+	CUDA    toolchain.Version `json:"cuda"`
+	NVCC    string            `json:"nvcc"`
+	CXX     string            `json:"cxx"`
+	Cudart  toolchain.Runtime `json:"cudart"`
+	Only    string            `json:"only,omitempty"`
+	Fast    bool              `json:"fast"`
+	Jobs    int               `json:"jobs"`
+	Why     Reasons           `json:"why"`
+	Notes   []string          `json:"notes"`
+	KeyText string            `json:"key_text,omitempty"`
+
+	request Request
+	lock    *lockfile.File
+	store   *store.Store
+	patches []source.Patch
+
+	destination Destination
+	python      *pyenv.Env
+	torch       *pyenv.Torch
+	targets     gencode.Request
+	forOwnGPUs  bool // the targets are the destination's GPUs, so its driver must suffice
+
+	origin  source.Origin
+	asked   recipes.Release // what to ask the origin for; zero for whatever it holds
+	release recipes.Release
+	fixed   bool // the release is not the planner's to choose
+	tree    *source.Tree
+
+	order       *toolchain.Order // a toolkit that is still to be provided
+	chain       toolchain.Toolchain
+	fingerprint toolchain.Fingerprint
+	standard    string // replaces the release's C++11, if set
+	inputs      artifact.Inputs
+}
+
+// Reasons says how each choice of a plan was made.
+type Reasons struct {
+	Release string `json:"release"`
+	Targets string `json:"targets"`
+	Toolkit string `json:"toolkit"`
+}
+
+func (p *Plan) note(format string, args ...any) {
+	if line := fmt.Sprintf(format, args...); !slices.Contains(p.Notes, line) {
+		p.Notes = append(p.Notes, line)
+	}
+}
+
+// Plan works out what a request would build, and tries the toolchain. It downloads nothing.
+func (b *Builder) Plan(ctx context.Context, request Request) (*Plan, error) {
+	p, err := b.readRequest(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return p, b.complete(ctx, p)
+}
+
+// readRequest settles all of a plan that does not depend on the toolchain.
+func (b *Builder) readRequest(ctx context.Context, request Request) (*Plan, error) {
+	p := &Plan{request: request, Notes: []string{}, Jobs: request.Jobs}
+	for _, step := range []func(context.Context, *Plan) error{b.readLock, b.readOptions, b.readSource, b.readDestination, b.readTargets} {
+		if err := step(ctx, p); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+// complete chooses the toolchain and the release. It is called again when a toolkit or a source has arrived.
+func (b *Builder) complete(ctx context.Context, p *Plan) error {
+	if err := b.chooseToolchain(ctx, p); err != nil {
+		return err
+	}
+	p.Tag, p.Version, p.Pinned, p.Source = p.release.Name(), p.release.Version, p.release.Pinned(), p.origin.String()
+	if !p.Pinned {
+		p.note("this source is unpinned: it is not one of the releases known by hash, and is built under its own")
+	}
+	if p.Only != "" && !p.release.Generated() {
+		return fault.Usage("NCCL %s has no ONLY_FUNCS, so -only cannot apply", p.Tag).Fix("leave out -only, or use a release from 2.19 on")
+	}
+	if p.request.Fast == On && !p.release.Generated() {
+		return fault.Usage("-fast=on needs the layout of NCCL 2.19 or later, which %s lacks", p.Tag).Fix("leave out -fast")
+	}
+	p.Fast = p.request.Fast == On || p.request.Fast == Auto && p.release.FastVerified(p.CUDA)
+	for _, f := range p.release.Faults(recipes.Setup{CUDA: p.CUDA, Targets: p.Gencode, GCC: p.chain.Compiler.Version}) {
+		p.note("known fault of NCCL %s: %s", p.Tag, f.What)
+	}
+	p.noteTorch()
+	if p.order != nil || p.tree == nil && (!p.Pinned || p.origin.Own()) {
+		return nil
+	}
+	p.inputs = p.keyInputs()
+	p.Key, p.KeyText = new(p.inputs.Key()), p.inputs.Text()
+	return p.checkLock()
+}
+
+var onlyForm = regexp.MustCompile(`^[\w *|()]{1,500}$`)
+
+func (b *Builder) readOptions(_ context.Context, p *Plan) (err error) {
+	// NCCL matches these names in any case.
+	p.Only = strings.ToLower(strings.Join(strings.Fields(text.Value(p.request.Only)), " "))
+	p.Only = strings.NewReplacer(" | ", "|", " |", "|", "| ", "|").Replace(p.Only)
+	if p.Only != "" && (!onlyForm.MatchString(p.Only) || strings.Count(p.Only, "(") != strings.Count(p.Only, ")")) {
+		return fault.Usage("-only=%.80q is not a pattern of NCCL's functions", p.request.Only).
+			Fix(`use names, spaces, *, | and parentheses, as in -only="AllReduce Sum f32 * *|SendRecv"`)
+	}
+	if p.request.Fast, err = ParseSwitch(string(p.request.Fast)); err != nil {
+		return err
+	}
+	for _, path := range p.request.Patches {
+		patch, err := source.ReadPatch(path)
+		if err != nil {
+			return err
+		}
+		p.patches = append(p.patches, patch)
+	}
+	if p.Jobs <= 0 {
+		p.Jobs = b.machine.Jobs()
+	}
+	p.store, err = openStore(p.request)
+	return err
+}
+
+func (b *Builder) fetcher(p *Plan) source.Fetcher {
+	return source.Fetcher{Uses: b.uses, Env: b.machine.Env, Store: p.store, Offline: p.request.Offline, Notes: b.notes}
+}
+
+func (b *Builder) readSource(ctx context.Context, p *Plan) (err error) {
+	if p.origin, err = source.ParseOrigin(p.request.Source); err != nil {
+		return err
+	}
+	switch {
+	case p.request.Tag != "":
+		if p.asked, err = recipes.Find(p.request.Tag); err != nil {
+			return err
+		}
+		if !p.asked.Pinned() && p.asked.Commit == "" && !p.request.Force {
+			return fault.Usage("NCCL %s is not pinned, so its source cannot be verified", p.asked.Tag).
+				Fix("give its full commit hash as -tag, or add -force; `ncclbuild releases` lists the pinned releases")
+		}
+		p.Why.Release = "as -tag asks"
+	case p.lock != nil:
+		if p.lock.Release != "" {
+			if p.asked, err = recipes.Find(p.lock.Release); err != nil {
+				return err
+			}
+		}
+		p.asked.Tree, p.Why.Release = files.Digest(p.lock.Inputs.Get(artifact.Source)), "as the lock asks"
+	case p.origin.Own():
+		p.Why.Release = "what -source holds"
+	default:
+		return nil
+	}
+	p.release, p.fixed = p.asked, true
+	if _, pinned := recipes.ByTree(p.asked.Tree); !pinned {
+		p.release.Tree = ""
+	}
+	if p.release.Pinned() && !p.origin.Own() {
+		return nil // the key needs only its hash
+	}
+	tree, found, err := b.fetcher(p).Known(ctx, p.origin, p.asked)
+	if found {
+		p.setTree(tree)
+	} else {
+		p.note("the source is still to be fetched from %s", p.origin)
+	}
+	return err
+}
+
+func (p *Plan) setTree(tree source.Tree) {
+	p.tree, p.release, p.fixed = &tree, tree.Release, true
+	p.Notes = slices.DeleteFunc(p.Notes, func(note string) bool { return strings.HasPrefix(note, "the source is still") })
+}
+
+func (b *Builder) readDestination(ctx context.Context, p *Plan) (err error) {
+	if p.lock != nil {
+		return nil // a locked build does not depend on the machine that it is for
+	}
+	if p.request.For != nil {
+		p.destination = *p.request.For
+		return nil
+	}
+	p.destination.Hardware = b.Hardware(ctx)
+	if p.request.NoPython {
+		return nil
+	}
+	if p.python, err = pyenv.Find(ctx, p.request.Python, b.machine.Env); p.python == nil {
+		return err
+	}
+	p.destination.Wish, p.torch = p.python.Wish(), p.python.Torch()
+	if p.torch != nil {
+		p.destination.TorchCUDA = p.torch.CUDA
+	}
+	return nil
+}
+
+// noteTorch warns of what a new NCCL cannot mend.
+func (p *Plan) noteTorch() {
+	if p.torch == nil || p.torch.Library == "" {
+		return
+	}
+	if p.torch.CUDA.Known() && p.torch.CUDA.Major() != p.CUDA.Major() {
+		p.note("warning: torch %s was built with CUDA %s, and this NCCL is built with CUDA %s", p.torch.Version, p.torch.CUDA, p.CUDA)
+	}
+	code := p.torch.Code()
+	for _, target := range p.Gencode {
+		if gpu := target.Arch.Capability; len(code) > 0 && code.Serves(gpu) == gencode.NoCode {
+			p.note("warning: torch %s has no code of its own for capability %s (it has %s), and no NCCL can mend that: it needs a torch built for that GPU",
+				p.torch.Version, gpu, code.Names())
+		}
+	}
+}

@@ -1,0 +1,89 @@
+package builder
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/compare"
+	"ncclbuild/internal/fault"
+	"ncclbuild/internal/files"
+	"ncclbuild/internal/home"
+	"ncclbuild/recipes"
+)
+
+// Verdict is the outcome of rebuilding an artifact.
+type Verdict struct {
+	Key    recipes.Digest `json:"key"`
+	SHA256 recipes.Digest `json:"sha256"` // of the rebuilt library
+	Files  int            `json:"files"`
+	// Against names what the rebuild was compared with.
+	Against []string `json:"against"`
+	// Differences name each file that differs, and then the object or section. There are none if all is equal.
+	Differences []string `json:"differences"`
+}
+
+// Verify builds a request again, in another folder and with no cached step, and compares the result with the
+// artifact in the cache or the store and with the hashes in the lock. With none of those, it builds the artifact first.
+func (b *Builder) Verify(ctx context.Context, request Request) (*Verdict, error) {
+	p, err := b.readRequest(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.resolve(ctx, p); err != nil {
+		return nil, err
+	}
+	if err := b.getSource(ctx, p); err != nil {
+		return nil, err
+	}
+	// The cached files are compared as they are: were they checked first, a damaged one would be dropped unseen.
+	kept, locked := b.uses.Use(ctx, home.Artifacts, string(*p.Key)), p.lock != nil && p.lock.Files != ""
+	if !files.Exists(kept) {
+		if _, found, err := b.find(ctx, *p.Key, p.store, nil); err != nil {
+			return nil, err
+		} else if !found && !locked {
+			b.say("there is nothing to compare with yet, so this builds twice")
+			if _, _, err := b.buildOnce(ctx, p); err != nil {
+				return nil, err
+			}
+		}
+	}
+	scratch, err := b.uses.Stage(ctx, home.Work)
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(scratch)
+	rebuilt, _, err := b.compile(ctx, p, filepath.Join(scratch, "steps"), filepath.Join(scratch, "artifact"))
+	if err != nil {
+		return nil, err
+	}
+	verdict := &Verdict{Key: rebuilt.Key, SHA256: rebuilt.SHA256(), Files: len(rebuilt.Files) + 1, Differences: []string{}}
+	if files.Exists(kept) {
+		differences, err := compare.Folders(kept, rebuilt.Dir)
+		if err != nil {
+			return nil, err
+		}
+		verdict.Against, verdict.Differences = append(verdict.Against, kept), append(verdict.Differences, differences...)
+	}
+	if locked {
+		verdict.Against = append(verdict.Against, p.request.Lock)
+		if p.lock.Library != rebuilt.SHA256() {
+			verdict.Differences = append(verdict.Differences, fmt.Sprintf("%s: the lock has %s", rebuilt.Library, p.lock.Library))
+		} else if p.lock.Files != rebuilt.Files.Digest() {
+			verdict.Differences = append(verdict.Differences, "the lock's hash of all the files differs, though that of the library is equal")
+		}
+	}
+	if len(verdict.Differences) == 0 {
+		return verdict, nil
+	}
+	return verdict, mismatch(rebuilt)
+}
+
+func mismatch(rebuilt artifact.Artifact) error {
+	if !rebuilt.Reproducible {
+		return fault.Failed("the rebuild differs, and is marked as not reproducible: %s", rebuilt.Reason).Fix("remove that cause")
+	}
+	return fault.Failed("the rebuild differs").Fix("do not trust the kept artifact: remove it from the cache and the store, and build it again")
+}

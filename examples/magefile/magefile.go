@@ -1,0 +1,36 @@
+//go:build mage
+
+// The magefile of another project, which needs an NCCL of its own. Its go.mod has:
+//
+//	require ncclbuild v0.0.0
+//	replace ncclbuild => ../path/to/ncclbuild
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"ncclbuild/builder"
+	"ncclbuild/toolchain"
+)
+
+// Nccl builds the NCCL that a lock file pins, or finds it in the cache, and prints the folder with its lib and include.
+func Nccl(ctx context.Context, lock string, source *string) error {
+	machine, err := toolchain.Local()
+	if err != nil {
+		return err
+	}
+	b := builder.New(machine, os.Stderr)
+	defer b.Close()
+	request := builder.Request{Lock: lock}
+	if source != nil {
+		request.Source = *source
+	}
+	result, err := b.Build(ctx, request)
+	if err != nil {
+		return err
+	}
+	fmt.Println(result.Dir)
+	return nil
+}

@@ -1,0 +1,166 @@
+// Package commands is the tool's interface, shared by the binary and the Mage targets.
+package commands
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+
+	"ncclbuild/builder"
+	"ncclbuild/internal/cluster"
+	"ncclbuild/internal/fault"
+	"ncclbuild/toolchain"
+)
+
+// Version is the tool's version.
+const Version = "0.1.0"
+
+// output is a command's result. It is printed as text, or else marshalled as a JSON object.
+type output interface{ writeText(w io.Writer) }
+
+// session is one run of one command.
+type session struct {
+	values
+	request builder.Request
+	machine toolchain.Machine
+	builder *builder.Builder
+	notes   io.Writer
+	self    string // how the user calls a command, less its name
+}
+
+func init() {
+	if os.Getenv(cluster.AsBinary) != "" {
+		_ = os.Unsetenv(cluster.AsBinary)
+		os.Exit(Main(os.Args[1:]))
+	}
+}
+
+// Main runs the binary's command line, and returns the exit status.
+func Main(args []string) int {
+	isHelp := func(word string) bool { return slices.Contains([]string{"-h", "-help", "--help"}, word) }
+	if len(args) > 0 && (args[0] == "help" || isHelp(args[0])) {
+		if len(args) == 1 {
+			writeUsage(os.Stdout)
+			return 0
+		}
+		args = []string{args[1], "--help"}
+	}
+	if len(args) == 0 {
+		writeUsage(os.Stderr)
+		return int(fault.StatusUsage)
+	}
+	if strings.TrimLeft(args[0], "-") == "version" {
+		fmt.Println("ncclbuild", Version)
+		return 0
+	}
+	c, err := find(args[0])
+	if err != nil {
+		return int(finish(nil, err, slices.Contains(args, "-json") || slices.Contains(args, "--json")))
+	}
+	if slices.ContainsFunc(args[1:], isHelp) {
+		c.writeUsage(os.Stdout)
+		return 0
+	}
+	given, err := c.parseArguments(args[1:])
+	return int(c.execute(context.Background(), given, err, "ncclbuild "))
+}
+
+func find(name string) (command, error) {
+	if name == surveyCommand.name {
+		return surveyCommand, nil
+	}
+	i := slices.IndexFunc(table, func(c command) bool { return c.name == strings.TrimPrefix(strings.ToLower(name), "nccl:") })
+	if i < 0 {
+		return command{}, fault.Usage("there is no command %q", name).Fix("see `ncclbuild --help`")
+	}
+	return table[i], nil
+}
+
+// withSignals returns a context that ends with Ctrl-C, SIGTERM or a hang-up that is not being ignored.
+func withSignals(ctx context.Context) (context.Context, context.CancelFunc) {
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) {
+		signals = append(signals, syscall.SIGHUP)
+	}
+	return signal.NotifyContext(ctx, signals...)
+}
+
+// memoryTarget makes the collector work harder before the process nears the 100 MB that it promises to stay under.
+const memoryTarget = 60 << 20
+
+func (c command) execute(ctx context.Context, given values, parseErr error, self string) fault.Status {
+	debug.SetMemoryLimit(memoryTarget)
+	ctx, stop := withSignals(ctx)
+	defer stop()
+	s := &session{notes: os.Stderr, self: self}
+	var errs [3]error
+	s.machine, errs[0] = toolchain.Local()
+	s.values, errs[1] = c.settle(given, s.machine.Env)
+	if slices.Contains(c.options, optArch) {
+		s.request, errs[2] = s.values.request(s.machine.Env)
+	}
+	for _, err := range append([]error{parseErr}, errs[:]...) {
+		if err != nil {
+			return finish(nil, err, s.flag(optJSON))
+		}
+	}
+	s.builder = builder.New(s.machine, s.notes)
+	defer s.builder.Close()
+	result, err := c.run(s, ctx)
+	if err != nil && ctx.Err() != nil {
+		err = fmt.Errorf("interrupted: %w", context.Canceled)
+	}
+	return finish(result, err, s.flag(optJSON))
+}
+
+type failure struct {
+	Message string `json:"message"`
+	Fix     string `json:"fix"`
+}
+
+// finish prints a result, an error or both.
+func finish(result output, err error, asJSON bool) fault.Status {
+	if asJSON {
+		err = errors.Join(err, writeJSON(os.Stdout, result, err))
+	} else if result != nil {
+		result.writeText(os.Stdout)
+	}
+	if err != nil && !asJSON {
+		fmt.Fprintf(os.Stderr, "error: %v\nfix: %s\n", err, fault.FixOf(err))
+	}
+	return fault.StatusOf(err)
+}
+
+func writeJSON(w io.Writer, result output, failed error) (err error) {
+	fields := map[string]json.RawMessage{}
+	if result != nil {
+		data, err := json.Marshal(result)
+		if err := errors.Join(err, json.Unmarshal(data, &fields)); err != nil {
+			return err
+		}
+	}
+	if failed != nil {
+		if fields["error"], err = json.Marshal(failure{failed.Error(), fault.FixOf(failed)}); err != nil {
+			return err
+		}
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(fields)
+}
+
+// orEmpty keeps an empty list from becoming null in JSON.
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}

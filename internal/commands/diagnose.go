@@ -1,0 +1,177 @@
+package commands
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/doctor"
+	"ncclbuild/internal/explain"
+	"ncclbuild/internal/fault"
+	"ncclbuild/internal/files"
+	"ncclbuild/internal/install"
+	"ncclbuild/internal/progress"
+	"ncclbuild/internal/pyenv"
+	"ncclbuild/internal/selftest"
+	"ncclbuild/toolchain"
+)
+
+// writeFindings leaves each fix on one line, so that it can be copied.
+func writeFindings(w io.Writer, findings []explain.Finding) {
+	for i, f := range findings {
+		evidence := f.Evidence
+		if f.Line > 0 {
+			evidence = fmt.Sprintf("line %d: %s", f.Line, evidence)
+		}
+		writeWrapped(w, fmt.Sprintf("%d. ", i+1), f.Message)
+		writeWrapped(w, "   seen: ", evidence)
+		fmt.Fprintf(w, "   fix:  %s\n", f.Fix)
+	}
+}
+
+type doctorOutput struct{ doctor.Report }
+
+func (o doctorOutput) writeText(w io.Writer) {
+	writeRows(w, "python", "", o.Python)
+	if o.Torch != nil {
+		writeRows(w, "torch", "", o.Torch.String())
+	}
+	if len(o.Hardware.GPUs) == 0 {
+		writeRows(w, "GPUs", "none found, so the checks of GPU code are skipped")
+	} else {
+		writeRows(w, "GPUs", "", toolchain.DescribeGPUs(o.Hardware.GPUs)+", driver "+cmp.Or(o.Hardware.Driver.String(), "not loaded"))
+	}
+	if len(o.Copies) == 0 {
+		writeRows(w, "NCCL", "no copy found")
+	}
+	for _, c := range o.Copies {
+		fmt.Fprintf(w, "\n%s\n", c.Path)
+		branches := []string{
+			fmt.Sprintf("NCCL %s, built with CUDA %s", cmp.Or(c.Version.String(), "unknown"), cmp.Or(c.CUDA.String(), "unknown")),
+			"code for " + cmp.Or(c.Code.Names(), "no GPU"), c.Owner,
+		}
+		branches = append(branches, each(c.LoadedBy, func(u doctor.Use) string { return "WINS for " + u.Package + ", through " + u.Why })...)
+		if len(c.LoadedBy) == 0 {
+			branches = append(branches, "not loaded")
+		}
+		for i, branch := range branches {
+			writeWrapped(w, map[bool]string{false: "├─ ", true: "└─ "}[i == len(branches)-1], branch)
+		}
+	}
+	fmt.Fprintln(w)
+	if writeFindings(w, o.Findings); len(o.Findings) == 0 {
+		fmt.Fprintln(w, "no fault found")
+	}
+}
+
+func (s *session) doctor(ctx context.Context) (output, error) {
+	// doctor changes nothing, so with no environment active it may look at the Python on PATH.
+	env, err := pyenv.Find(ctx, s.values[optPython], s.machine.Env)
+	if env == nil && err == nil {
+		env, err = pyenv.Require(ctx, s.machine.Env.Find("python3"), s.machine.Env)
+	}
+	if err != nil {
+		return nil, err
+	}
+	report, err := doctor.Examine(ctx, s.machine, env)
+	if err != nil {
+		return nil, err
+	}
+	if len(report.Findings) > 0 {
+		err = fault.Failed("faults found: %d", len(report.Findings)).Fix("%s", report.Findings[0].Fix)
+	}
+	return doctorOutput{report}, err
+}
+
+type explainOutput struct{ explain.Report }
+
+func (o explainOutput) writeText(w io.Writer) {
+	writeFindings(w, o.Findings)
+	switch {
+	case o.FirstError == "" && len(o.Findings) == 0:
+		fmt.Fprintln(w, "no known cause matches, and no line reads as an error")
+	case len(o.Findings) == 0:
+		fmt.Fprintf(w, "no known cause matches; the first error is on line %d:\n  %s\n", o.FirstErrorLine, o.FirstError)
+	case o.FirstError != "" && o.FirstErrorLine < o.Findings[0].Line-3:
+		fmt.Fprintf(w, "an earlier error, of no known cause, is on line %d:\n  %s\n", o.FirstErrorLine, o.FirstError)
+	}
+}
+
+func (s *session) explain(context.Context) (output, error) {
+	const remedy = "give a file with -log=FILE, or pipe the log in: `make 2>&1 | ncclbuild explain -log=-`"
+	log := os.Stdin
+	if path := s.values[optLog]; path == "" && progress.Width(os.Stdin) > 0 {
+		return nil, fault.Usage("there is no log to read").Fix(remedy)
+	} else if path != "" && path != "-" {
+		f, err := os.Open(path)
+		if err != nil {
+			return nil, fault.Usage("cannot read the log: %w", err).Fix(remedy)
+		}
+		defer f.Close()
+		log = f
+	}
+	signal.Reset() // a read of standard input cannot be cancelled, and there is nothing to clean up
+	report, err := explain.Log(log)
+	if err != nil {
+		return nil, fault.Usage("cannot read the log: %w", err).Fix(remedy)
+	}
+	return explainOutput{report}, nil
+}
+
+type selftestOutput struct{ selftest.Result }
+
+func (o selftestOutput) writeText(w io.Writer) {
+	writeRows(w, "library", "", o.Library)
+	writeRows(w, "version", "it does not load", o.Version)
+	switch o.AllReduce {
+	case selftest.Passed:
+		writeRows(w, "allreduce", "", fmt.Sprintf("passed on %d GPUs", o.GPUs))
+	default:
+		writeRows(w, "allreduce", "", strings.TrimSuffix(string(o.AllReduce)+": "+o.Reason, ": "))
+	}
+}
+
+func (s *session) selftest(ctx context.Context) (output, error) {
+	library, err := s.libraryToTest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	program := filepath.Join(filepath.Dir(library), "..", artifact.Selftest)
+	result, err := selftest.Run(ctx, s.machine, s.builder.Hardware(ctx), program, library)
+	return selftestOutput{result}, err
+}
+
+// libraryToTest returns the installed library, or else the built one that the options describe.
+func (s *session) libraryToTest(ctx context.Context) (string, error) {
+	r := s.request
+	describesBuild := r.Arch+r.Tag+r.Source+r.CUDA+r.Only+r.Lock != ""
+	if named := s.flag(optPython) || s.flag(optPrefix); named || !describesBuild && s.machine.Env.Get("VIRTUAL_ENV")+s.machine.Env.Get("CONDA_PREFIX") != "" {
+		in, err := s.installer(ctx, install.Recorded)
+		if err != nil {
+			return "", err
+		}
+		status, err := in.Status()
+		if err != nil {
+			return "", err
+		}
+		// An exported wheel leaves no record, but brings the program.
+		if files.Exists(filepath.Join(filepath.Dir(status.Library), "..", artifact.Selftest)) {
+			return status.Library, status.Problem()
+		}
+		if named && !describesBuild {
+			return "", fault.Failed("ncclbuild has installed no NCCL in %s, so the test program is not there", in.Base).
+				Fix("run `ncclbuild install` first; `ncclbuild doctor` examines any NCCL")
+		}
+	}
+	result, err := s.builder.Build(ctx, s.request)
+	if err != nil {
+		return "", err
+	}
+	return result.Library, nil
+}

@@ -1,0 +1,72 @@
+package commands
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/export"
+	"ncclbuild/internal/fault"
+	"ncclbuild/internal/files"
+)
+
+type exportOutput struct {
+	Path   string       `json:"path"`
+	SHA256 files.Digest `json:"sha256"`
+	Key    files.Digest `json:"key"`
+}
+
+func (o exportOutput) writeText(w io.Writer) { fmt.Fprintln(w, o.Path) }
+
+var exporters = map[string]func(artifact.Artifact) (export.File, error){
+	"tarball": export.Tarball, "tar": export.Tarball, "tar.gz": export.Tarball, "tgz": export.Tarball, "wheel": export.Wheel, "whl": export.Wheel,
+}
+
+func (s *session) export(ctx context.Context) (output, error) {
+	out := cmp.Or(s.values[optOut], ".")
+	exporter := exporters[strings.ToLower(cmp.Or(s.values[optFormat], "tarball"))]
+	isFile := !files.IsDir(out) && (strings.HasSuffix(out, ".gz") || strings.HasSuffix(out, ".tgz") || strings.HasSuffix(out, ".tar") || strings.HasSuffix(out, ".whl"))
+	switch {
+	case exporter == nil:
+		return nil, fault.Usage("-format=%q is not a format", s.values[optFormat]).Fix("use -format=tarball or -format=wheel")
+	case isFile && (strings.HasSuffix(out, ".whl") || strings.HasPrefix(strings.ToLower(s.values[optFormat]), "wh")):
+		return nil, fault.Usage("a wheel's name says what it is, so it cannot be chosen").Fix("use -format=wheel, and give -out a folder")
+	case s.request.Only != "" && !s.request.Partial:
+		return nil, artifact.RefusePartial("export")
+	}
+	dir := out
+	if isFile {
+		dir = filepath.Dir(out)
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, fault.Usage("cannot write to -out: %w", err).Fix("give -out a folder that can be written to")
+	}
+	result, err := s.builder.Build(ctx, s.request)
+	if err != nil {
+		return nil, err
+	}
+	if result.Partial && !s.request.Partial {
+		return nil, artifact.RefusePartial("export")
+	}
+	a, err := artifact.ReadManifest(result.Dir)
+	if err != nil {
+		return nil, err
+	}
+	file, err := exporter(a)
+	if err != nil {
+		return nil, err
+	}
+	if !isFile {
+		out = filepath.Join(dir, file.Name)
+	}
+	if err := files.Replace(out, 0o644, file.Write); err != nil {
+		return nil, err
+	}
+	sum, err := files.Hash(out)
+	return exportOutput{out, sum, a.Key}, err
+}

@@ -1,0 +1,48 @@
+package commands
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"ncclbuild/internal/progress"
+)
+
+// writeWrapped writes text after a lead. On a terminal it breaks lines between words, and indents the later ones.
+func writeWrapped(w io.Writer, lead, text string) {
+	width, indent := progress.Width(w), utf8.RuneCountInString(lead)
+	line, column := lead, indent
+	for i, word := range strings.Split(text, " ") {
+		size := utf8.RuneCountInString(word)
+		switch {
+		case i == 0:
+		case width > 0 && column+1+size > width:
+			line, column = line+"\n"+strings.Repeat(" ", indent), indent
+		default:
+			line, column = line+" ", column+1
+		}
+		line, column = line+word, column+size
+	}
+	fmt.Fprintln(w, line)
+}
+
+// writeRows writes a label and its values, one on each line, or else what stands for none.
+func writeRows(w io.Writer, label, none string, rows ...string) {
+	if len(rows) == 0 || rows[0] == "" {
+		rows = []string{none}
+	}
+	for _, row := range rows {
+		if row != "" {
+			writeWrapped(w, fmt.Sprintf("%-10s ", label), row)
+		}
+		label = ""
+	}
+}
+
+func each[T any](list []T, format func(T) string) (rows []string) {
+	for _, element := range list {
+		rows = append(rows, format(element))
+	}
+	return rows
+}

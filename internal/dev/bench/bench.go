@@ -1,0 +1,191 @@
+// Package bench runs plain make and ncclbuild side by side, and prints the table of docs/performance.md.
+package bench
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"time"
+
+	"ncclbuild/builder"
+	"ncclbuild/internal/compare"
+	"ncclbuild/internal/dev/plain"
+	"ncclbuild/internal/dev/vary"
+	"ncclbuild/internal/files"
+	"ncclbuild/internal/progress"
+)
+
+// Bench describes one run of the benchmark.
+type Bench struct {
+	Binary, Source string
+	Plan           *builder.Plan // for the first target; its toolkit and -only apply throughout
+	First, Second  string        // the targets
+	SecondOnly     string        // if set, a pattern for -only that shortens the runs with the second target
+	Cuobjdump      string
+	Dir            string // empty, and reachable by every user
+	Out            io.Writer
+
+	missed []string
+}
+
+// hostPatch changes one host file of NCCL.
+const hostPatch = "--- a/src/misc/utils.cc\n+++ b/src/misc/utils.cc\n@@ -1,2 +1,3 @@\n+int ncclBenchPatched = 1;\n"
+
+func (b *Bench) arguments(arch string, more ...string) []string {
+	return append([]string{"build", "-json", "-tag=" + b.Plan.Tag, "-arch=" + arch, "-only=" + b.Plan.Only}, more...)
+}
+
+func (b *Bench) toolkit() string { return filepath.Dir(filepath.Dir(b.Plan.NVCC)) }
+
+// build measures ncclbuild with the cache of that name.
+func (b *Bench) build(ctx context.Context, cache, arch string, more ...string) (cost, error) {
+	cmd := exec.CommandContext(ctx, b.Binary, b.arguments(arch, append(more, "-source="+b.Source, "-cuda="+b.toolkit())...)...)
+	cmd.Env = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH"), "NCCLBUILD_HOME=" + filepath.Join(b.Dir, cache)}
+	return measure(cmd, 0)
+}
+
+func (b *Bench) row(name string, c cost) {
+	fmt.Fprintf(b.Out, "| %s | %.0f | %.0f | %s | %.0f |\n", name, c.cpu, c.wall, progress.Bytes(c.peak), c.others)
+}
+
+// claim prints a figure beside its target, and notes a miss.
+func (b *Bench) claim(holds bool, format string, args ...any) {
+	line := fmt.Sprintf(format, args...)
+	if !holds {
+		b.missed = append(b.missed, line)
+	}
+	fmt.Fprintf(b.Out, "    %s: %s\n", map[bool]string{true: "holds", false: "MISSED"}[holds], line)
+}
+
+// Run takes about an hour on two cores. It fails if a target is missed.
+func (b *Bench) Run(ctx context.Context) error {
+	fmt.Fprintf(b.Out, "NCCL %s, CUDA %s, %s, %d CPUs, %d jobs\n\n", b.Plan.Tag, b.Plan.CUDA, b.Plan.Gencode.Names(), runtime.NumCPU(), b.Plan.Jobs)
+	fmt.Fprintln(b.Out, "| Build | CPU s | Wall s | Largest process | CPU s of other programs |\n|---|---|---|---|---|")
+	cold, err := b.againstPlain(ctx)
+	if err != nil {
+		return err
+	}
+	for _, step := range []func(context.Context, cost) error{b.repeated, b.patched, b.killed, b.secondTarget} {
+		if err := step(ctx, cold); err != nil {
+			return err
+		}
+	}
+	if len(b.missed) > 0 {
+		return fmt.Errorf("missed: %q", b.missed)
+	}
+	return nil
+}
+
+func (b *Bench) againstPlain(ctx context.Context) (cost, error) {
+	peer := plain.Build{Plan: b.Plan, Source: filepath.Join(b.Dir, "plain")}
+	if err := os.CopyFS(peer.Source, os.DirFS(b.Source)); err != nil {
+		return cost{}, err
+	}
+	made, err := measure(peer.Command(ctx), 0)
+	if err != nil {
+		return cost{}, err
+	}
+	b.row("plain make", made)
+	cold, err := b.build(ctx, "first", b.First)
+	if err != nil {
+		return cost{}, err
+	}
+	b.row("ncclbuild, empty cache", cold)
+	name, longest, err := peer.Longest()
+	if err != nil {
+		return cost{}, err
+	}
+	stats := cold.result.Stats
+	b.claim(made.cpu >= 1.5*cold.cpu && made.wall >= 1.5*cold.wall, "%.2f times as fast in CPU time and %.2f in wall time (at least 1.5)", made.cpu/cold.cpu, made.wall/cold.wall)
+	b.claim(stats.LongestSeconds <= 1.5*longest, "longest compile %.0f s (%s) against %.0f s (%s) (at most 1.5 times); critical path %.0f s",
+		stats.LongestSeconds, stats.Longest, longest, name, stats.LongestSeconds+stats.SerialSeconds)
+	b.claim(cold.peak < 1.5e9 && cold.own < 100e6, "largest process %s (under 1.5 GB), ncclbuild itself %s (under 100 MB)", progress.Bytes(cold.peak), progress.Bytes(cold.own))
+	fmt.Fprintf(b.Out, "    library: %s against %s\n", progress.Bytes(files.Size(cold.result.Library)), progress.Bytes(files.Size(files.Real(peer.Library()))))
+	report, err := compare.Code(ctx, b.Cuobjdump, peer.Library(), cold.result.Library)
+	b.claim(err == nil && len(report.Differences) == 0, "%d GPU functions and %d exports compared, %d differ %q",
+		report.Functions, report.Exports, len(report.Differences), report.Differences[:min(len(report.Differences), 5)])
+	return cold, err
+}
+
+func (b *Bench) repeated(ctx context.Context, _ cost) error {
+	var times []float64
+	for range 5 {
+		again, err := b.build(ctx, "first", b.First)
+		if err != nil {
+			return err
+		}
+		times = append(times, again.wall)
+	}
+	slices.Sort(times)
+	b.claim(times[2] < 0.5, "a repeated build takes %.2f s, the median of 5 (under 0.5)", times[2])
+	return nil
+}
+
+func (b *Bench) patched(ctx context.Context, cold cost) error {
+	original, err := os.ReadFile(filepath.Join(b.Source, "src/misc/utils.cc"))
+	if err != nil {
+		return err
+	}
+	patch := []byte(hostPatch)
+	for _, line := range slices.Collect(bytes.Lines(original))[:2] {
+		patch = append(append(patch, ' '), line...)
+	}
+	path := filepath.Join(b.Dir, "host.patch")
+	if err := os.WriteFile(path, patch, 0o644); err != nil {
+		return err
+	}
+	c, err := b.build(ctx, "first", b.First, "-patch="+path)
+	if err == nil {
+		b.row("then a patch to one host file", c)
+		b.claim(c.cpu < cold.cpu/10 && c.wall < cold.wall/10, "%.1f%% of a cold build's CPU time and %.1f%% of its wall time (under 10)", 100*c.cpu/cold.cpu, 100*c.wall/cold.wall)
+	}
+	return err
+}
+
+func (b *Bench) killed(ctx context.Context, cold cost) error {
+	elsewhere, err := vary.New(ctx, filepath.Join(b.Dir, "elsewhere"), b.Binary, b.Source, b.toolkit())
+	if err != nil {
+		return err
+	}
+	half, errHalf := measure(elsewhere.Command(ctx, b.arguments(b.First)...), time.Duration(cold.wall/2*float64(time.Second)))
+	rest, errRest := measure(elsewhere.Command(ctx, b.arguments(b.First)...), 0)
+	if err := errors.Join(errHalf, errRest); err != nil {
+		return err
+	}
+	both := half.plus(rest)
+	b.row("with everything varied, killed at half way and run again", both)
+	b.claim(both.cpu <= 1.1*cold.cpu, "%.2f times an unbroken build's CPU time (at most 1.1)", both.cpu/cold.cpu)
+	differences, err := compare.Folders(cold.result.Dir, rest.result.Dir)
+	b.claim(err == nil && len(differences) == 0, "every file is equal to the unbroken build's %q; library %s", differences, rest.result.SHA256)
+	return err
+}
+
+func (b *Bench) secondTarget(ctx context.Context, _ cost) error {
+	only, kernels := "-only="+cmp.Or(b.SecondOnly, b.Plan.Only), ""
+	if b.SecondOnly != "" {
+		kernels = ", fewer kernels"
+	}
+	if _, err := b.build(ctx, "first", b.First, only); err != nil {
+		return err
+	}
+	added, err := b.build(ctx, "first", b.First+";"+b.Second, only)
+	if err != nil {
+		return err
+	}
+	b.row("sm_"+b.Second+" added to the cached build"+kernels, added)
+	alone, err := b.build(ctx, "second", b.Second, only)
+	if err != nil {
+		return err
+	}
+	b.row("sm_"+b.Second+" alone, empty cache"+kernels, alone)
+	b.claim(added.cpu <= 1.1*alone.cpu, "adding costs %.2f times the CPU time of that target alone (at most 1.1)", added.cpu/alone.cpu)
+	return nil
+}

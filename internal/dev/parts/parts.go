@@ -1,0 +1,108 @@
+// Package parts fetches the real things that the tests and the benchmark use, and keeps them between runs.
+package parts
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"ncclbuild/internal/files"
+	"ncclbuild/internal/home"
+	"ncclbuild/internal/run"
+	"ncclbuild/recipes"
+	"ncclbuild/toolchain"
+)
+
+// Dir returns the folder that holds the parts: NCCLBUILD_PARTS, or ncclbuild-parts in the user's cache folder.
+func Dir() string {
+	cache, _ := os.UserCacheDir()
+	return cmp.Or(os.Getenv("NCCLBUILD_PARTS"), filepath.Join(cache, "ncclbuild-parts"))
+}
+
+// Home returns the ncclbuild cache that holds the provided toolkits and NCCL's source.
+func Home() home.Dir { return home.Dir(filepath.Join(Dir(), "home")) }
+
+// Part is a conda prefix.
+type Part struct {
+	name  string
+	specs []string
+	cuda  string // the CUDA that the solver is told the driver has
+}
+
+// The conda parts.
+var (
+	Torch21   = Part{"torch-2.1", []string{"pytorch=2.1.2=cuda118*"}, "11.8"}
+	Torch210  = Part{"torch-2.10", []string{"pytorch=2.10.0=cuda129*"}, "12.9"}
+	NCCL299   = Part{"nccl-2.9.9", []string{"--no-deps", "nccl=2.9.9"}, "11.8"}
+	Runtime11 = Part{"cudatoolkit-11.3", []string{"--no-deps", "cudatoolkit=11.3.1"}, "11.8"}
+	Tools     = Part{"tools", []string{"uv", "cmake", "pkg-config"}, ""}
+	Linter    = Part{"linter", []string{"golangci-lint=2"}, ""}
+)
+
+// Get returns the part's prefix, which it installs on first use.
+func (p Part) Get(ctx context.Context) (string, error) {
+	prefix := filepath.Join(Dir(), p.name)
+	lock, err := files.WaitLock(ctx, prefix+".lock", files.Exclusive, nil)
+	if err != nil {
+		return "", err
+	}
+	defer lock.Release()
+	if files.Exists(prefix + ".ready") {
+		return prefix, nil
+	}
+	if err := os.RemoveAll(prefix); err != nil {
+		return "", err
+	}
+	if err := p.Install(ctx, "create", prefix); err != nil {
+		return "", err
+	}
+	return prefix, os.WriteFile(prefix+".ready", nil, 0o644)
+}
+
+// Install runs conda's "create" or "install" for the part, in any prefix.
+func (p Part) Install(ctx context.Context, verb, prefix string) error {
+	installer := Installer()
+	if installer == "" {
+		return fmt.Errorf("%s needs micromamba, mamba or conda", p.name)
+	}
+	_, err := run.Cmd{
+		Path: installer, Env: append(os.Environ(), "CONDA_OVERRIDE_CUDA="+p.cuda),
+		Args: append([]string{verb, "--yes", "--override-channels", "--channel", "conda-forge", "--prefix", prefix}, p.specs...),
+	}.Output(ctx)
+	return err
+}
+
+// Installer returns micromamba, mamba or conda, or "".
+func Installer() string { return toolchain.Machine{Env: os.Environ()}.Installer() }
+
+// Binary compiles the ncclbuild binary of this checkout to a path.
+func Binary(ctx context.Context, path string) error {
+	_, err := run.Cmd{Path: "go", Args: []string{"build", "-o", path, "ncclbuild/cmd/ncclbuild"}, Env: append(os.Environ(), "CGO_ENABLED=0")}.Output(ctx)
+	return err
+}
+
+// Toolkit has the binary provide a version of CUDA and fetch NCCL from Debian, and returns the two folders.
+func Toolkit(ctx context.Context, binary, version string) (toolkit, source string, err error) {
+	lock := filepath.Join(Dir(), "cuda-"+version+".lock")
+	if err := os.MkdirAll(Dir(), 0o755); err != nil {
+		return "", "", err
+	}
+	ncclbuild := func(args ...string) (run.Result, error) {
+		args = append(args, "-cuda="+version, "-arch=80", "-source=debian")
+		env := run.Env(os.Environ()).Without("VIRTUAL_ENV", "CONDA_PREFIX", "CXX").With("NCCLBUILD_HOME=" + string(Home()))
+		return run.Cmd{Path: binary, Args: args, Env: env}.Output(ctx)
+	}
+	if _, err := ncclbuild("lock", "-lock="+lock); err != nil {
+		return "", "", err
+	}
+	out, err := ncclbuild("plan", "-json")
+	if err != nil {
+		return "", "", err
+	}
+	var plan struct{ NVCC string }
+	err = json.Unmarshal([]byte(out.Stdout), &plan)
+	return filepath.Dir(filepath.Dir(plan.NVCC)), Home().Path(home.Sources, string(recipes.Default(recipes.Version{}).Tree)), err
+}

@@ -1,0 +1,146 @@
+// Package tasks is the work behind the Mage targets for developing ncclbuild.
+package tasks
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"ncclbuild/builder"
+	"ncclbuild/internal/compare"
+	"ncclbuild/internal/dev/bench"
+	"ncclbuild/internal/dev/parts"
+	"ncclbuild/internal/files"
+	"ncclbuild/internal/run"
+	"ncclbuild/toolchain"
+)
+
+// Value returns an optional Mage flag, or its default.
+func Value(flag *string, otherwise string) string {
+	if flag == nil {
+		return otherwise
+	}
+	return *flag
+}
+
+func show(ctx context.Context, env []string, program string, args ...string) error {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), os.Stdout, os.Stderr
+	return cmd.Run()
+}
+
+// Test runs the quick tests, and then those of a level ("real" or "slow") whose names match pattern.
+func Test(ctx context.Context, level, pattern string) error {
+	if err := show(ctx, []string{"NCCLBUILD_TEST="}, "go", "test", "-run", pattern, "./..."); err != nil {
+		return err
+	}
+	// Verbose, so that whatever is skipped is seen to be.
+	return show(ctx, []string{"NCCLBUILD_TEST=" + level}, "go", "test", "-v", "-count=1", "-timeout=4h", "-run", pattern, "./test/real")
+}
+
+// Lint runs go vet and golangci-lint on all the code, the magefile included.
+func Lint(ctx context.Context) error {
+	linter, err := parts.Linter.Get(ctx)
+	if err != nil {
+		return err
+	}
+	return errors.Join(show(ctx, nil, "go", "vet", "-tags", "mage", "./..."), show(ctx, nil, linter+"/bin/golangci-lint", "run", "./..."))
+}
+
+var fuzzName = regexp.MustCompile(`(?m)^((?:Fuzz\w+\n)+)ok\s+(\S+)`)
+
+// Fuzz runs every fuzz test for a time such as "30s".
+func Fuzz(ctx context.Context, each string) error {
+	list, err := run.Command("go", "test", "-list", "^Fuzz", "./...").Output(ctx)
+	for _, m := range fuzzName.FindAllStringSubmatch(list.Stdout, -1) {
+		for name := range strings.FieldsSeq(m[1]) {
+			fmt.Println(name, "in", m[2])
+			err = errors.Join(err, show(ctx, nil, "go", "test", "-run", "^$", "-fuzz", "^"+name+"$", "-fuzztime", each, "-fuzzminimizetime", "1s", m[2]))
+		}
+	}
+	return err
+}
+
+// Compare tells whether two NCCL libraries have the same machine code and exported symbols.
+func Compare(ctx context.Context, first, second string) error {
+	machine, err := toolchain.Local()
+	if err != nil {
+		return err
+	}
+	toolkits, _ := machine.Toolkits(ctx, files.Glob(string(parts.Home()), "toolchains/*")...)
+	toolkits = slices.DeleteFunc(toolkits, func(t toolchain.Toolkit) bool { return t.Program("cuobjdump") == "" })
+	if len(toolkits) == 0 {
+		return errors.New("no toolkit has cuobjdump; set CUDA_HOME to one that does")
+	}
+	// Each toolkit reads only the targets that it can compile for, so try until one can.
+	var report compare.CodeReport
+	for _, t := range toolkits {
+		if report, err = compare.Code(ctx, t.Program("cuobjdump"), first, second); err == nil {
+			break
+		}
+	}
+	if err != nil {
+		return err
+	}
+	fmt.Printf("compared %d GPU functions and %d exported symbols: %d differ\n", report.Functions, report.Exports, len(report.Differences))
+	if len(report.Differences) > 0 {
+		return errors.New(strings.Join(report.Differences, "\n"))
+	}
+	return nil
+}
+
+// Bench runs the benchmark for two targets, given as plain numbers.
+func Bench(ctx context.Context, cuda, first, second, only, secondOnly string) error {
+	dir, err := os.MkdirTemp(cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "ncclbuild-bench-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	b := bench.Bench{Binary: filepath.Join(dir, "ncclbuild"), First: first, Second: second, SecondOnly: secondOnly, Dir: dir, Out: os.Stdout, Plan: &builder.Plan{}}
+	if err := errors.Join(os.Chmod(dir, 0o755), parts.Binary(ctx, b.Binary)); err != nil {
+		return err
+	}
+	toolkit, source, err := parts.Toolkit(ctx, b.Binary, cuda)
+	if err != nil {
+		return err
+	}
+	b.Source, b.Cuobjdump = source, filepath.Join(toolkit, "bin", "cuobjdump")
+	plan, err := run.Cmd{
+		Path: b.Binary, Args: []string{"plan", "-json", "-cuda=" + toolkit, "-source=" + source, "-arch=" + first, "-only=" + only},
+		Env: []string{"PATH=" + os.Getenv("PATH"), "NCCLBUILD_HOME=" + string(parts.Home())},
+	}.Output(ctx)
+	if err := errors.Join(err, json.Unmarshal([]byte(plan.Stdout), b.Plan)); err != nil {
+		return err
+	}
+	return b.Run(ctx)
+}
+
+// Dist writes static binaries and their checksums to dir. With the same Go, the same source gives the same bytes.
+func Dist(ctx context.Context, dir string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	var sums []byte
+	for _, cpu := range []string{"amd64", "arm64"} {
+		name := "ncclbuild-linux-" + cpu
+		env := []string{"CGO_ENABLED=0", "GOOS=linux", "GOARCH=" + cpu, "GOAMD64=v1", "GOARM64=v8.0", "GOFLAGS=-mod=readonly", "GOEXPERIMENT="}
+		if err := show(ctx, env, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w -buildid=", "-o", filepath.Join(dir, name), "ncclbuild/cmd/ncclbuild"); err != nil {
+			return err
+		}
+		sum, err := files.Hash(filepath.Join(dir, name))
+		if err != nil {
+			return err
+		}
+		sums = fmt.Appendf(sums, "%s  %s\n", sum, name)
+	}
+	fmt.Print(string(sums))
+	return files.Write(filepath.Join(dir, "SHA256SUMS"), sums)
+}

@@ -1,0 +1,30 @@
+"""Loads each argument in turn ("torch", or a library's path) until NCCL is in the process, and reports on it."""
+import sys
+
+sys.path = [p for p in sys.path if p]
+import ctypes
+import json
+import os
+import re
+
+
+def copies():
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        paths = [line.rstrip("\n").split(None, 5)[-1] for line in maps]
+    return sorted({p for p in paths if re.search(r"/libnccl(-[0-9a-f]+)?\.so[.\d]*$", p)})
+
+
+answer = {"Errors": []}
+for name in sys.argv[1:]:
+    try:
+        __import__(name) if name == "torch" else ctypes.CDLL(name)
+    except Exception as error:
+        answer["Errors"].append("%s: %s" % (os.path.basename(name), error))
+    if copies():
+        version = ctypes.c_int()
+        ctypes.CDLL(copies()[0]).ncclGetVersion(ctypes.byref(version))
+        answer.update(Paths=copies(), Version=version.value, Through=name)
+        break
+print("\nncclbuild-loaded " + json.dumps(answer))
+sys.stdout.flush()
+os._exit(0)
