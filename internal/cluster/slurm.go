@@ -103,7 +103,9 @@ func (s *slurm) nodes(ctx context.Context, list string) (nodes []*Node, err erro
 	if err != nil {
 		return nil, fault.Unable("cannot list the nodes: %w", err).Fix("check that `sinfo` works")
 	}
-	has := func(name string) bool { return slices.ContainsFunc(nodes, func(n *Node) bool { return n.Name == name }) }
+	has := func(name string) bool {
+		return slices.ContainsFunc(nodes, func(n *Node) bool { return n.Name == name })
+	}
 	for line := range strings.Lines(out.Stdout) {
 		f := strings.Fields(line)
 		if len(f) != 4 || has(f[0]) || wanted != nil && !slices.Contains(wanted, f[0]) {
@@ -169,7 +171,9 @@ func runJob[T any](ctx context.Context, s *slurm, j job) (result T, err error) {
 		j.args, []string{"-json"})
 	out, err := run.Cmd{Path: s.env.Find("srun"), Args: args, Env: s.env, Stdin: input, Grace: 2 * time.Second}.Output(ctx)
 	answer := []byte(out.Stdout[max(strings.Index(out.Stdout, "{\n"), 0):])
-	var failure struct{ Error *struct{ Message, Fix string } }
+	var failure struct {
+		Error *struct{ Message, Fix string }
+	}
 	switch {
 	case json.Unmarshal(answer, &failure) != nil:
 		return result, fault.Failed("%s gave no answer: %v", j.args[0], err).Fix("check the node, and the options in -slurm")

@@ -20,7 +20,9 @@ type Report struct {
 	Torch    *pyenv.Torch       `json:"torch"`
 	Hardware toolchain.Hardware `json:"hardware"`
 	Copies   []*Copy            `json:"copies"`
-	Findings []explain.Finding  `json:"findings"`
+	// Loaded lists, for each package that uses NCCL, the libraries that importing it loads.
+	Loaded   map[string][]string `json:"loaded"`
+	Findings []explain.Finding   `json:"findings"`
 }
 
 // exam is one examination.
@@ -56,6 +58,14 @@ func Examine(ctx context.Context, machine toolchain.Machine, env *pyenv.Env) (Re
 		x.find("install-record", err.Error(), x.target.Base, "move the damaged record away, and install again")
 	}
 	x.loads = x.loadAll(machine.Env)
+	x.Loaded = map[string][]string{}
+	for _, l := range x.loads {
+		for _, o := range l.process.Objects[1:] {
+			if path := tidy(o.Path); !slices.Contains(x.Loaded[l.name], path) {
+				x.Loaded[l.name] = append(x.Loaded[l.name], path)
+			}
+		}
+	}
 	x.listCopies()
 	x.Hardware = <-hardware
 	for _, check := range checks {

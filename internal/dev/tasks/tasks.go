@@ -42,6 +42,12 @@ func Test(ctx context.Context, level, pattern string) error {
 	if err := show(ctx, []string{"NCCLBUILD_TEST="}, "go", "test", "-run", pattern, "./..."); err != nil {
 		return err
 	}
+	if level == "slow" {
+		if err := errors.Join(show(ctx, nil, "go", "test", "-v", "-run", pattern, "./internal/loader", "-layouts=500"),
+			show(ctx, nil, "go", "test", "-v", "-run", pattern, "./internal/install", "-kills=100")); err != nil {
+			return err
+		}
+	}
 	// Verbose, so that whatever is skipped is seen to be.
 	return show(ctx, []string{"NCCLBUILD_TEST=" + level}, "go", "test", "-v", "-count=1", "-timeout=4h", "-run", pattern, "./test/real")
 }

@@ -1,0 +1,59 @@
+package lockfile
+
+import (
+	"bytes"
+	"os"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+// The sample is of format 1. It must open in every later release, and so is never changed.
+func sample(t testing.TB) string {
+	data, err := os.ReadFile("testdata/format-1.lock")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func TestHoweverItWasSaved(t *testing.T) {
+	clean := sample(t)
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	for name, saved := range map[string]string{
+		"clean": clean, "CRLF and BOM": "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"), "UTF-16": utf16, "no last newline": strings.TrimSpace(clean),
+		"spaces": strings.NewReplacer(" ", " \t", "\n", "  \n\n  ").Replace(clean), "case": strings.NewReplacer("format", "Format", "[inputs]", "[INPUTS]", "sm_", "SM_").Replace(clean),
+	} {
+		if f, err := Parse([]byte(saved)); err != nil || string(f.Bytes()) != clean || len(f.Packages) == 0 {
+			t.Errorf("%s: %v\n%s", name, err, f.Bytes())
+		}
+	}
+}
+
+func TestRefused(t *testing.T) {
+	clean := sample(t)
+	for want, text := range map[string]string{
+		"were edited":    strings.Replace(clean, "fast on", "fast off", 1),
+		"has format 2":   strings.Replace(clean, "format 1", "format 2", 1),
+		"not a whole":    clean[:strings.Index(clean, "[artifact]")],
+		"not understood": strings.Replace(clean, "[conda-forge]", "[conda-forge]\n--channel=other", 1),
+	} {
+		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("want %q, got %v", want, err)
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add([]byte(sample(f)))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		first, err := Parse(data)
+		if err != nil {
+			return
+		}
+		if again, err := Parse(first.Bytes()); err != nil || !bytes.Equal(again.Bytes(), first.Bytes()) {
+			t.Errorf("it does not read back: %v", err)
+		}
+	})
+}

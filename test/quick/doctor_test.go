@@ -1,0 +1,171 @@
+package quick
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"ncclbuild/internal/dev/kit"
+	"ncclbuild/internal/doctor"
+	"ncclbuild/internal/explain"
+)
+
+// diagnose runs doctor, which must change nothing, and returns its finding of a kind.
+func diagnose(s *kit.Shell, v kit.Venv, kind explain.Kind, texts ...string) explain.Finding {
+	s.T.Helper()
+	before := kit.Snap(s.T, s.Dir)
+	findings := kit.JSON[doctor.Report](s.Run("doctor", "-json", v.Option()).Want(1, texts...)).Findings
+	before.Unchanged(s.T)
+	i := slices.IndexFunc(findings, func(f explain.Finding) bool { return f.Kind == kind && f.Evidence != "" })
+	if i < 0 {
+		s.T.Fatalf("no %s among %+v", kind, findings)
+	}
+	return findings[i]
+}
+
+// mends checks that Python code fails, and that after the fix it works and doctor finds nothing.
+func mends(s *kit.Shell, v kit.Venv, fix, code string) {
+	s.T.Helper()
+	s.Exec(v.Python, "-c", code).Want(1)
+	s.Exec("sh", "-ec", fix+"\n"+`"$1" -c "$2"; ncclbuild doctor -python="$1"`, "sh", v.Python, code).Want(0, "no fault found")
+}
+
+func TestCase2(t *testing.T) {
+	s := kit.NewShell(t).GPUs(kit.V100)
+	v := oldWheel(s)
+	f := diagnose(s, v, "nccl-too-old", v.NCCL()+" (NCCL 2.9.9)", "DT_RPATH of libtorch_cuda.so", "first in NCCL 2.11.4", "package nvidia-nccl-cu12 2.9.9")
+	// The variable spares the fix a build.
+	mends(s.With("NCCLBUILD_FROM="+strings.TrimPrefix(from(s, s.Artifact("2.29.7", 70)), "-from=")), v, f.Fix, "import torch")
+}
+
+func TestCase3(t *testing.T) {
+	s := kit.NewShell(t)
+	v := s.Venv("venv", false)
+	versioned := "-Wl,--version-script=" + s.Write("map", "libcublasLt.so.11 { global: *; };")
+	lt := s.Library(v.Site+"/nvidia/cublas/lib/libcublasLt.so.11", "int cublasLtGetStatusString(void) { return 0; }", versioned)
+	blas := s.Library(v.Site+"/nvidia/cublas/lib/libcublas.so.11", kit.Calls("cublasLtGetStatusString"), kit.RunPath("$ORIGIN"), lt)
+	s.Importer(v.Site, "torch", "", kit.RPath("$ORIGIN/../../nvidia/cublas/lib"), blas)
+	old := s.Library("cuda/lib64/libcublasLt.so.11", "int cublasLtCreate(void) { return 0; }", versioned)
+	s = s.With("LD_LIBRARY_PATH=/a b:" + s.Path("cuda/lib64") + ":/c")
+	mends(s, v, diagnose(s, v, "cuda-library-mismatch", blas, old, "will not help", "export LD_LIBRARY_PATH='/a b:/c'").Fix, "import torch")
+}
+
+func TestCase4(t *testing.T) {
+	s := kit.NewShell(t)
+	v := s.Venv("venv", false)
+	s.Importer(v.Site, "torch", "")
+	s.Library(v.Site+"/torch/lib/libtorch_python.so", kit.Calls("_ZN5torch4cuda4nccl6detail16throw_nccl_errorE12ncclResult_t"))
+	diagnose(s, v, "torch-own-symbol", "no NCCL can supply", "fixed torch package")
+}
+
+func TestCase5(t *testing.T) {
+	s := kit.NewShell(t)
+	v := s.Venv("venv", false)
+	stale := s.Write("root/usr/local/include/nccl.h", "#define NCCL_MAJOR 1\n")
+	diagnose(s, v, "stale-nccl", stale, "USE_SYSTEM_NCCL=1", "NCCL_LIB_DIR", "ncclbuild env")
+	a := s.Artifact("2.29.7", 70)
+	s.With("NCCL_INCLUDE_DIR="+a.Dir+"/include", "NCCL_LIB_DIR="+a.Dir+"/lib").Run("doctor", v.Option()).Want(0)
+}
+
+func TestCase9(t *testing.T) {
+	for _, c := range []struct {
+		nccl, torch int
+		want, not   explain.Kind
+	}{{80, 90, "no-gpu-code", "torch-no-gpu-code"}, {90, 80, "torch-no-gpu-code", "no-gpu-code"}} {
+		s := kit.NewShell(t).GPUs(kit.H100)
+		v := s.Venv("venv", false)
+		s.Importer(v.Site, "torch", kit.GPUCode(c.torch), kit.RPath("$ORIGIN/../../nvidia/nccl/lib"), s.NCCL(v.NCCL(), "2.21.5", kit.GPUCode(c.nccl)))
+		diagnose(s, v, c.want, "H100", "has sm_80")
+		s.Run("doctor", "-json", v.Option()).Without(`"` + string(c.not) + `"`)
+	}
+}
+
+func TestCase16(t *testing.T) {
+	s := kit.NewShell(t)
+	s = s.With("PIP_NO_INDEX=1", "PIP_FIND_LINKS="+s.Path("wheels"))
+	v := s.Venv("venv", true)
+	for _, wheel := range [][2]string{{"nvidia-nccl-cu13", "2.29.7"}, {"nvidia-nccl-cu12", "2.27.5"}} {
+		s.Wheel("nvidia", wheel[0], wheel[1], func(site string) { s.NCCL(site+"/nvidia/nccl/lib/libnccl.so.2", wheel[1]) })
+		s.NCCL(v.NCCL(), wheel[1])
+		s.Record(v.Site, "nvidia", wheel[0], wheel[1])
+	}
+	s.Extension(v.Site, "torch", "ncclCommResume")
+	mends(s, v, diagnose(s, v, "conflicting-packages", "is: package nvidia-nccl-cu12 2.27.5").Fix, "import torch")
+}
+
+func TestCase17AnyExtensionCounts(t *testing.T) {
+	s := kit.NewShell(t)
+	v := oldWheel(s)
+	s.Extension(v.Site, "deep_ep", "ncclCommResume")
+	s.NCCL(v.NCCL(), "2.21.5")
+	s.Exec(v.Python, "-c", "import torch").Want(0)
+	diagnose(s, v, "nccl-too-old", "deep_ep cannot load", "ncclCommResume")
+}
+
+func TestCase18(t *testing.T) {
+	s := kit.NewShell(t)
+	v := s.Venv("venv", false)
+	s.NCCL(v.NCCL(), "2.21.5")
+	s.Extension(v.Site, "torch", "ncclCommRegister")
+	system := s.NCCL("system/libnccl.so.2", "2.14.3")
+	s.Importer(v.Site, "cupy", kit.Calls("ncclAllReduce"), system)
+	s = s.With("LD_LIBRARY_PATH=" + s.Path("system"))
+	s.Exec(v.Python, "-c", "import torch, cupy").Want(0)
+	mends(s, v, diagnose(s, v, "import-order", "cupy loads "+system, "torch loads "+v.NCCL()).Fix, "import cupy, torch")
+}
+
+func TestCase19(t *testing.T) {
+	s := kit.NewShell(t)
+	v := s.Venv("venv", false)
+	s.NCCL(v.NCCL(), "2.21.5")
+	s.Extension(v.Site, "torch", "ncclAllReduce")
+	s.Run("doctor", v.Option()).Want(0, "WINS for torch, through DT_RPATH")
+	s.NCCL("system/libnccl.so", "2.14.3")
+	s = s.With("LD_LIBRARY_PATH=" + s.Path("system"))
+	mends(s, v, diagnose(s, v, "two-names", "NCCL 2.14.3").Fix, `import torch, ctypes; ctypes.CDLL("libnccl.so").ncclCommRegister`)
+}
+
+func TestAPreloadedCopyIsNamed(t *testing.T) {
+	s := kit.NewShell(t)
+	v := oldWheel(s)
+	s.NCCL(v.NCCL(), "2.21.5")
+	s = s.With("LD_PRELOAD=" + s.NCCL("old/libnccl.so.2", "2.9.9"))
+	mends(s, v, diagnose(s, v, "nccl-too-old", "through LD_PRELOAD").Fix, "import torch")
+}
+
+func TestPackagesThatOpenNCCLLate(t *testing.T) {
+	s := kit.NewShell(t)
+	v := oldWheel(s)
+	s.NCCL(v.NCCL(), "2.21.5")
+	s.Write(v.Site+"/vllm/__init__.py", "")
+	s.Library(v.Site+"/jax_plugins/xla_cuda12/xla_cuda_plugin.so", "", kit.RunPath("$ORIGIN/../../nvidia/nccl/lib"))
+	s.Run("doctor", v.Option()).Want(0, "WINS for jax_plugins, through DT_RUNPATH", "WINS for vllm")
+	s.NCCL("system/libnccl.so.2", "2.14.3")
+	diagnose(s.With("LD_LIBRARY_PATH="+s.Path("system")), v, "import-order", "jax_plugins loads "+s.Path("system"))
+}
+
+func TestTorchsOwnPreloading(t *testing.T) {
+	s := kit.NewShell(t)
+	v := s.Venv("venv", false)
+	s.Library(v.Site+"/torch/lib/libtorch_global_deps.so", "", s.NCCL(v.NCCL(), "2.21.5"))
+	diagnose(s, v, "nccl-missing")
+	s.Write(v.Site+"/torch/__init__.py", "def _preload_cuda_deps(): pass\n")
+	s.Run("doctor", v.Option()).Want(0, "WINS for torch")
+}
+
+func TestDamagedFilesAreFindings(t *testing.T) {
+	s := kit.NewShell(t)
+	v := oldWheel(s)
+	whole := string(kit.Must(os.ReadFile(v.NCCL()))(t))
+	for _, content := range []string{"", "<html>404</html>", whole[:40], whole[:len(whole)/2]} {
+		s.Write(v.NCCL(), content)
+		diagnose(s, v, "library-damaged", v.NCCL(), "nvidia-nccl-cu12==2.9.9")
+	}
+}
+
+func TestExplain(t *testing.T) {
+	s := kit.NewShell(t)
+	s.Exec("sh", "-c", "echo 'undefined symbol: ncclCommRegister' | ncclbuild explain -log=-").Want(0, "NCCL 2.19.1", "fix:")
+	s.Run("explain", "-log="+s.Write("log", "ok\nx.c:1: error: odd\n")).Want(0, "no known cause", "line 2", "error: odd")
+}

@@ -1,0 +1,111 @@
+package quick
+
+import (
+	"bufio"
+	"io"
+	"os"
+	"sync"
+	"testing"
+
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/dev/kit"
+)
+
+func TestInstallsAreUndoneOneByOne(t *testing.T) {
+	s := kit.NewShell(t)
+	v := oldWheel(s)
+	first, second := from(s, s.Artifact("2.21.5", 70)), from(s, s.Artifact("2.29.7", 70))
+	original := kit.Snap(t, v.Dir)
+	s.Run("install", v.Option(), first, "-dryrun").Want(0, "would install")
+	original.Unchanged(t)
+
+	s.With("VIRTUAL_ENV="+v.Dir).Run("install", first).Want(0, "the interpreter loads that file")
+	// Case 19.
+	s.Exec(v.Python, "-c", "import os, sys; sys.exit(not os.path.samefile(sys.argv[1], sys.argv[1][:-2]))", v.NCCL()).Want(0)
+	withFirst := kit.Snap(t, v.Dir)
+	s.Run("install", v.Option(), first).Want(0, "nothing changed")
+	withFirst.Unchanged(t)
+
+	s.Run("install", v.Option(), second).Want(0)
+	s.Run("status", v.Option()).Want(0, "v2.29.7-1 for sm_70: intact")
+	s.Run("rollback", v.Option()).Want(0)
+	withFirst.Unchanged(t)
+	s.Run("rollback", v.Option()).Want(0)
+	original.Unchanged(t)
+	s.Run("rollback", v.Option()).Want(0, "no install to undo")
+	s.Run("status", v.Option()).Want(0, "installed nothing")
+}
+
+func TestRefusalsLeaveTheEnvironmentAlone(t *testing.T) {
+	s := kit.NewShell(t)
+	v := oldWheel(s)
+	good, before := from(s, s.Artifact("2.29.7", 70)), kit.Snap(t, v.Dir)
+	s.Run("install", v.Option(), from(s, s.Artifact("2.10.3", 70))).Want(3, "libtorch_cuda.so needs ncclRedOpDestroy", "-tag=2.11.4")
+	s.Run("install", v.Option(), from(s, s.Artifact("2.29.7", 70, "only sendrecv")), "-force").Want(2, "-partial")
+	s.GPUs(kit.V100, kit.H100).Run("install", v.Option(), good).Want(3, "no code for NVIDIA H100")
+	s.GPUs("Tesla V100, 00000000:07:00.0, 0x1DB110DE, 470.1, 7.0").Run("install", v.Option(), good).Want(3, "needs driver 525.60.13")
+	s.Write("bin/micromamba", "#!/bin/sh\nexit 1\n")
+	s.GPUs(kit.H100).With("TORCH_CUDA_ARCH_LIST=7.0").Run("install", v.Option()).Want(3, "no code for NVIDIA H100", "TORCH_CUDA_ARCH_LIST")
+	s.GPUs()
+
+	data := kit.Must(os.ReadFile(good[len("-from="):]))(t)
+	s.Run("install", v.Option(), "-from="+s.Write("cut.tar.gz", string(data[:len(data)/2]))).Want(1, "not an intact export")
+	s.With("LD_PRELOAD="+s.NCCL("other/libnccl.so.2", "2.21.5")).Run("install", v.Option(), good).Want(1, "was undone", "other/libnccl.so.2")
+	before.Unchanged(t)
+}
+
+func TestANewerLibcIsRefused(t *testing.T) {
+	s := kit.NewShell(t)
+	a := s.Artifact("2.29.7", 70)
+	future := s.Library("future/libc.so.6", "int novel(void) { return 0; }", "-Wl,--version-script="+s.Write("map", "GLIBC_2.99 { global: *; };"))
+	s.Library(a.LibraryPath(), kit.Calls("novel"), future)
+	s.Run("install", "-prefix=p", from(s, kit.Must(artifact.Seal(a.Dir, a.Manifest))(t))).Want(3, "needs GLIBC_2.99")
+}
+
+func TestCase20StaticTorch(t *testing.T) {
+	s := kit.NewShell(t)
+	v := s.Venv("venv", false)
+	s.Importer(v.Site, "torch", "int ncclAllReduce(void) { return 0; }")
+	s.Run("doctor", v.Option()).Want(0)
+	s.Run("install", v.Option(), "-arch=70").Want(3, "links NCCL statically")
+	s.NCCL(v.NCCL(), "2.29.7")
+	s.Run("doctor", v.Option()).Want(1, "links NCCL statically", "will not help")
+}
+
+func TestRollbackLosesNoEdit(t *testing.T) {
+	s := kit.NewShell(t)
+	s.Run("install", "-prefix=a $prefix", from(s, s.Artifact("2.29.7", 70))).Want(0)
+	s.Write("a $prefix/include/nccl.h", "mine")
+	s.Run("status", "-prefix=a $prefix").Want(1, "include/nccl.h")
+	s.Run("rollback", "-prefix=a $prefix").Want(1, "would lose", "-force")
+	s.Run("rollback", "-prefix=a $prefix", "-force").Want(0)
+	if left := kit.Must(os.ReadDir(s.Path("a $prefix")))(t); len(left) > 0 {
+		t.Errorf("left %v", left)
+	}
+}
+
+func TestInstallsAtOnceUnderARunningProcess(t *testing.T) {
+	s := kit.NewShell(t)
+	v := oldWheel(s)
+	running := s.Command(v.Python, "-uc", `import ctypes as c, sys; l = c.CDLL(sys.argv[1]); print(); input(); v = c.c_int(); l.ncclGetVersion(c.byref(v)); print(v.value)`, v.NCCL())
+	in, out := kit.Must(running.StdinPipe())(t), bufio.NewReader(kit.Must(running.StdoutPipe())(t))
+	kit.Check(t, running.Start())
+	kit.Must(out.ReadString('\n'))(t)
+
+	option, results := from(s, s.Artifact("2.29.7", 70)), make([]kit.Result, 3)
+	var group sync.WaitGroup
+	for i := range results {
+		group.Go(func() { results[i] = s.Run("install", v.Option(), option) })
+	}
+	group.Wait()
+	for _, result := range results {
+		result.Want(0)
+	}
+	s.Run("status", v.Option(), "-json").Want(0, `"rollbacks": 1`)
+
+	kit.Must(io.WriteString(in, "\n"))(t)
+	if version := kit.Must(out.ReadString('\n'))(t); version != "20909\n" {
+		t.Errorf("the running process now has %q", version)
+	}
+	kit.Check(t, running.Wait())
+}

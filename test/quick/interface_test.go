@@ -1,0 +1,81 @@
+package quick
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"ncclbuild/internal/dev/kit"
+	"ncclbuild/internal/files"
+)
+
+type failure struct{ Error struct{ Message, Fix string } }
+
+func TestBadInputIsStatus2WithARemedy(t *testing.T) {
+	s := kit.NewShell(t)
+	s.Write("big.lock", strings.Repeat("#", 100_000))
+	for _, args := range [][]string{
+		{"frobnicate"}, {"build", "-nope"}, {"build", "stray"}, {"build", "-arch=$(touch pwned)"}, {"build", "-tag=--upload-pack=touch pwned"},
+		{"build", "-source=ext::sh -c touch% pwned"}, {"build", "-source=--upload-pack=x"}, {"build", `-only="; touch pwned; "`}, {"build", "-only=$(shell touch pwned)"},
+		{"build", "-jobs=0"}, {"build", "-fast=maybe"}, {"build", "-offline=perhaps"}, {"build", "-patch=missing"}, {"build", "-lock=missing"}, {"build", "-lock=big.lock"},
+		{"build", "-store=s3://bucket"}, {"build", "-cuda=/nonexistent"}, {"build", "-python=/nonexistent"}, {"build", "-source=" + s.Dir},
+		{"install"}, {"install", "-prefix=p", "-python=python3"}, {"install", "-prefix=p", "-only=SendRecv", "-force"}, {"export", "-only=SendRecv"},
+		{"export", "-format=rpm"}, {"clean", "-age=soon"}, {"clean", "-size=5"}, {"explain", "-log=missing"},
+		{"cluster", "-prefix=p", "-store=s"}, {"cluster", "-prefix=p", "-store=s", "-partition=--help"}, {"cluster", "-prefix=p", "-store=s", "-nodes=a", "-slurm=touch pwned"},
+	} {
+		got := kit.JSON[failure](s.With("NCCLBUILD_PARTIAL=1").Run(append(args, "-json")...).Want(2)).Error
+		if got.Message == "" || got.Fix == "" || strings.Contains(got.Fix, "TRACE") {
+			t.Errorf("%q: %+v", args, got)
+		}
+	}
+	if files.Exists(s.Path("pwned")) {
+		t.Error("input was run as code")
+	}
+}
+
+func TestInstallDoesNotGuessTheGPU(t *testing.T) {
+	kit.NewShell(t).Run("install", "-prefix=p").Want(3, "will not be guessed", "-arch")
+}
+
+func TestPasswordsStayOutOfMessages(t *testing.T) {
+	s := kit.NewShell(t).With("NCCLBUILD_TRACE=1")
+	s.Run("build", "-store=oci://me:hunter2@127.0.0.1:1/nccl").Want(2).Without("hunter2")
+	s.Write("bin/micromamba", "#!/bin/sh\nexit 1\n")
+	s.Run("build", "-arch=70", "-source=https://me:hunter2@127.0.0.1:1/nccl.git").Want(3, "cannot reach").Without("hunter2")
+}
+
+func TestMageIsTheSameAsTheBinary(t *testing.T) {
+	s := kit.NewShell(t)
+	compile := exec.Command("go", "tool", "mage", "-compile", s.Path("bin/mage"))
+	compile.Dir, compile.Env = "../..", os.Environ()
+	kit.Finish(t, compile).Want(0)
+	options := func(help string) []string {
+		var names []string
+		for _, m := range regexp.MustCompile(`[\s\[]-([a-z]+)`).FindAllStringSubmatch(help, -1) {
+			names = append(names, m[1])
+		}
+		slices.Sort(names)
+		return slices.Compact(names)
+	}
+	commands := regexp.MustCompile(`(?m)^  (\w+) `).FindAllStringSubmatch(s.Run("--help").Want(0).Stdout, -1)
+	for _, m := range commands {
+		binary, _, _ := strings.Cut(s.Run(m[1], "--help").Want(0).Stdout, "\nEach option")
+		_, binary, _ = strings.Cut(binary, "\n")
+		binary = regexp.MustCompile(`(?m)^(  -\w+).*`).ReplaceAllString(binary, "$1")
+		if mage := options(s.Exec("mage", "-h", "nccl:"+m[1]).Want(0).Stdout); !slices.Equal(mage, options(binary)) {
+			t.Errorf("%s: Mage has %v, and the binary %v", m[1], mage, options(binary))
+		}
+	}
+	if len(commands) != 17 {
+		t.Errorf("%d commands", len(commands))
+	}
+	for _, args := range [][]string{{"gencode", "-arch=pascal", "-cuda=12.6"}, {"gencode", "-arch=k80", "-cuda=13.0"}, {"plan", "-json", "-tag=x"}} {
+		binary, mage := s.Run(args...), s.Exec("mage", append([]string{"nccl:" + args[0]}, args[1:]...)...)
+		if mage.Code != binary.Code || mage.Result != binary.Result {
+			t.Errorf("%q: Mage gives %+v, and the binary %+v", args, mage, binary)
+		}
+	}
+}

@@ -1,0 +1,48 @@
+// Package quick tests the commands with no CUDA: on small compiled libraries, in real virtual environments.
+package quick
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/dev/kit"
+	"ncclbuild/internal/export"
+	"ncclbuild/internal/files"
+)
+
+func TestMain(m *testing.M) { kit.Main(m) }
+
+func TestScripts(t *testing.T) {
+	binary := kit.Binary(t)
+	testscript.Run(t, testscript.Params{Dir: "testdata", Setup: func(env *testscript.Env) error {
+		env.Setenv("PATH", env.WorkDir+"/bin:"+filepath.Dir(binary))
+		env.Setenv("NCCLBUILD_HOME", env.WorkDir+"/cache")
+		env.Setenv("NCCLBUILD_ROOT", env.WorkDir+"/root")
+		for _, program := range files.Glob(env.WorkDir, "bin/*") {
+			if err := os.Chmod(program, 0o755); err != nil {
+				return err
+			}
+		}
+		return nil
+	}})
+}
+
+// from exports an artifact, and returns the option that installs it.
+func from(s *kit.Shell, a artifact.Artifact) string {
+	file := kit.Must(export.Tarball(a))(s.T)
+	kit.Check(s.T, files.Replace(s.Path(file.Name), 0o644, file.Write))
+	return "-from=" + s.Path(file.Name)
+}
+
+// oldWheel returns an environment with NCCL 2.9.9 from a wheel, and a torch that needs more.
+func oldWheel(s *kit.Shell) kit.Venv {
+	v := s.Venv("venv", false)
+	s.NCCL(v.NCCL(), "2.9.9", kit.GPUCode(70))
+	s.Record(v.Site, "nvidia", "nvidia-nccl-cu12", "2.9.9")
+	s.Extension(v.Site, "torch", "ncclRedOpDestroy")
+	return v
+}

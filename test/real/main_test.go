@@ -1,0 +1,111 @@
+// Package real tests ncclbuild on real toolkits, NCCL, PyTorch and servers. `go tool mage test` runs it, and
+// `go tool mage dev:slow` also runs what is too long for CI. Plain `go test` skips it.
+package real
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"ncclbuild/builder"
+	"ncclbuild/internal/dev/kit"
+	"ncclbuild/internal/dev/parts"
+	"ncclbuild/internal/dev/vary"
+	"ncclbuild/internal/files"
+)
+
+func TestMain(m *testing.M) { kit.Main(m) }
+
+// shell gives up on a test that is not asked for, and otherwise returns a shell with an empty cache.
+func shell(t *testing.T) *kit.Shell {
+	t.Helper()
+	if os.Getenv("NCCLBUILD_TEST") == "" {
+		t.Skip("needs real parts: run `go tool mage test`")
+	}
+	return kit.NewShell(t)
+}
+
+// slowShell is shell for a test that is too long for CI.
+func slowShell(t *testing.T) *kit.Shell {
+	t.Helper()
+	if os.Getenv("NCCLBUILD_TEST") != "slow" {
+		t.Skip("slow: run `go tool mage dev:slow`")
+	}
+	return sharing(shell(t))
+}
+
+// sharing makes a shell use the cache that the tests share. It is new in each run, unless NCCLBUILD_TEST_HOME names one.
+func sharing(s *kit.Shell) *kit.Shell {
+	s.Home = cmp.Or(os.Getenv("NCCLBUILD_TEST_HOME"), filepath.Join(kit.Shared, "cache"))
+	return s.With("NCCLBUILD_HOME=" + s.Home)
+}
+
+func part(t *testing.T, p parts.Part) string {
+	t.Helper()
+	if parts.Installer() == "" {
+		kit.Missing(t, "micromamba, mamba or conda")
+	}
+	return kit.Must(p.Get(t.Context()))(t)
+}
+
+type realParts struct{ toolkit, source string }
+
+var provided sync.Map
+
+// cuda returns a toolkit of that version, and NCCL's source.
+func cuda(t *testing.T, version string) realParts {
+	t.Helper()
+	if known, found := provided.Load(version); found {
+		return known.(realParts)
+	}
+	toolkit, source, err := parts.Toolkit(context.Background(), kit.Binary(t), version)
+	if err != nil {
+		kit.Missing(t, "CUDA "+version+" with NCCL's source: "+err.Error())
+	}
+	provided.Store(version, realParts{toolkit, source})
+	return realParts{toolkit, source}
+}
+
+// debianCUDA gives up on a test unless Debian's CUDA 11.8 is installed.
+func debianCUDA(t *testing.T) {
+	t.Helper()
+	if !files.Exists("/usr/lib/nvidia-cuda-toolkit/bin/nvcc") {
+		kit.Missing(t, "Debian's nvidia-cuda-toolkit")
+	}
+}
+
+// mini makes the miniature project in a layout, "old" or "new", and returns its folder.
+func mini(s *kit.Shell, layout string) string {
+	dir := kit.Must(os.MkdirTemp(s.Dir, "mini"))(s.T)
+	for _, layer := range []string{"common", layout} {
+		kit.Check(s.T, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", "mini", layer))))
+	}
+	return dir
+}
+
+func build(s *kit.Shell, args ...string) builder.Result {
+	s.T.Helper()
+	return kit.JSON[builder.Result](s.Run(append([]string{"build", "-json"}, args...)...).Want(0))
+}
+
+func plan(s *kit.Shell, args ...string) *builder.Plan {
+	s.T.Helper()
+	return kit.JSON[*builder.Plan](s.Run(append([]string{"plan", "-json"}, args...)...).Want(0))
+}
+
+// buildElsewhere builds with everything varied that must not matter, and demands the same files as first has.
+func buildElsewhere(t *testing.T, first builder.Result, source, toolkit string, args ...string) {
+	t.Helper()
+	dir := kit.Must(os.MkdirTemp(kit.Shared, "elsewhere"))(t)
+	defer os.RemoveAll(dir)
+	kit.Check(t, os.Chmod(dir, 0o755))
+	elsewhere := kit.Must(vary.New(t.Context(), dir, kit.Binary(t), source, toolkit))(t)
+	second := kit.JSON[builder.Result](kit.Finish(t, elsewhere.Command(t.Context(), append([]string{"build", "-json"}, args...)...)).Want(0))
+	if second.Cached || second.Stats.Reused > 0 || !second.Reproducible {
+		t.Errorf("the second build is not a whole, reproducible one: %+v", second)
+	}
+	sameFiles(t, first, second)
+}

@@ -1,0 +1,4 @@
+BUILDDIR ?= $(abspath build)
+
+src.build:
+	$(MAKE) -C src BUILDDIR=$(abspath $(BUILDDIR))

@@ -1,0 +1,1 @@
+inline int netListen(int device, int flags) { return device + flags; }

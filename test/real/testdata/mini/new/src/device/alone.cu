@@ -1,0 +1,2 @@
+// Like a symmetric kernel: whole-program, with no external symbol.
+static __global__ void idle() {}
