@@ -58,7 +58,8 @@ func (m Machine) Runtime(t Toolkit, others []Toolkit) (Runtime, error) {
 
 var headerVersion = regexp.MustCompile(`#\s*define\s+CUDART_VERSION\s+(\d+)`)
 
-// headers returns the folder whose runtime headers are of nvcc's version. Spack and Nix keep it in a prefix beside nvcc's.
+// headers returns the folder whose runtime headers are of nvcc's version. Debian's is the compiler's default, and
+// Spack and Nix keep it in a prefix beside nvcc's.
 func (m Machine) headers(t Toolkit) (string, error) {
 	versionIn := func(dir string) Version {
 		data, _ := os.ReadFile(filepath.Join(dir, "cuda_runtime_api.h"))
@@ -75,7 +76,7 @@ func (m Machine) headers(t Toolkit) (string, error) {
 			return "", fmt.Errorf("%s has the headers of CUDA %s in %s", t, v, dir)
 		}
 	}
-	for _, dir := range existing(slices.Concat([]string{t.Root + "/include", m.path("/usr/include")},
+	for _, dir := range existing(slices.Concat([]string{t.Root + "/include", "/usr/include"},
 		files.Glob(filepath.Dir(t.Root), "*cuda*/include"), m.Env.Folders("CPATH"))...) {
 		if versionIn(dir).Equal(t.Version) {
 			return dir, nil

@@ -83,3 +83,13 @@ func (d Dir) remove(t thing) error {
 	}
 	return files.Discard(d.Path(t.area, t.name))
 }
+
+// sweep removes the staging folders that killed commands left in an area.
+func (d Dir) sweep(area Area) {
+	for _, path := range files.Glob(d.Path(area), files.TempPrefix+"*") {
+		if lock, err := files.TryLock(d.UsePath(area, filepath.Base(path)), files.Exclusive); err == nil {
+			_ = os.RemoveAll(path)
+			lock.Remove()
+		}
+	}
+}

@@ -14,6 +14,7 @@ type Uses struct {
 	Dir   Dir
 	mutex sync.Mutex
 	locks []*files.Lock
+	stages []string // the locks that nobody will ask for again
 }
 
 // Use marks a thing as in use until Close, whether or not it exists yet, and returns its path.
@@ -31,9 +32,14 @@ func (u *Uses) Use(ctx context.Context, area Area, name string) string {
 }
 
 // Stage makes a folder in which a thing of the area can be put together and then published by rename.
-// The caller removes it; if the caller dies first, clean does.
+// The caller removes it; if the caller dies first, the next one does.
 func (u *Uses) Stage(ctx context.Context, area Area) (string, error) {
-	dir := u.Use(ctx, area, filepath.Base(files.TempName("")))
+	u.Dir.sweep(area)
+	name := filepath.Base(files.TempName(""))
+	dir := u.Use(ctx, area, name)
+	u.mutex.Lock()
+	defer u.mutex.Unlock()
+	u.stages = append(u.stages, u.Dir.UsePath(area, name))
 	return dir, os.MkdirAll(dir, 0o755)
 }
 
@@ -44,5 +50,8 @@ func (u *Uses) Close() {
 	for _, lock := range u.locks {
 		lock.Release()
 	}
-	u.locks = nil
+	for _, path := range u.stages {
+		_ = os.Remove(path)
+	}
+	u.locks, u.stages = nil, nil
 }

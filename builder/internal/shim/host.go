@@ -101,11 +101,12 @@ var RunPath = []string{
 }
 
 // ld drops the search paths that a compiler adds by itself, as conda's does with its own prefix.
+// A program of the source's may still find the library beside it by $ORIGIN.
 func (s *shim) ld(given []string) error {
 	var a args
 	for i := 0; i < len(given); i++ {
 		switch word := given[i]; {
-		case word == "-rpath" || word == "--rpath":
+		case (word == "-rpath" || word == "--rpath") && i+1 < len(given) && !strings.HasPrefix(given[i+1], "$ORIGIN"):
 			i++
 		case !strings.HasPrefix(word, "-rpath=") && !strings.HasPrefix(word, "--rpath="):
 			a = append(a, word)

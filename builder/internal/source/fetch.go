@@ -59,6 +59,9 @@ func (f Fetcher) Get(ctx context.Context, origin Origin, want recipes.Release) (
 			return tree, err
 		}
 	}
+	if !origin.Own() && want.Tag == "" && want.Commit == "" {
+		return Tree{}, fault.Unable("the source with tree hash %s is no release, and is not in the cache or a store", want.Tree.Short()).Fix("give it with -source")
+	}
 	if f.Offline {
 		return Tree{}, fault.Unable("the source of NCCL %s is not in the cache, and -offline forbids fetching it", want.Name()).
 			Fix("give a folder or a tarball of it with -source, or run once without -offline")

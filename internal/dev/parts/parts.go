@@ -56,21 +56,20 @@ func (p Part) Get(ctx context.Context) (string, error) {
 	if err := os.RemoveAll(prefix); err != nil {
 		return "", err
 	}
-	if err := p.Install(ctx, "create", prefix); err != nil {
+	if err := p.create(ctx, prefix); err != nil {
 		return "", err
 	}
 	return prefix, os.WriteFile(prefix+".ready", nil, 0o644)
 }
 
-// Install runs conda's "create" or "install" for the part, in any prefix.
-func (p Part) Install(ctx context.Context, verb, prefix string) error {
+func (p Part) create(ctx context.Context, prefix string) error {
 	installer := Installer()
 	if installer == "" {
 		return fmt.Errorf("%s needs micromamba, mamba or conda", p.name)
 	}
 	_, err := run.Cmd{
 		Path: installer, Env: append(os.Environ(), "CONDA_OVERRIDE_CUDA="+p.cuda),
-		Args: append([]string{verb, "--yes", "--override-channels", "--channel", "conda-forge", "--prefix", prefix}, p.specs...),
+		Args: append([]string{"create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix", prefix}, p.specs...),
 	}.Output(ctx)
 	return err
 }
