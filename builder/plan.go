@@ -45,6 +45,8 @@ type Plan struct {
 	store   *store.Store
 	patches []source.Patch
 
+	requestNotes []string // those that hold whatever the toolchain
+
 	destination Destination
 	python      *pyenv.Env
 	torch       *pyenv.Torch
@@ -94,16 +96,21 @@ func (b *Builder) readRequest(ctx context.Context, request Request) (*Plan, erro
 			return nil, err
 		}
 	}
+	p.requestNotes = slices.Clip(p.Notes)
 	return p, nil
 }
 
 // complete chooses the toolchain and the release. It is called again when a toolkit or a source has arrived.
 func (b *Builder) complete(ctx context.Context, p *Plan) error {
+	p.Notes = p.requestNotes
 	if err := b.chooseToolchain(ctx, p); err != nil {
 		return err
 	}
 	p.Tag, p.Version, p.Pinned, p.Source = p.release.Name(), p.release.Version, p.release.Pinned(), p.origin.String()
-	if !p.Pinned {
+	unknown := p.tree == nil && (!p.Pinned || p.origin.Own())
+	if unknown {
+		p.note("the source is still to be fetched from %s", p.origin)
+	} else if !p.Pinned {
 		p.note("this source is unpinned: it is not one of the releases known by hash, and is built under its own")
 	}
 	if p.Only != "" && !p.release.Generated() {
@@ -117,7 +124,7 @@ func (b *Builder) complete(ctx context.Context, p *Plan) error {
 		p.note("known fault of NCCL %s: %s", p.Tag, f.What)
 	}
 	p.noteTorch()
-	if p.order != nil || p.tree == nil && (!p.Pinned || p.origin.Own()) {
+	if p.order != nil || unknown {
 		return nil
 	}
 	p.inputs = p.keyInputs()
@@ -192,15 +199,12 @@ func (b *Builder) readSource(ctx context.Context, p *Plan) (err error) {
 	tree, found, err := b.fetcher(p).Known(ctx, p.origin, p.asked)
 	if found {
 		p.setTree(tree)
-	} else {
-		p.note("the source is still to be fetched from %s", p.origin)
 	}
 	return err
 }
 
 func (p *Plan) setTree(tree source.Tree) {
 	p.tree, p.release, p.fixed = &tree, tree.Release, true
-	p.Notes = slices.DeleteFunc(p.Notes, func(note string) bool { return strings.HasPrefix(note, "the source is still") })
 }
 
 func (b *Builder) readDestination(ctx context.Context, p *Plan) (err error) {

@@ -165,12 +165,13 @@ func (m Machine) hashMembers(members []member) (files.Digest, error) {
 			young = young || time.Since(time.Unix(s.Ctim.Unix())) < settled
 		}
 	}
-	if known := m.Home.Recall("files", string(stamps)); known != "" {
+	if known := m.Home.Recall("members", string(stamps)); known != "" {
 		return files.Digest(known), nil
 	}
 	var words []string
+	hasher := asPackaged{}
 	for _, f := range present {
-		sum, err := files.Hash(f.path)
+		sum, err := hasher.hash(f.path)
 		if err != nil {
 			return "", err
 		}
@@ -178,7 +179,7 @@ func (m Machine) hashMembers(members []member) (files.Digest, error) {
 	}
 	sum := files.HashWords(words...)
 	if !young {
-		m.Home.Remember(string(sum), "files", string(stamps))
+		m.Home.Remember(string(sum), "members", string(stamps))
 	}
 	return sum, nil
 }

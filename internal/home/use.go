@@ -11,9 +11,9 @@ import (
 
 // Uses holds the things that a command is using, so that clean spares them.
 type Uses struct {
-	Dir   Dir
-	mutex sync.Mutex
-	locks []*files.Lock
+	Dir    Dir
+	mutex  sync.Mutex
+	locks  []*files.Lock
 	stages []string // the locks that nobody will ask for again
 }
 
