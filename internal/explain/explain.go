@@ -4,7 +4,6 @@ package explain
 import (
 	"bufio"
 	"bytes"
-	"errors"
 	"io"
 	"regexp"
 	"slices"
@@ -46,18 +45,19 @@ const (
 // Log reads a log of any length in bounded memory.
 func Log(r io.Reader) (Report, error) {
 	s := scanner{open: slices.Clone(knowledge()), report: Report{Findings: []Finding{}}}
-	in := bufio.NewReaderSize(text.NewReader(r), maxLine)
+	in := bufio.NewScanner(text.NewReader(r))
+	in.Buffer(make([]byte, blockSize), blockSize)
+	in.Split(splitPieces)
 	var block []byte
 	var lines []span
 	for number, atEnd := 1, false; !atEnd; {
-		piece, err := in.ReadSlice('\n')
-		atEnd = errors.Is(err, io.EOF)
-		if err != nil && !atEnd && !errors.Is(err, bufio.ErrBufferFull) {
-			return Report{}, err
+		if atEnd = !in.Scan(); in.Err() != nil {
+			return Report{}, in.Err()
 		}
+		piece := in.Bytes()
 		lines = append(lines, span{len(block), len(block) + len(piece), number})
 		block = append(block, piece...)
-		if err == nil {
+		if bytes.HasSuffix(piece, []byte("\n")) || bytes.HasSuffix(piece, []byte("\r")) {
 			number++
 		}
 		if atEnd {
@@ -76,6 +76,22 @@ func Log(r io.Reader) (Report, error) {
 		s.report.Findings = append(s.report.Findings, s.echoes...)
 	}
 	return s.report, nil
+}
+
+// splitPieces cuts a log into lines with their ends, and a long line into pieces. A CR alone ends a line too, as in
+// the output of progress bars.
+func splitPieces(data []byte, atEnd bool) (int, []byte, error) {
+	head := data[:min(len(data), maxLine)]
+	size := len(head)
+	if i := bytes.IndexByte(head, '\n'); i >= 0 {
+		size = i + 1
+	} else if size == 0 || size < maxLine && !atEnd {
+		return 0, nil, nil
+	}
+	if i := bytes.IndexByte(head[:size], '\r'); i >= 0 && i+1 < size && head[i+1] != '\n' {
+		size = i + 1
+	}
+	return size, data[:size], nil
 }
 
 // span is a line in a block.

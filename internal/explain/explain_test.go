@@ -39,6 +39,7 @@ func TestEverySampleHoweverItWasSaved(t *testing.T) {
 		for name, log := range map[string]string{
 			"colour":      before + "\x1b[01m\x1b[K" + strings.ReplaceAll(e.sample, " ", "\x1b[m\x1b[K \x1b[31m") + after,
 			"CRLF":        "\ufeff" + strings.ReplaceAll(before+e.sample+after, "\n", "\r\n"),
+			"CR":          strings.ReplaceAll(before+e.sample+after, "\n", "\r"),
 			"UTF-16":      utf16,
 			"quotes":      before + strings.NewReplacer("'", "’", `"`, "“").Replace(e.sample) + after,
 			"ranks":       before + "[rank1]: " + e.sample + after,
