@@ -88,6 +88,12 @@ func blackwell(t *testing.T) []string {
 	return []string{"-arch=120", fewKernels, "-tag=2.29.7", "-cuda=" + real.toolkit, "-source=" + real.source}
 }
 
+func TestSlowMiniatureOnCUDA13IsReproducible(t *testing.T) {
+	s := slowShell(t)
+	toolkit, source := cuda(t, "13.0").toolkit, mini(s, "new")
+	buildElsewhere(t, build(s, "-arch=90;120", "-symbols", "-cuda="+toolkit, "-source="+source), source, toolkit, "-arch=90;120", "-symbols")
+}
+
 func TestSlowBlackwellOnCUDA13IsReproducible(t *testing.T) {
 	s := slowShell(t)
 	real := cuda(t, "13.0")
