@@ -19,7 +19,7 @@ type Effect string
 // The effects of a fault.
 const (
 	Fails Effect = "fails" // it does not compile
-	Avoid Effect = "avoid" // it misbehaves at run time
+	Avoid Effect = "avoid" // it misbehaves at run time, or is reported not to compile
 	Note  Effect = "note"
 )
 

@@ -19,7 +19,7 @@ var libcFolders = strings.Fields("arpa asm asm-generic bits gnu linux net netine
 var libcFiles = strings.Fields(`alloca assert byteswap complex ctype dirent dlfcn elf endian err errno execinfo fcntl
 	features features-time64 fenv fnmatch getopt glob gnu-versions grp iconv ifaddrs inttypes langinfo libgen libintl limits link locale
 	malloc math memory netdb nl_types poll pthread pwd regex sched search semaphore setjmp signal spawn stdc-predef stdint stdio
-	stdlib string strings syscall syslog termios tgmath threads time uchar ucontext unistd utime wait wchar wctype xlocale`)
+	stdlib string strings syscall syslog termios tgmath threads time uchar ucontext unistd utime wait wchar wctype xlocale libio _G_config`)
 
 // OfLibc reports whether a file or folder at the top of an include folder belongs to the C library or the kernel.
 func OfLibc(name string) bool {
