@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [mage]
+  build-tags: [mage, crashtest]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, durationcheck, misspell, nolintlint, unconvert, usestdlibvars]

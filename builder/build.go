@@ -47,6 +47,7 @@ type Stats struct {
 }
 
 // Build returns the artifact for a request, from the cache, from the store, or by building it.
+// If only publishing it fails, there is both a result and an error.
 func (b *Builder) Build(ctx context.Context, request Request) (*Result, error) {
 	p, built, found, err := b.prepare(ctx, request)
 	if err != nil {

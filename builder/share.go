@@ -135,13 +135,17 @@ func (b *Builder) Stock(ctx context.Context, request Request) error {
 
 var toolchainLimits = archive.Limits{Bytes: 16 << 30, Entries: 500000}
 
+// trustsStore reports whether a toolchain may come from the store. It is run before it can be checked, and a lock with
+// the artifact's hashes promises that nothing of the store's need be trusted.
+func (p *Plan) trustsStore() bool { return p.store != nil && (p.lock == nil || p.lock.Files == "") }
+
 // provide gets an order into the cache, from the store if that has it, and returns its prefix.
 func (b *Builder) provide(ctx context.Context, p *Plan, order toolchain.Order) (string, error) {
 	prefix := b.uses.Use(ctx, home.Toolchains, order.Name())
 	if _, there := b.machine.Provided(order); there {
 		return prefix, nil
 	}
-	if p.store != nil && !files.Exists(prefix) {
+	if p.trustsStore() && !files.Exists(prefix) {
 		staged, err := b.uses.Stage(ctx, home.Toolchains)
 		if err != nil {
 			return "", err

@@ -8,7 +8,9 @@ import (
 
 	"ncclbuild/builder"
 	"ncclbuild/internal/fault"
+	"ncclbuild/internal/install"
 	"ncclbuild/recipes"
+	"ncclbuild/toolchain"
 )
 
 // place is one environment or prefix, with the nodes that use it.
@@ -28,7 +30,7 @@ type kind struct {
 // placesOf groups the nodes that are still well. A shared place needs code for all its nodes, and the oldest of their drivers.
 func placesOf(nodes []*Node) (places []*place) {
 	for _, n := range well(nodes) {
-		i := slices.IndexFunc(places, func(p *place) bool { return p.nodes[0].survey.Place == n.survey.Place })
+		i := slices.IndexFunc(places, func(p *place) bool { return p.nodes[0].survey.Place.is(n.survey.Place) })
 		if i < 0 {
 			places = append(places, &place{nodes: []*Node{n}, destination: n.survey.Destination})
 			continue
@@ -42,18 +44,43 @@ func placesOf(nodes []*Node) (places []*place) {
 	return places
 }
 
+// keepTargets makes a shared place go on serving the nodes that are down, or were not asked for.
+func (c *Cluster) keepTargets(p *place) {
+	survey, all := p.nodes[0].survey, &p.destination.Hardware
+	if c.Request.Force || c.Request.Arch != "" || len(p.nodes) == 1 && survey.Place.Machine != "" {
+		return
+	}
+	seen := all.Capabilities()
+	for _, code := range survey.Status.Gencode {
+		if !code.PTX && !slices.ContainsFunc(seen, code.RunsOn) {
+			fmt.Fprintf(c.Notes, "keeping the code for %s in %s, as other nodes may need it; -force drops it\n", code.Name(), survey.Place.Path)
+			all.GPUs = append(slices.Clip(all.GPUs), toolchain.GPU{Name: code.Name(), Capability: code.Arch.Capability})
+		}
+	}
+}
+
+// planFor plans a place, and makes the checks that the install on its first node cannot make for the others.
+func (c *Cluster) planFor(ctx context.Context, p *place) (k *kind, err error) {
+	k = &kind{request: c.Request}
+	k.request.For, k.request.NoGuess, k.request.Python = &p.destination, true, ""
+	if k.plan, err = c.Builder.Plan(ctx, k.request); err != nil {
+		return nil, err
+	}
+	in := install.Installer{Hardware: p.destination.Hardware, Force: c.Request.Force}
+	return k, in.CheckOffer(install.Offer{Targets: k.plan.Gencode, TargetsFrom: k.plan.Why.Targets, CUDA: k.plan.CUDA})
+}
+
 // plan chooses one release for all the places, and a plan for each kind of place.
 func (c *Cluster) plan(ctx context.Context, places []*place) ([]*kind, error) {
 	byNeed := map[string]*kind{}
 	var kinds []*kind
 	for _, p := range places {
+		c.keepTargets(p)
 		d := p.destination
 		need := fmt.Sprint(d.Hardware.Capabilities(), d.Hardware.Driver, d.Wish, d.TorchCUDA)
 		if byNeed[need] == nil {
-			k := &kind{request: c.Request}
-			k.request.For, k.request.NoGuess, k.request.Python = &p.destination, true, ""
-			var err error
-			if k.plan, err = c.Builder.Plan(ctx, k.request); fault.StatusOf(err) == fault.StatusUnable {
+			k, err := c.planFor(ctx, p)
+			if fault.StatusOf(err) == fault.StatusUnable {
 				failAll(p.nodes, fmt.Errorf("no library can serve %s: %w", describe(p), err))
 				continue
 			} else if err != nil {

@@ -4,11 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -17,9 +13,7 @@ import (
 
 	"mvdan.cc/sh/v3/shell"
 
-	"ncclbuild/internal/archive"
 	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
 	"ncclbuild/internal/run"
 	"ncclbuild/internal/text"
 )
@@ -74,18 +68,31 @@ func newSlurm(env run.Env, partition, options string) (*slurm, error) {
 	if env.Find("srun") == "" || env.Find("sinfo") == "" {
 		return nil, fault.Unable("srun and sinfo are not on PATH").Fix("run this on a Slurm login node; without Slurm, use the Ansible role")
 	}
-	return &slurm{env, partition, words, "ncclbuild-" + strings.ToLower(rand.Text()[:8])}, nil
+	return &slurm{outsideJob(env), partition, words, "ncclbuild-" + strings.ToLower(rand.Text()[:8])}, nil
+}
+
+// outsideJob drops the variables of an allocation that we may be running in. srun would make steps of that job,
+// and reach none but its nodes.
+func outsideJob(env run.Env) run.Env {
+	if env.Get("SLURM_JOB_ID") == "" {
+		return env
+	}
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return strings.HasPrefix(name, "SLURM_") && !slices.Contains([]string{"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"}, name)
+	})
 }
 
 func (s *slurm) run(ctx context.Context, program string, args ...string) (run.Result, error) {
 	return run.Cmd{Path: s.env.Find(program), Args: args, Env: s.env, Timeout: 2 * time.Minute}.Output(ctx)
 }
 
-var unusable = regexp.MustCompile(`^(down|drain|fail|maint|unk|inval|future)|\*$`)
+// unusable matches the states in which a node takes no job. The marks mean no answer, maintenance and a reboot.
+var unusable = regexp.MustCompile(`^(down|drain|fail|maint|unk|inval|future|reboot|perfctrs)|[*$@^]$`)
 
 // nodes lists the chosen nodes. Those that cannot take a job have failed already.
 func (s *slurm) nodes(ctx context.Context, list string) (nodes []*Node, err error) {
-	args := []string{"--noheader", "--Node", "--format=%N %T %c %R"}
+	args := []string{"--noheader", "--Node", "--format=%N %T %c %R %a"}
 	if s.partition != "" {
 		args = append(args, "--partition="+s.partition)
 	}
@@ -106,14 +113,19 @@ func (s *slurm) nodes(ctx context.Context, list string) (nodes []*Node, err erro
 	has := func(name string) bool {
 		return slices.ContainsFunc(nodes, func(n *Node) bool { return n.Name == name })
 	}
-	for line := range strings.Lines(out.Stdout) {
+	// A node has a line for each of its partitions, and one that is up is preferred.
+	lines := slices.Collect(strings.Lines(out.Stdout))
+	closed := func(line string) bool { return !strings.HasSuffix(line, " up\n") }
+	for _, line := range append(slices.DeleteFunc(slices.Clone(lines), closed), lines...) {
 		f := strings.Fields(line)
-		if len(f) != 4 || has(f[0]) || wanted != nil && !slices.Contains(wanted, f[0]) {
+		if len(f) != 5 || has(f[0]) || wanted != nil && !slices.Contains(wanted, f[0]) {
 			continue
 		}
 		n := &Node{Name: f[0], partition: cmp.Or(s.partition, f[3])}
 		if n.cpus, _ = strconv.Atoi(f[2]); unusable.MatchString(f[1]) {
-			n.fail(fault.Failed("Slurm says that it is %s", f[1]).Fix("bring it back, and run the same command again"))
+			n.fail(fault.Failed("Slurm says that it is %s", f[1]).Fix("bring it back, and run cluster again for it"))
+		} else if closed(line) {
+			n.fail(fault.Failed("its partition %s is %s", f[3], f[4]).Fix("choose a partition that is up"))
 		}
 		nodes = append(nodes, n)
 	}
@@ -123,64 +135,8 @@ func (s *slurm) nodes(ctx context.Context, list string) (nodes []*Node, err erro
 	if nodes == nil {
 		return nil, fault.Usage("the partition %q has no nodes", s.partition).Fix("`sinfo` lists the partitions")
 	}
+	slices.SortFunc(nodes, func(a, b *Node) int { return strings.Compare(a.Name, b.Name) })
 	return nodes, nil
-}
-
-// parcel writes a tarball of this program and some files, by their names on the node, and returns its path.
-func parcel(scratch string, contents map[string]string) (string, error) {
-	dir, err := os.MkdirTemp(scratch, "parcel")
-	if err != nil {
-		return "", err
-	}
-	err = files.Copy("/proc/self/exe", filepath.Join(dir, "ncclbuild"), 0o755)
-	for name, from := range contents {
-		err = errors.Join(err, files.Copy(from, filepath.Join(dir, name), 0o644))
-	}
-	if err != nil {
-		return "", err
-	}
-	out, err := os.Create(dir + ".tar")
-	if err != nil {
-		return "", err
-	}
-	return out.Name(), errors.Join(archive.Pack(out, dir, ""), out.Close())
-}
-
-// launcher unpacks a parcel from standard input and runs it, so that nodes need share no file with us. It is
-// constant: what the user typed reaches it only as arguments.
-const launcher = `d=$(mktemp -d) || exit; trap 'rm -rf "$d"' EXIT; trap 'exit 1' INT TERM; cd "$d" && tar -xf - && ` + AsBinary + `=1 ./ncclbuild "$@"`
-
-// job is one command of ncclbuild's on one node.
-type job struct {
-	node   *Node
-	parcel string
-	cpus   int
-	args   []string
-}
-
-// runJob runs a job, and decodes the JSON that it prints.
-func runJob[T any](ctx context.Context, s *slurm, j job) (result T, err error) {
-	input, err := os.Open(j.parcel)
-	if err != nil {
-		return result, err
-	}
-	defer input.Close()
-	args := slices.Concat(
-		[]string{"--partition=" + j.node.partition, fmt.Sprint("--cpus-per-task=", max(j.cpus, 1))}, s.options,
-		[]string{"--job-name=" + s.jobName, "--nodes=1", "--ntasks=1", "--nodelist=" + j.node.Name, "--chdir=/", "--quiet", "--", "/bin/sh", "-c", launcher, "sh"},
-		j.args, []string{"-json"})
-	out, err := run.Cmd{Path: s.env.Find("srun"), Args: args, Env: s.env, Stdin: input, Grace: 2 * time.Second}.Output(ctx)
-	answer := []byte(out.Stdout[max(strings.Index(out.Stdout, "{\n"), 0):])
-	var failure struct {
-		Error *struct{ Message, Fix string }
-	}
-	switch {
-	case json.Unmarshal(answer, &failure) != nil:
-		return result, fault.Failed("%s gave no answer: %v", j.args[0], err).Fix("check the node, and the options in -slurm")
-	case failure.Error != nil:
-		return result, fault.Failed("%s: %s", j.args[0], failure.Error.Message).Fix("%s", failure.Error.Fix)
-	}
-	return result, json.Unmarshal(answer, &result)
 }
 
 // cancel ends every job of this run, those still waiting included. It must work when the run's context has ended.

@@ -2,9 +2,7 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -23,9 +21,8 @@ const SurveyCommand = "survey"
 // Survey is what a node says of itself and of the place to install into.
 type Survey struct {
 	Destination builder.Destination `json:"destination"`
-	// Place is the same on all the nodes that see one and the same folder.
-	Place  string         `json:"place"`
-	Status install.Status `json:"status"`
+	Place       Folder              `json:"place"`
+	Status      install.Status      `json:"status"`
 }
 
 // TakeSurvey describes this machine.
@@ -50,27 +47,35 @@ var localFileSystems = []uint32{
 	unix.OVERLAYFS_SUPER_MAGIC, 0x2fc12fc1, // ZFS
 }
 
-// placeOf identifies a folder, which need not exist yet, across machines.
-func placeOf(dir string) (string, error) {
-	existing := dir
-	for !files.Exists(existing) {
-		existing = filepath.Dir(existing)
-	}
+// Folder identifies a folder, which need not exist yet, across machines.
+type Folder struct {
+	Path    string
+	Inode   uint64
+	Machine string // empty on a file system that machines share
+}
+
+// is also holds between a file server, to which the folder is local, and its clients.
+func (f Folder) is(other Folder) bool {
+	return f.Path == other.Path && f.Inode == other.Inode && (f.Machine == other.Machine || f.Machine == "" || other.Machine == "")
+}
+
+func placeOf(dir string) (Folder, error) {
+	existing := files.Nearest(dir)
 	var stat syscall.Stat_t
 	var system syscall.Statfs_t
 	if err := syscall.Stat(existing, &stat); err != nil {
-		return "", err
+		return Folder{}, err
 	}
 	if err := syscall.Statfs(existing, &system); err != nil {
-		return "", err
+		return Folder{}, err
 	}
-	machine := "shared"
+	machine := ""
 	if slices.Contains(localFileSystems, uint32(system.Type)) {
 		boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 		if err != nil {
-			return "", err
+			return Folder{}, err
 		}
 		machine = strings.TrimSpace(string(boot))
 	}
-	return fmt.Sprintf("%s %d %s", machine, stat.Ino, dir), nil
+	return Folder{dir, stat.Ino, machine}, nil
 }

@@ -74,7 +74,13 @@ func (s *session) cluster(ctx context.Context) (output, error) {
 			*path, _ = filepath.Abs(*path)
 		}
 	}
-	// The jobs are told all that they need, and what chose a toolchain here must not choose another there.
+	// The jobs are told all that they need by options, and get no variable that chooses a toolchain.
+	for _, name := range toolchain.CUDAVariables {
+		r.CUDA = cmp.Or(r.CUDA, s.machine.Env.Get(name))
+	}
+	for _, name := range toolchain.CXXVariables {
+		r.CXX = cmp.Or(r.CXX, s.machine.Env.Get(name))
+	}
 	c.Env = s.machine.Env.Without(toolchain.CUDAVariables...).Without(toolchain.CXXVariables...)
 	for o := range optionHelp {
 		c.Env = c.Env.Without(o.variable())
@@ -98,7 +104,7 @@ var surveyCommand = command{name: cluster.SurveyCommand, options: only(optPython
 
 type surveyOutput struct{ cluster.Survey }
 
-func (o surveyOutput) writeText(w io.Writer) { fmt.Fprintln(w, o.Place) }
+func (o surveyOutput) writeText(w io.Writer) { fmt.Fprintln(w, o.Place.Path) }
 
 func (s *session) survey(ctx context.Context) (output, error) {
 	in, err := s.installer(ctx, install.Recorded)

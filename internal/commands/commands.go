@@ -100,7 +100,7 @@ func (c command) execute(ctx context.Context, given values, parseErr error, self
 	debug.SetMemoryLimit(memoryTarget)
 	ctx, stop := withSignals(ctx)
 	defer stop()
-	s := &session{notes: os.Stderr, self: self}
+	s := &session{notes: noteWriter{os.Stderr}, self: self}
 	var errs [3]error
 	s.machine, errs[0] = toolchain.Local()
 	s.values, errs[1] = c.settle(given, s.machine.Env)
@@ -134,7 +134,8 @@ func finish(result output, err error, asJSON bool) fault.Status {
 		result.writeText(os.Stdout)
 	}
 	if err != nil && !asJSON {
-		fmt.Fprintf(os.Stderr, "error: %v\nfix: %s\n", err, fault.FixOf(err))
+		fmt.Fprintf(noteWriter{os.Stderr}, "error: %v\n", err)
+		fmt.Fprintf(os.Stderr, "fix: %s\n", fault.FixOf(err)) // unbroken, so that it can be copied
 	}
 	return fault.StatusOf(err)
 }

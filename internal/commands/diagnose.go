@@ -7,18 +7,12 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
-	"strings"
 
-	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/doctor"
 	"ncclbuild/internal/explain"
 	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/install"
 	"ncclbuild/internal/progress"
 	"ncclbuild/internal/pyenv"
-	"ncclbuild/internal/selftest"
 	"ncclbuild/toolchain"
 )
 
@@ -122,56 +116,4 @@ func (s *session) explain(context.Context) (output, error) {
 		return nil, fault.Usage("cannot read the log: %w", err).Fix(remedy)
 	}
 	return explainOutput{report}, nil
-}
-
-type selftestOutput struct{ selftest.Result }
-
-func (o selftestOutput) writeText(w io.Writer) {
-	writeRows(w, "library", "", o.Library)
-	writeRows(w, "version", "it does not load", o.Version)
-	switch o.AllReduce {
-	case selftest.Passed:
-		writeRows(w, "allreduce", "", fmt.Sprintf("passed on %d GPUs", o.GPUs))
-	default:
-		writeRows(w, "allreduce", "", strings.TrimSuffix(string(o.AllReduce)+": "+o.Reason, ": "))
-	}
-}
-
-func (s *session) selftest(ctx context.Context) (output, error) {
-	library, err := s.libraryToTest(ctx)
-	if err != nil {
-		return nil, err
-	}
-	program := filepath.Join(filepath.Dir(library), "..", artifact.Selftest)
-	result, err := selftest.Run(ctx, s.machine, s.builder.Hardware(ctx), program, library)
-	return selftestOutput{result}, err
-}
-
-// libraryToTest returns the installed library, or else the built one that the options describe.
-func (s *session) libraryToTest(ctx context.Context) (string, error) {
-	r := s.request
-	describesBuild := r.Arch+r.Tag+r.Source+r.CUDA+r.Only+r.Lock != ""
-	if named := s.flag(optPython) || s.flag(optPrefix); named || !describesBuild && s.machine.Env.Get("VIRTUAL_ENV")+s.machine.Env.Get("CONDA_PREFIX") != "" {
-		in, err := s.installer(ctx, install.Recorded)
-		if err != nil {
-			return "", err
-		}
-		status, err := in.Status()
-		if err != nil {
-			return "", err
-		}
-		// An exported wheel leaves no record, but brings the program.
-		if files.Exists(filepath.Join(filepath.Dir(status.Library), "..", artifact.Selftest)) {
-			return status.Library, status.Problem()
-		}
-		if named && !describesBuild {
-			return "", fault.Failed("ncclbuild has installed no NCCL in %s, so the test program is not there", in.Base).
-				Fix("run `ncclbuild install` first; `ncclbuild doctor` examines any NCCL")
-		}
-	}
-	result, err := s.builder.Build(ctx, s.request)
-	if err != nil {
-		return "", err
-	}
-	return result.Library, nil
 }

@@ -1,8 +1,10 @@
 package commands
 
 import (
+	"bytes"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"unicode/utf8"
 
@@ -25,6 +27,22 @@ func writeWrapped(w io.Writer, lead, text string) {
 		line, column = line+word, column+size
 	}
 	fmt.Fprintln(w, line)
+}
+
+// noteWriter breaks whole lines between words, on a terminal. All else, such as a progress bar, passes as it is.
+type noteWriter struct{ file *os.File }
+
+func (w noteWriter) Fd() uintptr { return w.file.Fd() }
+
+func (w noteWriter) Write(p []byte) (int, error) {
+	if !bytes.HasSuffix(p, []byte("\n")) || bytes.ContainsRune(p, '\r') {
+		return w.file.Write(p)
+	}
+	for line := range strings.Lines(string(p)) {
+		words := strings.TrimLeft(line, " ")
+		writeWrapped(w.file, line[:len(line)-len(words)], strings.TrimSuffix(words, "\n"))
+	}
+	return len(p), nil
 }
 
 // writeRows writes a label and its values, one on each line, or else what stands for none.

@@ -75,6 +75,12 @@ func (w wheel) write(out io.Writer) error {
 			return err
 		}
 	}
+	// XGBoost finds the library by the __file__ of these modules.
+	for _, name := range []string{"nvidia/nccl/__init__.py", "nvidia/nccl/lib/__init__.py"} {
+		if err := add(name, files.Regular, strings.NewReader("")); err != nil {
+			return err
+		}
+	}
 	if err := add(info+"METADATA", files.Regular, strings.NewReader(metadata)); err != nil {
 		return err
 	}

@@ -32,6 +32,7 @@ func create(path string, mode fs.FileMode, fill func(*os.File) error) error {
 	if err != nil {
 		return err
 	}
+	Checkpoint()
 	if err = errors.Join(fill(f), f.Chmod(mode), f.Close()); err != nil {
 		_ = os.Remove(path)
 	}
@@ -48,6 +49,7 @@ func Replace(path string, mode fs.FileMode, fill func(io.Writer) error) error {
 		return f.Sync()
 	})
 	if err == nil {
+		Checkpoint()
 		if err = os.Rename(temp, path); err != nil {
 			_ = os.Remove(temp)
 		}
@@ -104,6 +106,7 @@ func Sync(path string) error {
 
 // Publish renames a finished folder into place. The first writer wins: a later one's folder is dropped.
 func Publish(staged, final string) error {
+	Checkpoint()
 	err := os.Rename(staged, final)
 	if err != nil && IsDir(final) {
 		return os.RemoveAll(staged)
@@ -120,6 +123,7 @@ func Discard(dir string) error {
 		}
 		return err
 	}
+	Checkpoint()
 	return os.RemoveAll(doomed)
 }
 
@@ -141,6 +145,14 @@ func Real(path string) string {
 		return resolved
 	}
 	return filepath.Clean(path)
+}
+
+// Nearest returns path if it exists, or else its nearest ancestor that does. Path is absolute.
+func Nearest(path string) string {
+	for !Exists(path) && path != filepath.Dir(path) {
+		path = filepath.Dir(path)
+	}
+	return path
 }
 
 // Within reports whether path is dir or lies below it, judging by the names alone.

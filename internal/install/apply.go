@@ -18,13 +18,13 @@ func (t Target) apply(r *record) error {
 	for i, c := range r.Changes {
 		for _, folder := range r.Folders {
 			if files.Within(c.Path, folder) && !files.IsDir(t.path(folder)) {
-				checkpoint()
+				files.Checkpoint()
 				if err := makeFolder(t.path(folder)); err != nil {
 					return err
 				}
 			}
 		}
-		checkpoint()
+		files.Checkpoint()
 		var err error
 		switch {
 		case c.Mirror:
@@ -63,11 +63,11 @@ func (t Target) direct(rel string) bool {
 // of our files stays, unless overwrite is set.
 func (t Target) undo(r *record, overwrite bool) error {
 	r.Phase = unfinished
-	if err := r.save(); err != nil && !errors.Is(err, unix.ENOSPC) {
+	if err := r.save(); err != nil && !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.EDQUOT) {
 		return err // renames need no space, so a full disk must not stop the undoing
 	}
 	for i, c := range slices.Backward(r.Changes) {
-		checkpoint()
+		files.Checkpoint()
 		if err := t.undoChange(c, r.old(i), overwrite); err != nil {
 			return err
 		}
@@ -112,7 +112,7 @@ func (t Target) abandon(r *record) error {
 		}
 	}
 	for i, c := range slices.Backward(r.Changes) {
-		if checkpoint(); c.Before == nil && !owned[c.Path] {
+		if files.Checkpoint(); c.Before == nil && !owned[c.Path] {
 			if err := t.undoChange(c, r.old(i), false); err != nil {
 				return err
 			}
@@ -124,10 +124,10 @@ func (t Target) abandon(r *record) error {
 // forget removes the folders that an install made, if they are empty, and then its record.
 func (t Target) forget(r *record) error {
 	for _, folder := range slices.Backward(r.Folders) {
-		if checkpoint(); t.direct(folder) {
+		if files.Checkpoint(); t.direct(folder) {
 			_ = unix.Rmdir(t.path(folder))
 		}
 	}
-	checkpoint()
+	files.Checkpoint()
 	return files.Discard(r.dir)
 }

@@ -32,10 +32,7 @@ func (in Installer) refuse(problem, remedy string) error {
 
 // CheckTarget refuses a target that no library can serve. It needs no artifact, so it can come before a build.
 func (in Installer) CheckTarget() error {
-	existing := in.Base
-	for !files.Exists(existing) {
-		existing = filepath.Dir(existing)
-	}
+	existing := files.Nearest(in.Base)
 	if !files.IsDir(existing) {
 		return fault.Usage("%s is not a folder", existing).Fix("name a folder to install into")
 	}

@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 		kit.Main(m)
 	}
 	left, _ := strconv.Atoi(os.Args[4])
-	checkpoint = func() {
+	files.Checkpoint = func() {
 		if left--; left == 0 {
 			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 			time.Sleep(time.Minute)
@@ -123,5 +123,37 @@ func TestFormat1RollsBack(t *testing.T) {
 	left := kit.Must(files.ReadTree(s.Path("site"), nil))(t)
 	if len(left) != 1 || left[0].Path != "nvidia/nccl/lib/libnccl.so.2" || left[0].SHA256 != files.HashBytes([]byte("old\n")) {
 		t.Errorf("left %v", left)
+	}
+}
+
+func TestAPackageRemovedAfterAKillStaysRemoved(t *testing.T) {
+	s := kit.NewShell(t)
+	site := s.Path("site")
+	s.NCCL("site/nvidia/nccl/lib/libnccl.so.2", "2.9.9")
+	s.Record(site, "nvidia", "nvidia-nccl-cu11", "2.9.9")
+	a := s.Artifact("2.29.7", 70)
+	for step := 1; kit.Must(Target{Base: site}.Status())(t).State != Interrupted; step++ {
+		s.Exec(os.Args[0], "victim", site, a.Dir, strconv.Itoa(step)).Want(-1)
+	}
+	s.Exec("sh", "-c", "rm -r site/nvidia*").Want(0)
+	kit.Check(t, act(site, "rollback"))
+	if left := files.Glob(site, "*"); len(left) > 0 {
+		t.Errorf("brought back %v", left)
+	}
+}
+
+func TestANewPrefixBelowALinkIsUndone(t *testing.T) {
+	s := kit.NewShell(t)
+	kit.Check(t, os.Symlink(t.TempDir(), s.Path("link")))
+	ctx, interrupt := context.WithCancel(t.Context())
+	files.Checkpoint = func() {
+		if files.Exists(s.Path("link/new/lib")) {
+			interrupt()
+		}
+	}
+	defer func() { files.Checkpoint = func() {} }()
+	in := Installer{Target: kit.Must(ForPrefix(s.Path("link/new")))(t), Notes: io.Discard}
+	if _, err := in.Install(ctx, s.Artifact("2.29.7", 70), ""); err == nil || len(files.Glob(s.Path("link/new"), "*")) > 0 {
+		t.Errorf("%v, and left %v", err, files.Glob(s.Path("link/new"), "*"))
 	}
 }

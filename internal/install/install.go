@@ -147,6 +147,9 @@ func (in Installer) wouldLose(r *record) (lost []string) {
 // Settled tells work whether there was any of that.
 func (in Installer) locked(ctx context.Context, work func(records []*record, settled bool) error) error {
 	state := in.path(stateDir)
+	if err := makeFolder(state); err != nil && !errors.Is(err, fs.ErrNotExist) { // another install may have just removed it
+		return err
+	}
 	lock, err := files.WaitLock(ctx, filepath.Join(state, "lock"), files.Exclusive, func() {
 		fmt.Fprintln(in.Notes, "waiting for another install into", in.Base)
 	})
@@ -157,7 +160,6 @@ func (in Installer) locked(ctx context.Context, work func(records []*record, set
 		lock.Remove()
 		_ = os.Remove(state) // if it is empty
 	}()
-	_ = os.Chmod(state, 0o755) // so that other users can ask for the status
 	records, err := in.records()
 	if err != nil {
 		return err
@@ -170,14 +172,14 @@ func (in Installer) locked(ctx context.Context, work func(records []*record, set
 		}
 	}
 	settled := false
-	if n := len(records); n > 0 && records[n-1].Phase != installed {
+	if n := len(records); n > 0 && records[n-1].Phase != installed && !in.overruled(records[n-1]) {
 		fmt.Fprintf(in.Notes, "undoing the interrupted install of NCCL %s\n", records[n-1].Tag)
 		if err := in.undo(records[n-1], false); err != nil {
 			return err
 		}
 		records, settled = records[:n-1], true
 	}
-	if n := len(records); n > 0 && records[n-1].Owners != in.owners() && len(in.drift(records[n-1])) > 0 {
+	if n := len(records); n > 0 && in.overruled(records[n-1]) {
 		fmt.Fprintf(in.Notes, "a package manager has changed NCCL since %s was installed: its files stay, and the older backups are dropped\n", records[n-1].Tag)
 		for _, r := range records { // the oldest first, so that a kill leaves the record that shows the overruling
 			if err := in.abandon(r); err != nil {

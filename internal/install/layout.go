@@ -54,13 +54,13 @@ func (t Target) items(a artifact.Artifact, withRuntime bool) (list []item) {
 		soname = item{path: soname.path, link: filepath.Base(a.Library)}
 	}
 	list = append(list, soname, item{path: below("lib/" + artifact.LinkName), link: artifact.Soname})
-	if t.Kind == Wheel {
-		// torch may preload any of these in place of ours.
-		for _, other := range files.Glob(t.path(below("lib")), artifact.LinkName+".*[0-9]") {
-			if name := filepath.Base(other); name != artifact.Soname {
-				list = append(list, item{path: below("lib/" + name)})
-			}
+	// torch may preload any other version in place of ours, and ldconfig points the soname at the highest.
+	for _, other := range files.Glob(t.path(below("lib")), artifact.Soname+".*[0-9]") {
+		if name := filepath.Base(other); t.Kind != Conda && name != soname.link {
+			list = append(list, item{path: below("lib/" + name)})
 		}
+	}
+	if t.Kind == Wheel {
 		list = append(list, t.recordItems(list)...)
 	}
 	return list

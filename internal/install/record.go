@@ -3,12 +3,12 @@ package install
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/dotted"
@@ -66,7 +66,7 @@ type record struct {
 }
 
 func (r *record) save() error {
-	checkpoint()
+	files.Checkpoint()
 	if err := files.WriteJSON(filepath.Join(r.dir, "record.json"), r); err != nil {
 		return err
 	}
@@ -75,9 +75,6 @@ func (r *record) save() error {
 
 func (r *record) old(i int) string    { return filepath.Join(r.dir, "old", strconv.Itoa(i)) }
 func (r *record) staged(i int) string { return filepath.Join(r.dir, "new", strconv.Itoa(i)) }
-
-// checkpoint is called before each step that writes. Tests replace it to kill the process there.
-var checkpoint = func() {}
 
 // records returns the installs of a target, oldest first.
 func (t Target) records() (list []*record, err error) {
@@ -122,6 +119,17 @@ func (t Target) owners() files.Digest {
 	return files.HashWords(words...)
 }
 
+// overruled reports whether a package manager has replaced or removed NCCL since an install.
+func (t Target) overruled(r *record) bool {
+	if r.Phase == installed {
+		return r.Owners != t.owners() && len(t.drift(r)) > 0
+	}
+	// An unfinished install has no hash of the owners, but it names their records.
+	return slices.ContainsFunc(r.Changes, func(c change) bool {
+		return strings.HasSuffix(c.Path, ".dist-info/RECORD") && !files.IsDir(filepath.Dir(t.path(c.Path)))
+	})
+}
+
 // describe returns what stands at a path, or nil.
 func describe(path string) (*files.Entry, error) {
 	entry, err := files.Describe(path)
@@ -145,77 +153,4 @@ func (t Target) drift(r *record) (changed []string) {
 		}
 	}
 	return changed
-}
-
-// State is the condition of a target.
-type State string
-
-// The conditions of a target.
-const (
-	None        State = "none"
-	Intact      State = "intact"
-	Changed     State = "changed"  // files were edited or removed
-	Replaced    State = "replaced" // pip or conda has installed or removed NCCL since
-	Interrupted State = "interrupted"
-)
-
-// Status says what is installed in a target.
-type Status struct {
-	State     State          `json:"state"`
-	Installed bool           `json:"installed"`
-	Intact    bool           `json:"intact"`
-	Library   string         `json:"library"`
-	Key       files.Digest   `json:"key,omitempty"`
-	Tag       string         `json:"tag,omitempty"`
-	Version   dotted.Version `json:"version,omitzero"`
-	Gencode   gencode.List   `json:"gencode,omitempty"`
-	Partial   bool           `json:"partial,omitempty"`
-	Changed   []string       `json:"changed,omitempty"`
-	Rollbacks int            `json:"rollbacks"` // how many installs can be undone
-}
-
-// Status reads the target's records, and checks the files against them. It changes nothing.
-func (t Target) Status() (Status, error) {
-	records, err := t.records()
-	if err != nil || len(records) == 0 {
-		return Status{State: None, Library: t.LibraryPath()}, err
-	}
-	r := records[len(records)-1]
-	t.Top = r.Top
-	s := Status{
-		State: Intact, Installed: true, Library: t.LibraryPath(), Key: r.Key, Tag: r.Tag, Version: r.Version,
-		Gencode: r.Gencode, Partial: r.Partial, Changed: t.drift(r), Rollbacks: len(records),
-	}
-	switch {
-	case r.Phase != installed:
-		s.State = Interrupted
-	case len(s.Changed) > 0 && t.owners() != r.Owners:
-		s.State = Replaced
-	case len(s.Changed) > 0:
-		s.State = Changed
-	}
-	s.Intact = s.State == Intact
-	return s, nil
-}
-
-// Problem describes a status that is neither None nor Intact, and otherwise returns nil.
-func (s Status) Problem() error {
-	const again = "run the same `ncclbuild install` again: it takes the library from the cache"
-	switch s.State {
-	case Interrupted:
-		return fault.Failed("an install or a rollback of NCCL %s was interrupted", s.Tag).Fix("run `ncclbuild install` or `ncclbuild rollback`: either one undoes it first")
-	case Replaced:
-		return fault.Failed("a package manager has replaced or removed the NCCL %s that ncclbuild installed (%s)", s.Tag, some(s.Changed)).Fix(again)
-	case Changed:
-		return fault.Failed("the NCCL %s that ncclbuild installed has been changed (%s)", s.Tag, some(s.Changed)).Fix(again)
-	}
-	return nil
-}
-
-// some names the first of several paths.
-func some(paths []string) string {
-	if len(paths) > 1 {
-		return fmt.Sprintf("%s and %d more", paths[0], len(paths)-1)
-	}
-	return paths[0]
 }

@@ -15,11 +15,11 @@ import (
 
 // stage prepares every change in the record's folder, with its backup, and touches nothing else.
 func (t Target) stage(r *record, items []item) error {
-	if err := errors.Join(os.MkdirAll(r.dir+"/old", 0o755), os.MkdirAll(r.dir+"/new", 0o755)); err != nil {
+	if err := errors.Join(makeFolder(r.dir+"/old"), makeFolder(r.dir+"/new")); err != nil {
 		return err
 	}
 	for _, it := range items {
-		checkpoint()
+		files.Checkpoint()
 		rel, now, err := t.clearWay(r, it.path)
 		if err != nil {
 			return err
@@ -138,9 +138,16 @@ func mirror(folder, dir string) error {
 	return err
 }
 
-// makeFolder makes a folder that everyone may read, like the files in it, whatever the umask.
+// makeFolder makes a folder and its missing parents. Everyone may read them, like the files in them, whatever the
+// umask, which still decides whether the group may write.
 func makeFolder(dir string) error {
-	if err := os.Mkdir(dir, 0o755); err != nil {
+	if files.IsDir(dir) {
+		return nil
+	}
+	if err := makeFolder(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o775); err != nil && !files.IsDir(dir) {
 		return err
 	}
 	info, err := os.Stat(dir)

@@ -36,7 +36,8 @@ const wheelTop = "nvidia/nccl"
 // ForPrefix returns the target for a plain tree.
 func ForPrefix(dir string) (Target, error) {
 	abs, err := filepath.Abs(dir)
-	return Target{Kind: Prefix, Base: files.Real(abs)}, err
+	existing := files.Nearest(abs)
+	return Target{Kind: Prefix, Base: filepath.Join(files.Real(existing), strings.TrimPrefix(abs, existing))}, err
 }
 
 // ForEnv returns the place from which an environment's torch loads NCCL, or else the usual one for that sort of environment.
@@ -63,11 +64,10 @@ func ForEnv(ctx context.Context, env *pyenv.Env) Target {
 			return conda
 		}
 	}
-	// A venv may also see the system's site-packages, which is not ours to change.
-	if i := slices.IndexFunc(env.Sites, func(site string) bool {
-		return files.Exists(filepath.Join(site, wheelTop)) && (files.Within(site, env.Prefix) || !files.Exists(env.Prefix+"/pyvenv.cfg"))
-	}); i >= 0 {
-		return Target{Wheel, env.Sites[i], wheelTop, env}
+	for _, site := range ownSites(env) {
+		if files.Exists(filepath.Join(site, wheelTop)) {
+			return Target{Wheel, site, wheelTop, env}
+		}
 	}
 	if env.Conda {
 		return conda
@@ -75,10 +75,17 @@ func ForEnv(ctx context.Context, env *pyenv.Env) Target {
 	return Target{Wheel, env.Purelib, wheelTop, env}
 }
 
+// ownSites leaves out the base interpreter's site-packages, which a venv may see but which is not its to change.
+func ownSites(env *pyenv.Env) []string {
+	return slices.DeleteFunc(slices.Clone(env.Sites), func(site string) bool {
+		return !files.Within(site, env.Prefix) && files.Exists(env.Prefix+"/pyvenv.cfg")
+	})
+}
+
 // Recorded returns the target in an environment that has install records, or else the one that an install would use.
 func Recorded(ctx context.Context, env *pyenv.Env) Target {
 	usual := ForEnv(ctx, env)
-	for _, base := range slices.Concat([]string{usual.Base}, env.Sites, []string{env.Prefix}) {
+	for _, base := range slices.Concat([]string{usual.Base}, ownSites(env), []string{env.Prefix}) {
 		if files.IsDir(filepath.Join(base, stateDir)) {
 			usual.Base = base
 			break

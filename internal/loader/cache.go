@@ -4,10 +4,11 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"runtime"
 )
 
-// Cache is ld.so.cache: for each name, its files in the order in which the loader tries them.
-type Cache map[string][]string
+// Cache is ld.so.cache: for each name, the one file that the loader tries, which is the first for this processor.
+type Cache map[string]string
 
 const (
 	oldCacheMagic = "ld.so-1.7.0"
@@ -15,6 +16,9 @@ const (
 	maxCacheSize  = 64 << 20
 	maxCachePath  = 4096
 )
+
+// ownEntries holds the flags with which ldconfig marks a library of each processor.
+var ownEntries = map[string]uint32{"amd64": 0x0303, "arm64": 0x0a03}
 
 var errCache = errors.New("ld.so.cache is malformed")
 
@@ -53,8 +57,8 @@ func ParseCache(data []byte) (Cache, error) {
 		if !nameOK || !pathOK {
 			return nil, errCache
 		}
-		if le.Uint64(entry[16:]) == 0 {
-			cache[name] = append(cache[name], path)
+		if _, listed := cache[name]; !listed && le.Uint32(entry) == ownEntries[runtime.GOARCH] && le.Uint64(entry[16:]) == 0 {
+			cache[name] = path
 		}
 	}
 	return cache, nil

@@ -3,8 +3,10 @@ package loader_test
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -143,10 +145,12 @@ func TestTheModelAgreesWithTheRealLoader(t *testing.T) {
 func TestTheCacheAgreesWithLdconfig(t *testing.T) {
 	listed := kit.NewShell(t).Exec(kit.Program(t, "ldconfig"), "-p").Want(0).Stdout
 	cache := loader.ReadSystem(t.Context(), "/").Cache
-	for line := range strings.Lines(listed) {
-		if name, path, found := strings.Cut(strings.TrimSpace(line), " => "); found && !strings.Contains(name, "hwcap") && !slices.Contains(cache[strings.Fields(name)[0]], path) {
-			t.Errorf("the model lacks %s", line)
-		}
+	first := loader.Cache{}
+	for _, m := range slices.Backward(regexp.MustCompile(`(\S+) \(libc6,(?:x86-64|AArch64)(?:, OS ABI[^)]*)?\) => (.*)`).FindAllStringSubmatch(listed, -1)) {
+		first[m[1]] = m[2]
+	}
+	if len(first) == 0 || !maps.Equal(cache, first) {
+		t.Errorf("the model has %v, and ldconfig lists:\n%s", cache, listed)
 	}
 }
 
@@ -156,9 +160,9 @@ func FuzzParseCache(f *testing.F) {
 	f.Add([]byte("ld.so-1.7.0\x00\x00\x00\x00\x00" + header))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		cache, _ := loader.ParseCache(data)
-		for name, paths := range cache {
-			if !strings.Contains(string(data), name+"\x00") || !strings.Contains(string(data), paths[0]+"\x00") {
-				t.Errorf("%q and %q are not in the file", name, paths)
+		for name, path := range cache {
+			if !strings.Contains(string(data), name+"\x00") || !strings.Contains(string(data), path+"\x00") {
+				t.Errorf("%q and %q are not in the file", name, path)
 			}
 		}
 	})

@@ -85,7 +85,7 @@ func (p *Process) Candidates(name string, from *Object) []Candidate {
 	}
 	add(ByLibraryPath, p.libraryPath, p.Main)
 	add(ByRunPath, from.RunPath, from)
-	for _, path := range p.system.Cache[name] {
+	if path, listed := p.system.Cache[name]; listed {
 		inDefault := slices.ContainsFunc(p.system.Defaults, func(dir string) bool { return files.Within(path, dir) })
 		if !from.NoDefault || !inDefault {
 			list = append(list, Candidate{path, Reason{Rule: ByCache}})

@@ -13,7 +13,7 @@ import (
 
 // Width returns the width of the terminal that w writes to, or zero if it is none.
 func Width(w io.Writer) int {
-	f, ok := w.(*os.File)
+	f, ok := w.(interface{ Fd() uintptr })
 	if !ok || os.Getenv("TERM") == "dumb" {
 		return 0
 	}

@@ -125,7 +125,8 @@ func (r *registry) open(ctx context.Context, _ Name, b blob) (io.ReadCloser, err
 func (r *registry) put(ctx context.Context, name Name, b blob, content *os.File) error {
 	layer := layerOf(b)
 	err := r.Push(ctx, layer, io.NewSectionReader(content, 0, b.size))
-	if status := statusOf(err); status == http.StatusMethodNotAllowed || status == http.StatusForbidden {
+	if status := statusOf(err); status == http.StatusMethodNotAllowed || status == http.StatusForbidden ||
+		status == http.StatusUnauthorized || errors.Is(err, auth.ErrBasicCredentialNotFound) { // the login, if any, was good enough to look
 		return ErrReadOnly
 	}
 	if err != nil {

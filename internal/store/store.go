@@ -33,7 +33,7 @@ func ToolchainName(order string) Name { return Name("toolchain-" + order) }
 // Errors that callers may act on.
 var (
 	ErrAbsent   = errors.New("not in the store")
-	ErrReadOnly = errors.New("the store is read-only")
+	ErrReadOnly = errors.New("the store is read-only for this user")
 )
 
 // blob describes a packed folder.

@@ -109,3 +109,23 @@ func TestInstallsAtOnceUnderARunningProcess(t *testing.T) {
 	}
 	kit.Check(t, running.Wait())
 }
+
+func TestAPrefixKeepsNoOtherVersion(t *testing.T) {
+	s := kit.NewShell(t)
+	s.NCCL("p/lib/libnccl.so.2.29.7", "2.29.7")
+	before := kit.Snap(t, s.Path("p"))
+	s.Run("install", "-prefix=p", from(s, s.Artifact("2.21.5", 70))).Want(0)
+	s.Exec(kit.Program(t, "ldconfig"), "-n", "p/lib").Want(0)
+	s.Run("status", "-prefix=p").Want(0, "intact")
+	s.Run("rollback", "-prefix=p").Want(0)
+	before.Unchanged(t)
+}
+
+func TestAVenvLeavesItsBaseAlone(t *testing.T) {
+	s := kit.NewShell(t)
+	base, v := s.Venv("base", false), s.Venv("venv", false)
+	s.Run("install", base.Option(), from(s, s.Artifact("2.29.7", 70))).Want(0)
+	s.Write(v.Site+"/base.pth", base.Site+"\n")
+	s.Run("rollback", v.Option()).Want(0, "no install to undo")
+	s.Run("status", base.Option()).Want(0, "intact")
+}

@@ -99,6 +99,12 @@ func bootstrap(t *testing.T, s *kit.Shell, options ...string) {
 	shared := s.Venv("shared", false)
 	wantCluster(s, 0, 1, "installed", append(options, "-nodes=n[1-2], n3 n4", shared.Option())...)
 	s.Run("status", shared.Option(), "-json").Want(0, "sm_52", "sm_60", `"rollbacks": 1`)
+
+	t.Log("the shared environment keeps the code of nodes that are left out, and gets none that lacks a node's")
+	kept := kit.Snap(t, shared.Dir)
+	s.With("SLURM_JOB_ID=999").Run(append([]string{"cluster", "-nodes=n1,n2", shared.Option()}, options...)...).Want(0, "keeping the code for sm_60", "unchanged")
+	s.Run(append([]string{"cluster", "-partition=gpu", "-arch=52-real", shared.Option()}, options...)...).Want(1, "no code for Tesla P100")
+	kept.Unchanged(t)
 }
 
 func TestCluster(t *testing.T) {
@@ -108,6 +114,13 @@ func TestCluster(t *testing.T) {
 	bootstrap(t, s, source, "-cuda=11.8")
 
 	s.Run("cluster", "-nodes=n9", "-prefix=p", "-store=store").Want(2, "no node n9")
+	t.Log("a busy node fails alone")
+	busy := s.Command("srun", "--nodelist=n4", "--exclusive", "sleep", "600")
+	serve(t, busy)
+	eventually(t, "n4 is busy", func() bool { return s.Exec("sinfo", "-hN", "-nn4", "-o%T").Stdout == "allocated\n" })
+	wantCluster(s, 1, 0, "unchanged, failed", "-partition=gpu", "-python=envs/%n", "-rollback", "-slurm=--immediate=5")
+	kit.Check(t, busy.Process.Signal(syscall.SIGTERM))
+
 	setGPUs(s, kit.K80, "NVIDIA B200, 00000000:08:00.0, 0x290110DE, 580.65.06, 10.0")
 	s.Write("bin/micromamba", "#!/bin/sh\nexit 1\n")
 	s.Run("cluster", "-partition=gpu", "-python=shared", "-store=store", "-dryrun").Want(1, "the environment that n1,n2,n3,n4 share")
@@ -125,6 +138,7 @@ func TestCluster(t *testing.T) {
 	if cmd.Wait() == nil || queue("running,pending") != "" {
 		t.Errorf("jobs are left:\n%s", queue("all"))
 	}
+	eventually(t, "the nodes have cleaned up", func() bool { return queue("completing") == "" })
 }
 
 // TestSlowClusterWithRealNCCL gives the nodes caches of their own and no way to fetch anything but from the store.

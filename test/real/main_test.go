@@ -7,10 +7,14 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"ncclbuild/builder"
+	"ncclbuild/internal/compare"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/dev/parts"
 	"ncclbuild/internal/dev/vary"
@@ -108,4 +112,34 @@ func buildElsewhere(t *testing.T, first builder.Result, source, toolkit string, 
 		t.Errorf("the second build is not a whole, reproducible one: %+v", second)
 	}
 	sameFiles(t, first, second)
+}
+
+func sameFiles(t *testing.T, a, b builder.Result) {
+	t.Helper()
+	if differences := kit.Must(compare.Folders(a.Dir, b.Dir))(t); len(differences) > 0 {
+		t.Errorf("two builds differ:\n%s", strings.Join(differences, "\n"))
+	}
+}
+
+// k80Shell is case 1's machine, with a cache that the tests share.
+func k80Shell(t *testing.T) *kit.Shell {
+	s := sharing(shell(t))
+	debianCUDA(t)
+	return s.GPUs(slices.Repeat([]string{kit.K80}, 8)...)
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(5 * time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("waited in vain until", what)
+		}
+	}
+}
+
+func flipByte(t *testing.T, path string, offset int) {
+	t.Helper()
+	data := kit.Must(os.ReadFile(path))(t)
+	data[offset] ^= 1
+	kit.Check(t, os.WriteFile(path, data, 0o644))
 }

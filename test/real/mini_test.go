@@ -1,39 +1,18 @@
 package real
 
 import (
-	"bytes"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
-	"syscall"
 	"testing"
-	"time"
 
-	"ncclbuild/builder"
-	"ncclbuild/internal/compare"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/dev/parts"
 	"ncclbuild/internal/elfx"
 	"ncclbuild/internal/files"
 	"ncclbuild/internal/headers"
 )
-
-func sameFiles(t *testing.T, a, b builder.Result) {
-	t.Helper()
-	if differences := kit.Must(compare.Folders(a.Dir, b.Dir))(t); len(differences) > 0 {
-		t.Errorf("two builds differ:\n%s", strings.Join(differences, "\n"))
-	}
-}
-
-// k80Shell is case 1's machine, with a cache that the tests share.
-func k80Shell(t *testing.T) *kit.Shell {
-	s := sharing(shell(t))
-	debianCUDA(t)
-	return s.GPUs(slices.Repeat([]string{kit.K80}, 8)...)
-}
 
 // condaLike lays Debian's CUDA 11.8 out as a conda prefix that has no static runtime.
 func condaLike(s *kit.Shell) string {
@@ -182,112 +161,6 @@ func TestAWrongLibraryIsRefused(t *testing.T) {
 	}
 }
 
-// wrapCompiler returns a g++-11 that first runs some shell code.
-func wrapCompiler(s *kit.Shell, code string) string {
-	return s.Write("wrapped/g++", "#!/bin/sh\n"+code+"\nexec /usr/bin/g++-11 \"$@\"\n")
-}
-
-func TestCase14GoesOnWithFewerJobs(t *testing.T) {
-	s := k80Shell(t)
-	cxx := wrapCompiler(s, fmt.Sprintf(`case "$*" in *init.cc*) mkdir %s/once 2>/dev/null && kill -9 $$;; esac`, s.Dir))
-	s.Run("build", "-source="+mini(s, "new"), "-cxx="+cxx, "-jobs=4").Want(0, "out of memory with 4 jobs; going on with 2")
-}
-
-func TestAStoppedBuildLeavesNoCompilerAndGoesOn(t *testing.T) {
-	s := k80Shell(t)
-	// The compile of init.cc writes half an object and hangs, for as long as a file exists.
-	hang, started := s.Write("hang", ""), s.Path("started")
-	cxx := wrapCompiler(s, fmt.Sprintf(`case "$*" in *"-c init.cc"*) [ -e %s ] && { echo half > ../../build/obj/init.o; echo $$ > %s; exec sleep 600; };; esac`, hang, started))
-	options := []string{"-source=" + mini(s, "new"), "-cxx=" + cxx, "-jobs=1"}
-	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGKILL} {
-		_ = os.Remove(started)
-		cmd := s.Command("ncclbuild", append([]string{"build"}, options...)...)
-		kit.Check(t, cmd.Start())
-		var pid []byte
-		eventually(t, "the compiler starts", func() bool {
-			pid, _ = os.ReadFile(started)
-			return bytes.HasSuffix(pid, []byte("\n"))
-		})
-		kit.Check(t, cmd.Process.Signal(signal))
-		if cmd.Wait() == nil {
-			t.Errorf("a build stopped by %v succeeded", signal)
-		}
-		eventually(t, "the compiler ends", func() bool {
-			command, _ := os.ReadFile("/proc/" + strings.TrimSpace(string(pid)) + "/cmdline")
-			return len(command) == 0
-		})
-	}
-	kit.Check(t, os.Remove(hang))
-	if resumed := build(s, options...); resumed.Stats.Reused == 0 {
-		t.Errorf("nothing was reused: %+v", resumed.Stats)
-	}
-	s.Run(append([]string{"verify"}, options...)...).Want(0, "equal")
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(5 * time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("waited in vain until", what)
-		}
-	}
-}
-
-func flipByte(t *testing.T, path string, offset int) {
-	t.Helper()
-	data := kit.Must(os.ReadFile(path))(t)
-	data[offset] ^= 1
-	kit.Check(t, os.WriteFile(path, data, 0o644))
-}
-
-func TestTheCache(t *testing.T) {
-	s := shell(t).GPUs(kit.K80)
-	debianCUDA(t)
-	// make could not work below this path.
-	s.Home = s.Path(`a "cache" with $HOME, # and é`)
-	s = s.With("NCCLBUILD_HOME=" + s.Home)
-	source := "-source=" + mini(s, "new")
-	plan(s, source)
-
-	var both [2]kit.Result
-	var group sync.WaitGroup
-	for i := range both {
-		group.Go(func() { both[i] = s.Run("build", "-json", source) })
-	}
-	group.Wait()
-	first, second := kit.JSON[builder.Result](both[0].Want(0)), kit.JSON[builder.Result](both[1].Want(0))
-	if first.Cached == second.Cached || first.SHA256 != second.SHA256 {
-		t.Fatalf("two builds at once did not compile once: %+v and %+v", first, second)
-	}
-
-	t.Log("verify points to a planted change")
-	static := first.Dir + "/lib/libnccl_static.a"
-	flipByte(t, first.Library, bytes.Index(kit.Must(os.ReadFile(first.Library))(t), []byte("NCCL version")))
-	flipByte(t, static, bytes.Index(kit.Must(os.ReadFile(static))(t), []byte("NCCL version")))
-	s.Run("verify", source).Want(1, "lib/libnccl.so.2.21.5: section .rodata", "lib/libnccl_static.a: object init.o, section .rodata")
-
-	t.Log("damaged entries are misses with a reason")
-	for _, path := range files.Glob(s.Home, "steps/*/*/0") {
-		if bytes.Contains(kit.Must(os.ReadFile(path))(t), []byte("NCCL version")) {
-			flipByte(t, path, 100)
-		}
-	}
-	again := kit.JSON[builder.Result](s.Run("build", "-json", source).Want(0, "dropping the damaged artifact"))
-	if log := kit.Must(os.ReadFile(again.Stats.Log))(t); again.SHA256 != first.SHA256 || !bytes.Contains(log, []byte("compiling init.o again")) {
-		t.Errorf("the damage was not mended: %+v\n%s", again, log)
-	}
-
-	t.Log("a patch to one host file recompiles that file, and a second target gives a cold build's bytes")
-	patch := s.Write("a.patch", "\ufeff--- a/src/enhcompat.cc\r\n+++ b/src/enhcompat.cc\r\n@@ -2 +2,2 @@\r\n"+
-		" extern \"C\" __attribute__((weak, visibility(\"hidden\"))) int cudaGetLastError() { return 34; }\r\n+int patched = 1;\r\n")
-	if patched := build(s, source, "-patch="+patch); patched.Stats.Compiled != 2 || patched.SHA256 == first.SHA256 {
-		t.Errorf("want the file and the device link compiled: %+v", patched.Stats)
-	}
-	s.Run("build", source, "-patch="+patch+","+patch).Want(2, "does not apply")
-	build(s, source, "-arch=37;70")
-	s.Run("verify", source, "-arch=37;70").Want(0, "equal")
-}
-
 func TestUnknownStepsFallBackToPlainNVCC(t *testing.T) {
 	s := k80Shell(t)
 	prefix := condaLike(s)
@@ -295,97 +168,5 @@ func TestUnknownStepsFallBackToPlainNVCC(t *testing.T) {
 	s.Write(prefix+"/bin/nvcc", "#!/bin/sh\ncase \"$*\" in *--keep*) echo '#$ newtool x';; esac\nexec \"$(dirname \"$0\")/real\" \"$@\"\n")
 	if result := build(s, "-cuda="+prefix, "-source="+mini(s, "new")); result.Reproducible || !strings.Contains(result.Reason, "newtool") {
 		t.Errorf("result: %+v", result)
-	}
-}
-
-func TestEachInputChangesTheKey(t *testing.T) {
-	s := k80Shell(t)
-	prefix, source := condaLike(s), mini(s, "new")
-	base := []string{"-cuda=" + prefix, "-source=" + source, "-cxx=" + wrapCompiler(s, "")}
-	seen := map[files.Digest]string{}
-	differs := func(what string, args ...string) {
-		t.Helper()
-		key := *plan(s, append(slices.Clone(base), args...)...).Key
-		if seen[key] != "" {
-			t.Errorf("%s gives the same key as %s", what, seen[key])
-		}
-		seen[key] = what
-	}
-	differs("nothing")
-	for _, option := range []string{"-arch=35", "-only=sendrecv", "-symbols", "-fast=on", "-patch=" + s.Write("p", "x")} {
-		differs(option, option)
-	}
-	for _, change := range []struct{ what, path, content string }{
-		{"the source", source + "/README", "more"},
-		{"a CUDA header", prefix + "/include/cuda_new.h", "more"},
-		{"ptxas", prefix + "/bin/ptxas", "#!/bin/sh\nexec /usr/bin/ptxas \"$@\"\n"},
-		{"cudart", prefix + "/lib/libcudart.so.11.0", string(kit.Must(os.ReadFile(prefix+"/lib/libcudart.so.11.0"))(t)) + "more"},
-		{"the compiler", "wrapped/g++", "#!/bin/sh\nexec /usr/bin/g++-11 -B" + s.Dir + "/own/ -isystem " + s.Dir + "/headers \"$@\"\n"},
-		{"binutils", "own/as", "#!/bin/sh\nexec /usr/bin/as \"$@\"\n"},
-		{"a system header", "headers/more.h", "more"},
-	} {
-		s.Write(change.path, change.content)
-		differs(change.what)
-	}
-}
-
-func TestLock(t *testing.T) {
-	s := k80Shell(t)
-	source := mini(s, "old")
-	s.Run("lock", "-source="+source).Want(0, "wrote ncclbuild.lock")
-	first := build(s, "-lock=ncclbuild.lock", "-source="+source)
-	if lock := kit.Must(os.ReadFile(s.Path("ncclbuild.lock")))(t); !bytes.Contains(lock, []byte(first.SHA256)) {
-		t.Fatalf("the lock lacks the library's hash:\n%s", lock)
-	}
-	lock := "-lock=" + s.Path("ncclbuild.lock")
-	other := shell(t).GPUs(kit.H100).With("TORCH_CUDA_ARCH_LIST=9.0")
-	other.Run("build", lock, "-source="+source, "-cuda="+condaLike(other)).Want(3, "- static-cudart on", "+ static-cudart off").Without("+ gencode")
-	sameFiles(t, first, build(other, lock, "-source="+source))
-}
-
-func TestLockRecreatesAProvidedToolchain(t *testing.T) {
-	s := shell(t)
-	cuda(t, "12.6")
-	source := "-source=" + mini(s, "new")
-	s.With("NCCLBUILD_HOME="+string(parts.Home())).Run("lock", source, "-cuda=12.6", "-arch=70").Want(0)
-	first := build(sharing(s.With()), "-lock=ncclbuild.lock", source, "-cuda="+cuda(t, "12.6").toolkit)
-	s.Run("build", "-lock=ncclbuild.lock", source, "-offline").Want(3, "cannot be provided with -offline")
-	online := *s
-	online.Env = append(os.Environ(), "NCCLBUILD_HOME="+s.Home)
-	result := online.Exec(kit.Binary(t), "build", "-json", "-lock=ncclbuild.lock", source).Want(0, "installing the locked toolchain", "about 1 GB", "License")
-	sameFiles(t, first, kit.JSON[builder.Result](result))
-}
-
-func TestGitSources(t *testing.T) {
-	s := k80Shell(t)
-	real := cuda(t, "12.6")
-	commit := func(dir, tag string) string {
-		git := func(args ...string) kit.Result {
-			return s.Exec("git", append([]string{"-C", dir, "-c", "user.name=t", "-c", "user.email=t@example.com"}, args...)...).Want(0)
-		}
-		git("init", "-q")
-		git("add", "-Af")
-		git("commit", "-qm", "all")
-		git("tag", tag)
-		return strings.TrimSpace(git("rev-parse", "HEAD").Stdout)
-	}
-	upstream := s.Path("upstream")
-	kit.Check(t, os.CopyFS(upstream, os.DirFS(real.source)))
-	commit(upstream, "v2.29.7-1")
-	s.Write(".gitconfig", "[core]\n\tautocrlf = true\n")
-	fresh := s.With("NCCLBUILD_HOME="+s.Path("fresh"), "NCCLBUILD_UPSTREAM=file://"+upstream)
-	fresh.Run("lock", "-arch=70", "-cuda="+real.toolkit).Want(0, "v2.29.7-1")
-	if !files.Exists(s.Path("fresh/sources/" + filepath.Base(real.source))) {
-		t.Error("the clone does not have the pinned tree hash")
-	}
-
-	fork := mini(s, "new")
-	hash, url := commit(fork, "v2.21.5-1"), "-source=file://"+fork
-	s.Run("build", url, "-tag=2.21.5").Want(1, "not v2.21.5-1", "tree hash")
-	s.Run("build", url, "-tag=2.19.3").Want(2, "has no refs/tags/v2.19.3-1")
-	s.Run("build", url, "-tag=2.99.1").Want(2, "not pinned", "-force")
-	byCommit := build(s, url, "-tag="+hash)
-	if byFolder := build(s, "-source="+fork); byCommit.Pinned || byCommit.Key != byFolder.Key {
-		t.Errorf("a clone and its folder give %+v and %+v", byCommit, byFolder)
 	}
 }

@@ -208,6 +208,7 @@ func TestTheExportedWheel(t *testing.T) {
 		m.run("install", "ext").Want(0)
 		m.run("check").Want(0)
 		s.Exec(m.Python, "-c", "import ext").Want(0)
+		s.Exec(m.Python, "-c", "import nvidia.nccl.lib as l; print(l.__file__)").Want(0, filepath.Dir(m.NCCL()))
 		s.Run("selftest", m.Option()).Want(0, "2.29.7")
 		if len(files.Glob(m.Site, "nvidia_nccl*/licenses/LICENSE.txt")) != 1 {
 			t.Error("the wheel lacks NCCL's licence")

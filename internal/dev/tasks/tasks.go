@@ -58,7 +58,7 @@ func Lint(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(show(ctx, nil, "go", "vet", "-tags", "mage", "./..."), show(ctx, nil, linter+"/bin/golangci-lint", "run", "./..."))
+	return errors.Join(show(ctx, nil, "go", "vet", "-tags", "mage,crashtest", "./..."), show(ctx, nil, linter+"/bin/golangci-lint", "run", "./..."))
 }
 
 var fuzzName = regexp.MustCompile(`(?m)^((?:Fuzz\w+\n)+)ok\s+(\S+)`)

@@ -1,0 +1,59 @@
+package commands
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+
+	"ncclbuild/builder"
+	"ncclbuild/internal/lockfile"
+	"ncclbuild/internal/text"
+	"ncclbuild/recipes"
+)
+
+type lockOutput struct {
+	Path   string         `json:"path"`
+	Key    recipes.Digest `json:"key"`
+	Tag    string         `json:"tag"`
+	SHA256 recipes.Digest `json:"sha256,omitempty"`
+}
+
+func (o lockOutput) writeText(w io.Writer) {
+	fmt.Fprintf(w, "wrote %s for NCCL %s, key %s\n", o.Path, o.Tag, o.Key.Short())
+	if o.SHA256 == "" {
+		fmt.Fprintf(w, "the first build with -lock=%s adds the artifact's hashes to it\n", text.Quote(o.Path))
+	}
+}
+
+func (s *session) lock(ctx context.Context) (output, error) {
+	path := cmp.Or(s.request.Lock, lockfile.DefaultName)
+	p, err := s.builder.Lock(ctx, s.request, path)
+	if err != nil {
+		return nil, err
+	}
+	written, err := lockfile.Read(path)
+	return lockOutput{path, *p.Key, p.Tag, written.Library}, err
+}
+
+type verifyOutput struct {
+	*builder.Verdict
+	Equal bool `json:"equal"`
+}
+
+func (o verifyOutput) writeText(w io.Writer) {
+	if o.Equal {
+		fmt.Fprintf(w, "the rebuild is equal in all %d files\n", o.Files)
+	}
+	writeRows(w, "against", "", o.Against...)
+	writeRows(w, "sha256", "", string(o.SHA256))
+	writeRows(w, "differs", "", o.Differences...)
+}
+
+func (s *session) verify(ctx context.Context) (output, error) {
+	verdict, err := s.builder.Verify(ctx, s.request)
+	if verdict == nil {
+		return nil, err
+	}
+	return verifyOutput{verdict, err == nil}, err
+}

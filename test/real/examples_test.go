@@ -1,0 +1,53 @@
+package real
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"ncclbuild/internal/dev/kit"
+)
+
+func TestTheExamples(t *testing.T) {
+	s := k80Shell(t)
+	options, repo := published(s, s.Path("store")), kit.Must(filepath.Abs("../.."))(t)
+	lock := strings.TrimPrefix(options[0], "-lock=")
+
+	v := s.Venv("by shell", false)
+	s.Exec(repo+"/examples/bootstrap.sh", lock, s.Path("store"), v.Python).Want(0, "installed NCCL")
+	s.Exec(repo+"/examples/bootstrap.sh", lock, s.Path("store"), v.Python).Want(0, "nothing changed")
+
+	// With an empty cache the compiled magefile must serve as the compiler shim too.
+	mage := exec.Command("go", "tool", "mage", "-d", "examples/magefile", "nccl", lock, "-source="+mini(s, "new"))
+	mage.Dir, mage.Env = repo, append(os.Environ(), "NCCLBUILD_HOME="+s.Path("mage"))
+	kit.Finish(t, mage).Want(0, "building NCCL", s.Path("mage/artifacts"))
+
+	v = s.Venv("by Ansible", false)
+	playbook := s.Write("play.yml", fmt.Sprintf("- hosts: localhost\n  gather_facts: false\n  roles: [ncclbuild]\n  vars:\n"+
+		"    {ncclbuild_binary: %q, ncclbuild_lock: %q, ncclbuild_store: %q, ncclbuild_python: %q}\n", kit.Binary(t), lock, s.Path("store"), v.Python))
+	play := func(args ...string) kit.Result {
+		return s.With("ANSIBLE_ROLES_PATH="+repo+"/ansible/roles", "LC_ALL=C.UTF-8").Exec(kit.Program(t, "ansible-playbook"), append(args, playbook)...)
+	}
+	before := kit.Snap(t, v.Dir)
+	play("--check").Want(0, "changed=1")
+	before.Unchanged(t)
+	play().Want(0, "changed=1")
+	play().Want(0, "changed=0")
+	play("-e", "ncclbuild_state=absent").Want(0, "changed=1")
+	before.Unchanged(t)
+}
+
+func TestDistIsStaticAndReproducible(t *testing.T) {
+	s := slowShell(t)
+	s.Exec("git", "clone", "-q", kit.Must(filepath.Abs("../.."))(t), "clone").Want(0)
+	s.Exec("cp", "-r", "clone", "second").Want(0)
+	for _, dir := range []string{"clone", "second"} {
+		dist := exec.Command("go", "tool", "mage", "dist")
+		dist.Dir = s.Path(dir)
+		kit.Finish(t, dist).Want(0, "ncclbuild-linux-amd64", "ncclbuild-linux-arm64")
+	}
+	s.Exec("sh", "-ec", "cd second/dist && sha256sum -c ../../clone/dist/SHA256SUMS && ! readelf -l ncclbuild-* | grep INTERP").Want(0)
+}
