@@ -115,7 +115,7 @@ func TestCluster(t *testing.T) {
 
 	s.Run("cluster", "-nodes=n9", "-prefix=p", "-store=store").Want(2, "no node n9")
 	t.Log("a busy node fails alone")
-	busy := s.Command("srun", "--nodelist=n4", "--exclusive", "sleep", "600")
+	busy := s.Command("srun", "--partition=gpu", "--nodelist=n4", "--exclusive", "sleep", "600")
 	serve(t, busy)
 	eventually(t, "n4 is busy", func() bool { return s.Exec("sinfo", "-hN", "-nn4", "-o%T").Stdout == "allocated\n" })
 	wantCluster(s, 1, 0, "unchanged, failed", "-partition=gpu", "-python=envs/%n", "-rollback", "-slurm=--immediate=5")
