@@ -64,7 +64,7 @@ func (b *Builder) attempt(ctx context.Context, p *Plan, steps, out string, jobs 
 		return artifact.Artifact{}, nil, diagnose(log, logStart, err)
 	}
 	stats := &Stats{Log: log.Name()}
-	var last shim.Event
+	var previous, last shim.Event
 	for _, last = range shim.Events(root) {
 		if last.Reused {
 			stats.Reused++
@@ -72,9 +72,11 @@ func (b *Builder) attempt(ctx context.Context, p *Plan, steps, out string, jobs 
 			stats.Compiled++
 			fmt.Fprintf(log, "took %6.1f s: %s\n", last.Took.Seconds(), last.Output)
 		}
-		if last.Took.Seconds() > stats.LongestSeconds {
-			stats.Longest, stats.LongestSeconds = filepath.Base(last.Output), last.Took.Seconds()
+		// The last object, the device link, counts among the steps that cannot be shared out.
+		if previous.Took.Seconds() > stats.LongestSeconds {
+			stats.Longest, stats.LongestSeconds = filepath.Base(previous.Output), previous.Took.Seconds()
 		}
+		previous = last
 	}
 	if last.Output == "" {
 		last.End = time.Now()

@@ -52,7 +52,7 @@ func (o doctorOutput) writeText(w io.Writer) {
 		}
 		branches = append(branches, each(c.LoadedBy, func(u doctor.Use) string { return "WINS for " + u.Package + ", through " + u.Why })...)
 		if len(c.LoadedBy) == 0 {
-			branches = append(branches, "not loaded")
+			branches = append(branches, "no package here loads it")
 		}
 		for i, branch := range branches {
 			writeWrapped(w, map[bool]string{false: "├─ ", true: "└─ "}[i == len(branches)-1], branch)

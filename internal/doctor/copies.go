@@ -79,6 +79,9 @@ func (x *exam) copyAt(path string) *Copy {
 	if i := slices.IndexFunc(x.Copies, func(c *Copy) bool { return sameFile(c.Path, path) }); i >= 0 {
 		return x.Copies[i]
 	}
+	if soname := filepath.Join(filepath.Dir(tidy(path)), artifact.Soname); sameFile(soname, path) {
+		path = soname // the name that people know, and that packages list
+	}
 	c := &Copy{Path: tidy(path), LoadedBy: []Use{}}
 	x.Copies = append(x.Copies, c)
 	banner, err := elfx.ReadBanner(path)

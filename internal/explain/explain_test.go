@@ -3,6 +3,7 @@ package explain
 import (
 	"bytes"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -90,4 +91,15 @@ func BenchmarkLog(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
+}
+
+func FuzzLog(f *testing.F) {
+	f.Add([]byte("\x1b[31ma.cc:1:2: error: boom\r\n[rank0]: undefined symbol: ncclComm\nRegister\n"))
+	f.Add([]byte("\xff\xfee\x00r\x00r\x00o\x00r\x00:\x00"))
+	f.Fuzz(func(t *testing.T, log []byte) {
+		report, err := Log(bytes.NewReader(log))
+		if err != nil || slices.ContainsFunc(report.Findings, func(f Finding) bool { return f.Fix == "" || f.Line < 1 }) {
+			t.Errorf("%+v, %v", report, err)
+		}
+	})
 }

@@ -57,6 +57,7 @@ func TestAStoppedBuildLeavesNoCompilerAndGoesOn(t *testing.T) {
 }
 
 func TestTheCache(t *testing.T) {
+	t.Parallel()
 	s := shell(t).GPUs(kit.K80)
 	debianCUDA(t)
 	// make could not work below this path.

@@ -12,6 +12,7 @@ import (
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/dev/parts"
 	"ncclbuild/internal/files"
+	"ncclbuild/internal/home"
 )
 
 // slurm starts a real Slurm of four nodes on loopback: n1 and n2 with one kind of fake GPU, n3 and n4 with another.
@@ -40,7 +41,7 @@ MpiDefault=none
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
-ReturnToService=2
+ReturnToService=0
 `, host, freePort(t), dir)
 	for i := 1; i <= 4; i++ {
 		conf += fmt.Sprintf("NodeName=n%d NodeHostname=%s NodeAddr=127.0.0.1 Port=%d CPUs=2\n", i, host, freePort(t))
@@ -108,6 +109,7 @@ func bootstrap(t *testing.T, s *kit.Shell, options ...string) {
 }
 
 func TestCluster(t *testing.T) {
+	t.Parallel()
 	s := slurm(t, sharing(shell(t)), kit.M60, kit.P100)
 	debianCUDA(t)
 	source := "-source=" + mini(s, "new")
@@ -145,6 +147,8 @@ func TestCluster(t *testing.T) {
 func TestSlowClusterWithRealNCCL(t *testing.T) {
 	s := slurm(t, slowShell(t), kit.M60, kit.P100)
 	cuda(t, "12.6")
+	// The submitting host would publish what an earlier run has left in its cache, and nothing would be built.
+	kit.Check(t, os.RemoveAll(parts.Home().Path(home.Artifacts)))
 	s.Write("bin/srun", "#!/bin/sh\nNCCLBUILD_HOME="+s.Path("nodes")+" exec /usr/bin/srun \"$@\"\n")
 	bootstrap(t, s.With("NCCLBUILD_HOME="+string(parts.Home())), "-only=SendRecv", "-partial", "-cuda=12.6")
 }

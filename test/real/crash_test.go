@@ -86,6 +86,7 @@ func (c crashSite) finished() {
 }
 
 func TestKilledAtEveryStepThatWrites(t *testing.T) {
+	t.Parallel()
 	c, seen := newCrashSite(t), t.TempDir()
 	binary := filepath.Join(t.TempDir(), "ncclbuild")
 	kit.Finish(t, exec.Command("go", "build", "-tags=crashtest", "-ldflags=-X ncclbuild/internal/files.crashDir="+seen, "-o", binary, "ncclbuild/cmd/ncclbuild")).Want(0)
@@ -102,21 +103,27 @@ func TestKilledAtEveryStepThatWrites(t *testing.T) {
 
 func TestSlowKilledAtRandomMoments(t *testing.T) {
 	slowShell(t)
-	c, random, rounds := newCrashSite(t), rand.New(rand.NewPCG(1, 2)), 0
-	for kills := 0; kills < 200; {
-		// Short waits are as likely as long ones, so that publishing and installing are hit as well as compiling.
-		if c.killed("ncclbuild", time.Duration(1+random.Int64N(int64(250*time.Millisecond)<<random.IntN(5)))) {
-			kills++
-			continue
+	c, random := newCrashSite(t), rand.New(rand.NewPCG(1, 2))
+	gone := []string{c.Path("store"), c.Home + "/artifacts", c.Home + "/steps"}
+	// Compiling takes most of the time, so more and more of the work is cached, for the later steps to be hit too.
+	for i, phase := range []struct {
+		work  string
+		kills int
+	}{{"compiling", 20}, {"linking", 60}, {"publishing and installing", 120}} {
+		var whole time.Duration
+		for kills := 0; kills < phase.kills; {
+			for _, dir := range gone[:len(gone)-i] {
+				kit.Check(t, os.RemoveAll(dir))
+			}
+			if start := time.Now(); whole == 0 {
+				c.Run(c.args...).Want(0)
+				whole = time.Since(start)
+			} else if c.killed("ncclbuild", time.Duration(1+random.Int64N(int64(whole)))) {
+				c.killed("ncclbuild", 0)
+				kills++
+			}
+			c.finished()
 		}
-		c.finished()
-		gone := []string{c.Path("store"), c.Home + "/artifacts", c.Home + "/steps"}
-		for _, dir := range gone[:1+rounds%len(gone)] {
-			kit.Check(t, os.RemoveAll(dir))
-		}
-		rounds++
+		t.Logf("survived %d kills in the %s that %s takes", phase.kills, whole.Round(time.Millisecond), phase.work)
 	}
-	c.killed("ncclbuild", 0)
-	c.finished()
-	t.Logf("survived 200 kills in %d rounds", rounds+1)
 }

@@ -58,6 +58,7 @@ func TestLock(t *testing.T) {
 }
 
 func TestLockRecreatesAProvidedToolchain(t *testing.T) {
+	t.Parallel()
 	s := shell(t)
 	cuda(t, "12.6")
 	source := "-source=" + mini(s, "new")

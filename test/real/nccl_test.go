@@ -46,6 +46,7 @@ func TestMaxwellAndPascalOnCUDA12(t *testing.T) {
 }
 
 func TestTwoTargetsAreReproducible(t *testing.T) {
+	t.Parallel()
 	s := sharing(shell(t))
 	real := cuda(t, "12.6")
 	buildElsewhere(t, build(s, oldGPUs(t)...), real.source, real.toolkit, oldGPUs(t)[:3]...)
@@ -65,6 +66,7 @@ func sameAsPlainMake(t *testing.T, s *kit.Shell, real realParts, options ...stri
 }
 
 func TestMachineCodeEqualsPlainMakes(t *testing.T) {
+	t.Parallel()
 	sameAsPlainMake(t, sharing(shell(t)), cuda(t, "12.6"), oldGPUs(t)...)
 }
 

@@ -38,6 +38,7 @@ func nccls(s *kit.Shell, prefix string) string {
 }
 
 func TestCase2WithRealPyTorch(t *testing.T) {
+	t.Parallel()
 	s := sharing(shell(t))
 	prefix := cloneTorch(s, t, parts.Torch21)
 	python, env := prefix+"/bin/python", "-python="+prefix
@@ -65,6 +66,7 @@ func TestCase2WithRealPyTorch(t *testing.T) {
 }
 
 func TestNewPyTorch(t *testing.T) {
+	t.Parallel()
 	s := sharing(shell(t))
 	prefix := cloneTorch(s, t, parts.Torch210)
 	s.Run("doctor", "-python="+prefix).Want(0, "no fault found")
@@ -79,6 +81,7 @@ func TestNewPyTorch(t *testing.T) {
 }
 
 func TestTheLoaderModelOnRealPyTorch(t *testing.T) {
+	t.Parallel()
 	s := shell(t)
 	for _, p := range []parts.Part{parts.Torch21, parts.Torch210} {
 		prefix := part(t, p)
@@ -144,6 +147,7 @@ func managers(s *kit.Shell, t *testing.T) map[string]manager {
 }
 
 func TestCase2UnderSitePackages(t *testing.T) {
+	t.Parallel()
 	s := sharing(shell(t))
 	old := part(t, parts.NCCL299)
 	// The package with no CUDA suffix is NVIDIA's old one.

@@ -48,8 +48,8 @@ func Test(ctx context.Context, level, pattern string) error {
 			return err
 		}
 	}
-	// Verbose, so that whatever is skipped is seen to be.
-	return show(ctx, []string{"NCCLBUILD_TEST=" + level}, "go", "test", "-v", "-count=1", "-timeout=4h", "-run", pattern, "./test/real")
+	// Verbose, so that whatever is skipped is seen to be. Tests that wait for downloads and servers run beside those that compile.
+	return show(ctx, []string{"NCCLBUILD_TEST=" + level}, "go", "test", "-v", "-count=1", "-parallel=3", "-timeout=4h", "-run", pattern, "./test/real")
 }
 
 // Lint runs go vet and golangci-lint on all the code, the magefile included.
