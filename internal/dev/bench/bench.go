@@ -17,6 +17,7 @@ import (
 
 	"ncclbuild/builder"
 	"ncclbuild/internal/compare"
+	"ncclbuild/internal/dev/parts"
 	"ncclbuild/internal/dev/plain"
 	"ncclbuild/internal/dev/vary"
 	"ncclbuild/internal/files"
@@ -47,9 +48,7 @@ func (b *Bench) toolkit() string { return filepath.Dir(filepath.Dir(b.Plan.NVCC)
 
 // build measures ncclbuild with the cache of that name.
 func (b *Bench) build(ctx context.Context, cache, arch string, more ...string) (cost, error) {
-	cmd := exec.CommandContext(ctx, b.Binary, b.arguments(arch, append(more, "-source="+b.Source, "-cuda="+b.toolkit())...)...)
-	cmd.Env = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH"), "NCCLBUILD_HOME=" + filepath.Join(b.Dir, cache)}
-	return measure(cmd, 0)
+	return measure(b.command(ctx, cache, b.arguments(arch, append(more, "-source="+b.Source, "-cuda="+b.toolkit())...)...), 0)
 }
 
 func (b *Bench) row(name string, c cost) {
@@ -68,12 +67,15 @@ func (b *Bench) claim(holds bool, format string, args ...any) {
 // Run takes about an hour on two cores. It fails if a target is missed.
 func (b *Bench) Run(ctx context.Context) error {
 	fmt.Fprintf(b.Out, "NCCL %s, CUDA %s, %s, %d CPUs, %d jobs\n\n", b.Plan.Tag, b.Plan.CUDA, b.Plan.Gencode.Names(), runtime.NumCPU(), b.Plan.Jobs)
+	if err := b.quickCommands(ctx); err != nil {
+		return err
+	}
 	fmt.Fprintln(b.Out, "| Build | CPU s | Wall s | Largest process | CPU s of other programs |\n|---|---|---|---|---|")
 	cold, err := b.againstPlain(ctx)
 	if err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context, cost) error{b.repeated, b.patched, b.killed, b.secondTarget} {
+	for _, step := range []func(context.Context, cost) error{b.repeated, b.fromStore, b.patched, b.killed, b.secondTarget} {
 		if err := step(ctx, cold); err != nil {
 			return err
 		}
@@ -85,6 +87,10 @@ func (b *Bench) Run(ctx context.Context) error {
 }
 
 func (b *Bench) againstPlain(ctx context.Context) (cost, error) {
+	packaged, err := parts.NCCL229.Get(ctx)
+	if err != nil {
+		return cost{}, err
+	}
 	peer := plain.Build{Plan: b.Plan, Source: filepath.Join(b.Dir, "plain")}
 	if err := os.CopyFS(peer.Source, os.DirFS(b.Source)); err != nil {
 		return cost{}, err
@@ -108,7 +114,8 @@ func (b *Bench) againstPlain(ctx context.Context) (cost, error) {
 	b.claim(stats.LongestSeconds <= 1.5*longest, "longest compile %.0f s (%s) against %.0f s (%s) (at most 1.5 times); critical path %.0f s",
 		stats.LongestSeconds, stats.Longest, longest, name, stats.LongestSeconds+stats.SerialSeconds)
 	b.claim(cold.peak < 1.5e9 && cold.own < 100e6, "largest process %s (under 1.5 GB), ncclbuild itself %s (under 100 MB)", progress.Bytes(cold.peak), progress.Bytes(cold.own))
-	fmt.Fprintf(b.Out, "    library: %s against %s\n", progress.Bytes(files.Size(cold.result.Library)), progress.Bytes(files.Size(files.Real(peer.Library()))))
+	size := func(library string) string { return progress.Bytes(files.Size(files.Real(library))) }
+	fmt.Fprintf(b.Out, "    library: %s against %s; conda-forge's 2.29.3, for every target, has %s\n", size(cold.result.Library), size(peer.Library()), size(packaged+"/lib/libnccl.so.2"))
 	report, err := compare.Code(ctx, b.Cuobjdump, peer.Library(), cold.result.Library)
 	b.claim(err == nil && len(report.Differences) == 0, "%d GPU functions and %d exports compared, %d differ %q",
 		report.Functions, report.Exports, len(report.Differences), report.Differences[:min(len(report.Differences), 5)])
@@ -116,17 +123,11 @@ func (b *Bench) againstPlain(ctx context.Context) (cost, error) {
 }
 
 func (b *Bench) repeated(ctx context.Context, _ cost) error {
-	var times []float64
-	for range 5 {
-		again, err := b.build(ctx, "first", b.First)
-		if err != nil {
-			return err
-		}
-		times = append(times, again.wall)
-	}
-	slices.Sort(times)
-	b.claim(times[2] < 0.5, "a repeated build takes %.2f s, the median of 5 (under 0.5)", times[2])
-	return nil
+	again, err := median(func(int) *exec.Cmd {
+		return b.command(ctx, "first", b.arguments(b.First, "-source="+b.Source, "-cuda="+b.toolkit())...)
+	})
+	b.claim(err == nil && again.wall < 0.5, "a repeated build takes %.2f s (under 0.5)", again.wall)
+	return err
 }
 
 func (b *Bench) patched(ctx context.Context, cold cost) error {

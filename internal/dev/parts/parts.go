@@ -37,6 +37,7 @@ var (
 	Torch21   = Part{"torch-2.1", []string{"pytorch=2.1.2=cuda118*"}, "11.8"}
 	Torch210  = Part{"torch-2.10", []string{"pytorch=2.10.0=cuda129*"}, "12.9"}
 	NCCL299   = Part{"nccl-2.9.9", []string{"--no-deps", "nccl=2.9.9"}, "11.8"}
+	NCCL229   = Part{"nccl-2.29.3", []string{"--no-deps", "nccl=2.29.3", "cuda-version=12"}, "12.9"}
 	Runtime11 = Part{"cudatoolkit-11.3", []string{"--no-deps", "cudatoolkit=11.3.1"}, "11.8"}
 	Tools     = Part{"tools", []string{"uv", "cmake", "pkg-config"}, ""}
 	Linter    = Part{"linter", []string{"golangci-lint=2"}, ""}

@@ -1,0 +1,93 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"ncclbuild/internal/dev/parts"
+	"ncclbuild/internal/files"
+	"ncclbuild/internal/progress"
+)
+
+// command prepares a run of the binary with the cache of that name.
+func (b *Bench) command(ctx context.Context, cache string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, b.Binary, args...)
+	cmd.Env = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH"), "NCCLBUILD_HOME=" + filepath.Join(b.Dir, cache)}
+	return cmd
+}
+
+// median measures five commands, and returns the one in the middle by wall time, with the largest memory of all.
+func median(next func(i int) *exec.Cmd) (cost, error) {
+	var costs []cost
+	var peak int64
+	for i := range 5 {
+		c, err := measure(next(i), 0)
+		if err != nil {
+			return c, err
+		}
+		costs, peak = append(costs, c), max(peak, c.peak)
+	}
+	slices.SortFunc(costs, func(a, b cost) int { return int((a.wall - b.wall) * 1e9) })
+	costs[2].peak = peak
+	return costs[2], nil
+}
+
+// quickCommands measures those that need no build. It comes first: Linux counts our own memory in a child's peak.
+func (b *Bench) quickCommands(ctx context.Context) error {
+	torch, err := parts.Torch210.Get(ctx)
+	if err != nil {
+		return err
+	}
+	c, err := median(func(int) *exec.Cmd { return b.command(ctx, "quick", "detect", "-cuda="+b.toolkit()) })
+	if err != nil {
+		return err
+	}
+	b.claim(c.wall < 1, "detect takes %.2f s (under 1)", c.wall)
+
+	if c, err = median(func(int) *exec.Cmd { return b.command(ctx, "quick", "doctor", "-python="+torch) }); err != nil {
+		return err
+	}
+	b.claim(c.wall < 2 && c.peak < 200e6, "doctor takes %.2f s and %s on %s of PyTorch (under 2 s and 200 MB)", c.wall, progress.Bytes(c.peak), progress.Bytes(files.Size(torch)))
+
+	explain := b.command(ctx, "quick", "explain", "-log=-")
+	explain.Stdin = longLog()
+	if c, err = measure(explain, 0); err != nil {
+		return err
+	}
+	b.claim(c.peak < 100e6, "explain takes %.0f s and %s on a log of 1 GB (under 100 MB)", c.wall, progress.Bytes(c.peak))
+	return nil
+}
+
+// longLog returns a gigabyte of ninja's lines, with a known error at the end.
+func longLog() io.Reader {
+	const line = "[1234/7000] Building CUDA object caffe2/CMakeFiles/torch_cuda.dir/__/aten/src/ATen/native/cuda/Reduce.cu.o\n"
+	chunk := strings.Repeat(line, 1e6/len(line)+1)
+	var chunks []io.Reader
+	for range 1000 {
+		chunks = append(chunks, strings.NewReader(chunk))
+	}
+	return io.MultiReader(append(chunks, strings.NewReader("ld: cannot find -lcudart_static\n"))...)
+}
+
+// fromStore installs the first build as a node would, into a prefix, so that no interpreter's time is counted.
+func (b *Bench) fromStore(ctx context.Context, _ cost) error {
+	shared := []string{"-lock=" + filepath.Join(b.Dir, "lock"), "-store=" + filepath.Join(b.Dir, "store"), "-partial"}
+	options := slices.Concat(b.arguments(b.First, "-source="+b.Source, "-cuda="+b.toolkit())[1:], shared)
+	for _, name := range []string{"lock", "build"} {
+		if _, err := measure(b.command(ctx, "first", append([]string{name}, options...)...), 0); err != nil {
+			return err
+		}
+	}
+	c, err := median(func(i int) *exec.Cmd {
+		node := fmt.Sprint("node", i)
+		return b.command(ctx, node, append([]string{"install", "-prefix=" + filepath.Join(b.Dir, node, "prefix")}, shared...)...)
+	})
+	b.claim(err == nil && c.wall < 3, "an install from a store into an empty cache takes %.2f s (under 3)", c.wall)
+	return err
+}
