@@ -105,5 +105,8 @@ func diagnose(log *os.File, from int64, failure error) error {
 		return fault.Failed("%w; its first error:\n  %s", failure, report.FirstError).Fix("read the whole log, %s", log.Name())
 	}
 	first := report.Findings[0]
+	if report.EarlierError() {
+		first.Evidence += "\nafter an error of no known cause:\n  " + report.FirstError
+	}
 	return fault.Failed("%w: %s\n  %s\nthe whole log is %s", failure, first.Message, first.Evidence, log.Name()).Fix("%s", first.Fix)
 }

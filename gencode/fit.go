@@ -49,7 +49,8 @@ func (r Request) Fit(toolkit Abilities) (list List, notes []string, err error) {
 		list = append(list, Code{From: from, Arch: arch, PTX: code.PTX})
 	}
 	if r.Span != "" {
-		spanned := slices.Clone(toolkit.Capabilities)
+		// Jetsons are left out: NCCL does not link for some, and may not start on the rest.
+		spanned := slices.DeleteFunc(slices.Clone(toolkit.Capabilities), Capability.tegra)
 		if r.Span == AllMajor {
 			spanned = slices.CompactFunc(spanned, func(a, b Capability) bool { return a.Major() == b.Major() })
 		}

@@ -48,7 +48,8 @@ func TestParseRefuses(t *testing.T) {
 
 func TestFit(t *testing.T) {
 	cuda114 := Abilities{Capabilities: []Capability{35, 37, 70, 72, 75, 80, 86, 87}}
-	for input, want := range map[string]string{"89": "sm_86, compute_86", "70": "sm_70, compute_70", "90": "", "30": "", "86a": "", "all-major": "sm_35, sm_70, sm_80, compute_80"} {
+	for input, want := range map[string]string{"89": "sm_86, compute_86", "70": "sm_70, compute_70", "90": "", "30": "", "86a": "", "all-major": "sm_35, sm_70, sm_80, compute_80",
+		"all": "sm_35, sm_37, sm_70, sm_75, sm_80, sm_86, compute_86"} {
 		request, _ := Parse(input, Usual)
 		if got, notes, err := request.Fit(cuda114); got.Names() != want || (err != nil) != (want == "") || (len(notes) > 0) != (input == "89") {
 			t.Errorf("%s: %q, %q, %v; want %q", input, got.Names(), notes, err, want)

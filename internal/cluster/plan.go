@@ -52,7 +52,7 @@ func (c *Cluster) keepTargets(p *place) {
 	}
 	seen := all.Capabilities()
 	for _, code := range survey.Status.Gencode {
-		if !code.PTX && !slices.ContainsFunc(seen, code.RunsOn) {
+		if !code.PTX && !slices.Contains(seen, code.Arch.Capability) {
 			fmt.Fprintf(c.Notes, "keeping the code for %s in %s, as other nodes may need it; -force drops it\n", code.Name(), survey.Place.Path)
 			all.GPUs = append(slices.Clip(all.GPUs), toolchain.GPU{Name: code.Name(), Capability: code.Arch.Capability})
 		}

@@ -92,7 +92,7 @@ func (o explainOutput) writeText(w io.Writer) {
 		fmt.Fprintln(w, "no known cause matches, and no line reads as an error")
 	case len(o.Findings) == 0:
 		fmt.Fprintf(w, "no known cause matches; the first error is on line %d:\n  %s\n", o.FirstErrorLine, o.FirstError)
-	case o.FirstError != "" && o.FirstErrorLine < o.Findings[0].Line-3:
+	case o.EarlierError():
 		fmt.Fprintf(w, "an earlier error, of no known cause, is on line %d:\n  %s\n", o.FirstErrorLine, o.FirstError)
 	}
 }

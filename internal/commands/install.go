@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"ncclbuild/builder"
 	"ncclbuild/internal/archive"
@@ -123,9 +124,14 @@ func (s *session) unpackExport(path, dir string) (artifact.Artifact, error) {
 	if !files.Exists(path) {
 		return artifact.Artifact{}, fault.Usage("there is no file %s", path).Fix(remedy)
 	}
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return artifact.Artifact{}, err
+	}
 	var a artifact.Artifact
-	err := archive.UnpackFile(path, dir, artifact.Limits)
-	if err == nil {
+	if files.IsDir(path) {
+		a, err = artifact.Open(files.Real(path))
+	} else if err = archive.UnpackFile(path, dir, artifact.Limits); err == nil {
 		a, err = artifact.Open(archive.Top(dir))
 	}
 	if err != nil {

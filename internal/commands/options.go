@@ -72,7 +72,7 @@ var optionHelp = map[Option]struct{ argument, meaning string }{
 	optForce:     {"", "go on past a refusal that says it can be forced"},
 	optJSON:      {"", "print one JSON object"},
 	optVerbose:   {"", "also print the key's text"},
-	optFrom:      {"FILE", "install this exported tarball"},
+	optFrom:      {"FILE", "install this exported tarball, or an artifact's folder"},
 	optLog:       {"FILE", "log or traceback; - for standard input"},
 	optFormat:    {"KIND", "tarball or wheel"},
 	optOut:       {"PATH", "file or folder to write to"},

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"strings"
 
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/fault"
@@ -19,12 +18,13 @@ type selftestOutput struct{ selftest.Result }
 func (o selftestOutput) writeText(w io.Writer) {
 	writeRows(w, "library", "", o.Library)
 	writeRows(w, "version", "it does not load", o.Version)
-	switch o.AllReduce {
-	case selftest.Passed:
-		writeRows(w, "allreduce", "", fmt.Sprintf("passed on %d GPUs", o.GPUs))
-	default:
-		writeRows(w, "allreduce", "", strings.TrimSuffix(string(o.AllReduce)+": "+o.Reason, ": "))
+	outcome := string(o.AllReduce)
+	if o.Reason != "" {
+		outcome += ": " + o.Reason
+	} else if o.AllReduce == selftest.Passed {
+		outcome += fmt.Sprintf(" on %d GPUs", o.GPUs)
 	}
+	writeRows(w, "allreduce", "", outcome)
 }
 
 func (s *session) selftest(ctx context.Context) (output, error) {

@@ -63,7 +63,16 @@ func (x *exam) reinstallTorch() string {
 	if x.env.Conda && x.Torch.Requirement == "" {
 		return "conda install --force-reinstall -p " + text.Quote(x.env.Prefix) + " pytorch"
 	}
-	return x.pip("install", "--force-reinstall", "torch=="+x.Torch.Version)
+	// torch's own idea of its version names a CUDA even when its package's does not.
+	version := x.Torch.Version
+	for _, wheel := range pyenv.WheelsIn(filepath.Dir(x.Torch.Dir), "torch-*") {
+		version = wheel.Version
+	}
+	fix := x.pip("install", "--force-reinstall", "torch=="+version)
+	if strings.Contains(version, "+") {
+		fix += " # with the --index-url that it came from"
+	}
+	return fix
 }
 
 func (x *exam) tellUnresolved(l *load, u unresolved) {

@@ -10,6 +10,7 @@ import (
 	"ncclbuild/internal/dotted"
 	"ncclbuild/internal/explain"
 	"ncclbuild/internal/files"
+	"ncclbuild/internal/home"
 	"ncclbuild/internal/loader"
 	"ncclbuild/internal/pyenv"
 	"ncclbuild/internal/text"
@@ -51,9 +52,13 @@ func (x *exam) checkPackages() {
 
 func (x *exam) checkInstall() {
 	if problem := x.status.Problem(); problem != nil {
-		fix := x.installCommand()
-		if len(x.status.Gencode) > 0 {
-			fix = fmt.Sprintf("ncclbuild install -python=%s -tag=%s -arch=%s", text.Quote(x.env.Python), x.status.Tag, text.Quote(x.status.Gencode.String()))
+		// Only the artifact itself is sure to have the same patches, source and toolkit.
+		fix := "run `ncclbuild install` again, with the options that it had"
+		if kept := x.machine.Home.Path(home.Artifacts, string(x.status.Key)); x.status.Key.Valid() && files.IsDir(kept) {
+			fix = text.Command("ncclbuild", "install", "-python="+x.env.Python, "-from="+kept)
+			if x.status.Partial {
+				fix += " -partial"
+			}
 		}
 		x.find(explain.Kind("install-"+x.status.State), problem.Error(), x.status.Library, fix)
 	}

@@ -225,3 +225,8 @@ func excerpt(line string, at int) string {
 	const reach = 300
 	return run.Redact(strings.ToValidUTF8(line[max(at-reach, 0):min(at+reach, len(line))], ""))
 }
+
+// EarlierError reports whether an error of no known cause comes well before the first finding, and so may be its cause.
+func (r Report) EarlierError() bool {
+	return len(r.Findings) > 0 && r.FirstError != "" && r.FirstErrorLine < r.Findings[0].Line-3
+}

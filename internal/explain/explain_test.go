@@ -73,7 +73,7 @@ func TestKnownCases(t *testing.T) {
 }
 
 func TestNoMatchShowsTheFirstError(t *testing.T) {
-	got := explained(t, "g++ -Werror -c error.cc\nwarning: unused\n"+strings.Repeat("y", 3*maxLine)+"\na.cc:1:2: error: boom\nb.cc:1:2: error: bang\n")
+	got := explained(t, "g++ -Werror -c error.cc\nwarning: unused\n"+strings.Repeat("y", 3*maxLine)+"\na.cc:1:2: error: boom\nb.cc:1:2: error: 'current' was not declared in this scope\n")
 	if len(got.Findings) != 0 || got.FirstError != "a.cc:1:2: error: boom" || got.FirstErrorLine != 4 {
 		t.Errorf("%+v", got)
 	}

@@ -55,8 +55,9 @@ func (t Target) items(a artifact.Artifact, withRuntime bool) (list []item) {
 	}
 	list = append(list, soname, item{path: below("lib/" + artifact.LinkName), link: artifact.Soname})
 	// torch may preload any other version in place of ours, and ldconfig points the soname at the highest.
-	for _, other := range files.Glob(t.path(below("lib")), artifact.Soname+".*[0-9]") {
-		if name := filepath.Base(other); t.Kind != Conda && name != soname.link {
+	for _, other := range files.Glob(t.path(below("lib")), artifact.LinkName+".*[0-9]") {
+		name := filepath.Base(other)
+		if rival := t.Kind == Wheel || t.Kind == Prefix && strings.HasPrefix(name, artifact.Soname+"."); rival && name != artifact.Soname && name != soname.link {
 			list = append(list, item{path: below("lib/" + name)})
 		}
 	}

@@ -20,8 +20,20 @@ type Library struct {
 	Err     error
 }
 
-// NeedsNCCL reports whether the loader must find an NCCL for the library.
-func (l Library) NeedsNCCL() bool { return l.File != nil && slices.ContainsFunc(l.File.Needed, IsNCCL) }
+// NeedsNCCL reports whether the loader must find an NCCL for the library, which may count on torch's.
+func (l Library) NeedsNCCL() bool {
+	if l.File == nil {
+		return false
+	}
+	if slices.ContainsFunc(l.File.Needed, IsNCCL) {
+		return true
+	}
+	if !slices.ContainsFunc(l.File.Needed, func(name string) bool { return strings.HasPrefix(name, "libtorch") }) {
+		return false
+	}
+	symbols, _ := elfx.Imports(l.Path, "nccl")
+	return len(symbols) > 0
+}
 
 var (
 	libraryName = regexp.MustCompile(`\.so(\.\d+)*$`)

@@ -2,7 +2,9 @@
 package selftest
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -30,50 +32,62 @@ type Result struct {
 	Version   string  `json:"version"`
 	AllReduce Outcome `json:"allreduce"`
 	GPUs      int     `json:"gpus"`             // that took part
-	Reason    string  `json:"reason,omitempty"` // why the all-reduce was skipped
+	Reason    string  `json:"reason,omitempty"` // why the all-reduce was skipped, or shows little
 }
 
-// timeout allows for a driver that must compile PTX first.
-const timeout = 15 * time.Minute
+// timeout bounds the all-reduce. It allows for a driver that must compile PTX first.
+var timeout = 15 * time.Minute
 
 // Run loads a library with the test program and, if the machine has GPUs that can be used, checks an all-reduce on them.
 func Run(ctx context.Context, machine toolchain.Machine, hardware toolchain.Hardware, program, library string) (Result, error) {
 	result := Result{Library: library, AllReduce: Skipped}
+	cmd := run.Cmd{Path: program, Args: []string{library}, Env: append(run.Env{"NCCL_DEBUG=WARN"}, machine.Env...), Timeout: 5 * time.Minute}
+	out, err := cmd.Output(ctx)
+	if err != nil {
+		return result, explained(out, err)
+	}
+	result.Version = versionOf(numberAfter("version", out))
 	process := loader.Start(loader.ReadSystem(ctx, "/"), program, machine.Env)
-	driver, _ := process.Open("libcuda.so.1", process.Main, loader.Local)
-	args := []string{library}
-	switch {
-	case len(hardware.GPUs) == 0:
+	if len(hardware.GPUs) == 0 {
 		result.Reason = "there is no GPU"
-	case driver == nil:
+	} else if driver, _ := process.Open("libcuda.so.1", process.Main, loader.Local); driver == nil {
 		result.Reason = "the driver's libcuda.so.1 is not installed"
-	default:
-		args = append(args, "allreduce")
 	}
-	out, err := run.Cmd{Path: program, Args: args, Env: append(run.Env{"NCCL_DEBUG=WARN"}, machine.Env...), Timeout: timeout}.Output(ctx)
-	for line := range strings.Lines(out.Stdout) {
-		var code int
-		if _, err := fmt.Sscanf(line, "version %d", &code); err == nil {
-			result.Version = versionOf(code)
-		}
-		if _, err := fmt.Sscanf(line, "allreduce %d", &result.GPUs); err == nil {
-			result.AllReduce = Passed
-		}
-	}
-	switch {
-	case err == nil:
+	if result.Reason != "" {
 		return result, nil
+	}
+	cmd.Args, cmd.Timeout = append(cmd.Args, "allreduce"), timeout
+	out, err = cmd.Output(ctx)
+	switch result.GPUs = numberAfter("allreduce", out); {
 	case strings.Contains(out.Stderr, "cudaGetDeviceCount: no CUDA-capable device"):
 		result.Reason = "CUDA can use none of the GPUs, as when a job was given none"
-		return result, nil
-	case result.Version != "":
-		result.AllReduce, result.Reason = Failed, ""
+	case err != nil || result.GPUs == 0:
+		result.AllReduce = Failed
+		return result, explained(out, cmp.Or(err, errors.New("no GPU took part")))
+	case result.GPUs == 1:
+		result.AllReduce, result.Reason = Passed, "with one GPU a sum is a copy, so no kernel of NCCL's has run"
+	default:
+		result.AllReduce = Passed
 	}
+	return result, nil
+}
+
+// numberAfter returns the number on the line of the program's output that starts with a word, or zero.
+func numberAfter(word string, out run.Result) (number int) {
+	for line := range strings.Lines(out.Stdout) {
+		if _, err := fmt.Sscanf(line, word+" %d", &number); err == nil {
+			break
+		}
+	}
+	return number
+}
+
+func explained(out run.Result, err error) error {
 	failure := fault.Failed("the self-test failed: %w", err).Fix("run it again with NCCL_DEBUG=INFO, and see `ncclbuild doctor`")
 	if report, _ := explain.Log(strings.NewReader(out.All())); len(report.Findings) > 0 {
-		failure = fault.Failed("%w: %s", failure, report.Findings[0].Message).Fix("%s", report.Findings[0].Fix)
+		return fault.Failed("%w: %s", failure, report.Findings[0].Message).Fix("%s", report.Findings[0].Fix)
 	}
-	return result, failure
+	return failure
 }
 
 // versionOf reverses recipes.VersionCode.

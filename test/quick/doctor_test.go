@@ -3,7 +3,6 @@ package quick
 import (
 	"os"
 	"slices"
-	"strings"
 	"testing"
 
 	"ncclbuild/internal/dev/kit"
@@ -31,12 +30,16 @@ func mends(s *kit.Shell, v kit.Venv, fix, code string) {
 	s.Exec("sh", "-ec", fix+"\n"+`"$1" -c "$2"; ncclbuild doctor -python="$1"`, "sh", v.Python, code).Want(0, "no fault found")
 }
 
+// sparingABuild returns a shell in which install takes a stand-in for the default release.
+func sparingABuild(s *kit.Shell, sm int) *kit.Shell {
+	return s.With("NCCLBUILD_FROM=" + s.Artifact("2.29.7", sm).Dir)
+}
+
 func TestCase2(t *testing.T) {
 	s := kit.NewShell(t).GPUs(kit.V100)
 	v := oldWheel(s)
 	f := diagnose(s, v, "nccl-too-old", v.NCCL()+" (NCCL 2.9.9)", "DT_RPATH of libtorch_cuda.so", "first in NCCL 2.11.4", "package nvidia-nccl-cu12 2.9.9")
-	// The variable spares the fix a build.
-	mends(s.With("NCCLBUILD_FROM="+strings.TrimPrefix(from(s, s.Artifact("2.29.7", 70)), "-from=")), v, f.Fix, "import torch")
+	mends(sparingABuild(s, 70), v, f.Fix, "import torch")
 }
 
 func TestCase3(t *testing.T) {
@@ -76,8 +79,11 @@ func TestCase9(t *testing.T) {
 		s := kit.NewShell(t).GPUs(kit.H100)
 		v := s.Venv("venv", false)
 		s.Importer(v.Site, "torch", kit.GPUCode(c.torch), kit.RPath("$ORIGIN/../../nvidia/nccl/lib"), s.NCCL(v.NCCL(), "2.21.5", kit.GPUCode(c.nccl)))
-		diagnose(s, v, c.want, "H100", "has sm_80")
+		f := diagnose(s, v, c.want, "H100", "has sm_80")
 		s.Run("doctor", "-json", v.Option()).Without(`"` + string(c.not) + `"`)
+		if c.want == "no-gpu-code" {
+			sparingABuild(s, 90).Exec("sh", "-ec", f.Fix+"\nncclbuild doctor "+v.Option()).Want(0, "no fault found")
+		}
 	}
 }
 
@@ -95,12 +101,48 @@ func TestCase16(t *testing.T) {
 }
 
 func TestCase17AnyExtensionCounts(t *testing.T) {
+	for _, throughTorch := range []bool{false, true} {
+		s := kit.NewShell(t).GPUs(kit.V100)
+		v := oldWheel(s)
+		s.NCCL(v.NCCL(), "2.21.5", kit.GPUCode(70))
+		if throughTorch {
+			s.Importer(v.Site, "deep_ep", kit.Calls("ncclCommResume"), v.Site+"/torch/lib/libtorch_cuda.so")
+		} else {
+			s.Extension(v.Site, "deep_ep", "ncclCommResume")
+		}
+		s.Exec(v.Python, "-c", "import torch").Want(0)
+		s.Run("install", v.Option(), from(s, s.Artifact("2.27.7", 70))).Want(3, "libdeep_ep_cuda.so needs ncclCommResume")
+		mends(sparingABuild(s, 70), v, diagnose(s, v, "nccl-too-old", "deep_ep cannot load", "ncclCommResume").Fix, "import torch, deep_ep")
+	}
+}
+
+func TestCase17AReplacedInstallIsMendedFromTheCache(t *testing.T) {
 	s := kit.NewShell(t)
-	v := oldWheel(s)
-	s.Extension(v.Site, "deep_ep", "ncclCommResume")
-	s.NCCL(v.NCCL(), "2.21.5")
-	s.Exec(v.Python, "-c", "import torch").Want(0)
-	diagnose(s, v, "nccl-too-old", "deep_ep cannot load", "ncclCommResume")
+	v, a := oldWheel(s), s.Artifact("2.29.7", 70, "patch 1")
+	s.Run("install", v.Option(), from(s, a)).Want(0)
+	s.NCCL(v.NCCL(), "2.9.9")
+	s.Record(v.Site, "nvidia", "nvidia-nccl-cu12", "2.9.9")
+	diagnose(s, v, "install-replaced", "with the options that it had")
+	kit.Check(t, os.CopyFS(s.Home+"/artifacts/"+string(a.Key), os.DirFS(a.Dir)))
+	mends(s, v, diagnose(s, v, "install-replaced").Fix, "import torch")
+
+	s.Write(v.Site+"/.ncclbuild/1/record.json", "{")
+	diagnose(s, v, "install-record")
+}
+
+func TestFaultsThatAreNotNCCLs(t *testing.T) {
+	s := kit.NewShell(t)
+	v := s.Venv("venv", false)
+	s.Importer(v.Site, "torch", "", s.Library("gone/libcudnn.so.9", ""))
+	s.Record(v.Site, "torch", "torch", "2.5.0")
+	diagnose(s, v, "cuda-library-missing", "libcudnn.so.9", "torch==2.5.0")
+
+	s.Importer(v.Site, "torch", "", s.Library("cuda/stubs/libcuda.so.1", ""))
+	diagnose(s.With("LD_LIBRARY_PATH="+s.Path("cuda/stubs")), v, "stub-driver", "unset LD_LIBRARY_PATH")
+
+	future := s.Library("future/libc.so.6", "int novel(void) { return 0; }", "-Wl,--version-script="+s.Write("map", "GLIBC_2.99 { global: *; };"))
+	s.Importer(v.Site, "torch", kit.Calls("novel"), future, kit.RPath("$ORIGIN/../../nvidia/nccl/lib"), s.NCCL(v.NCCL(), "2.21.5"))
+	diagnose(s, v, "system-too-old", "GLIBC_2.99")
 }
 
 func TestCase18(t *testing.T) {
@@ -140,7 +182,8 @@ func TestPackagesThatOpenNCCLLate(t *testing.T) {
 	s.NCCL(v.NCCL(), "2.21.5")
 	s.Write(v.Site+"/vllm/__init__.py", "")
 	s.Library(v.Site+"/jax_plugins/xla_cuda12/xla_cuda_plugin.so", "", kit.RunPath("$ORIGIN/../../nvidia/nccl/lib"))
-	s.Run("doctor", v.Option()).Want(0, "WINS for jax_plugins, through DT_RUNPATH", "WINS for vllm")
+	s.Library(v.Site+"/xgboost/lib/libxgboost.so", "")
+	s.Run("doctor", v.Option()).Want(0, "WINS for jax_plugins, through DT_RUNPATH", "WINS for vllm", "WINS for xgboost")
 	s.NCCL("system/libnccl.so.2", "2.14.3")
 	diagnose(s.With("LD_LIBRARY_PATH="+s.Path("system")), v, "import-order", "jax_plugins loads "+s.Path("system"))
 }

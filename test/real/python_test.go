@@ -230,6 +230,12 @@ func TestEnvAndPrefixServeOtherBuilds(t *testing.T) {
 	settings := s.Run(withLibrary(t, "env")...).Want(0, "USE_SYSTEM_NCCL=1", "NCCL_ROOT=", "NCCL_INCLUDE_DIR=", "NCCL_LIB_DIR=").Stdout
 	s.Exec("sh", "-ec", settings+"cmake -S . -B out && cmake --build out && out/main").Want(0, "22907 22907")
 
+	// Case 5: the same settings keep PyTorch's build from an NCCL 1 that lies about.
+	s.Write("root/usr/local/include/nccl.h", "#define NCCL_MAJOR 1\n")
+	doctor := "ncclbuild doctor " + s.Venv("venv", false).Option()
+	s.Exec("sh", "-c", doctor).Want(1, "ncclbuild env")
+	s.Exec("sh", "-ec", settings+doctor).Want(0)
+
 	prefix := s.Path("a prefix")
 	s.Run(withLibrary(t, "install", "-prefix="+prefix)...).Want(0)
 	s.With("PKG_CONFIG_PATH="+prefix+"/lib/pkgconfig", "LD_LIBRARY_PATH="+prefix+"/lib").
