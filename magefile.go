@@ -153,6 +153,6 @@ func (Dev) Compare(ctx context.Context, first, second string) error {
 }
 
 // Bench runs plain make and ncclbuild side by side.
-func (Dev) Bench(ctx context.Context, cuda, first, second, only, secondonly *string) error {
-	return tasks.Bench(ctx, tasks.Value(cuda, "12.6"), tasks.Value(first, "70"), tasks.Value(second, "80"), tasks.Value(only, ""), tasks.Value(secondonly, ""))
+func (Dev) Bench(ctx context.Context, cuda, first, second, only, secondonly, cases *string) error {
+	return tasks.Bench(ctx, tasks.Value(cuda, "12.6"), tasks.Value(first, "70"), tasks.Value(second, "80"), tasks.Value(only, ""), tasks.Value(secondonly, ""), tasks.Value(cases, ""))
 }

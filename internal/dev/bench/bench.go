@@ -30,12 +30,16 @@ type Bench struct {
 	Plan           *builder.Plan // for the first target; its toolkit and -only apply throughout
 	First, Second  string        // the targets
 	SecondOnly     string        // if set, a pattern for -only that shortens the runs with the second target
+	Cases          []string      // what to measure after the cold build
 	Cuobjdump      string
 	Dir            string // empty, and reachable by every user
 	Out            io.Writer
 
 	missed []string
 }
+
+// AllCases is the default for Cases.
+const AllCases = "plain,repeated,store,patched,killed,second"
 
 // hostPatch changes one host file of NCCL.
 const hostPatch = "--- a/src/misc/utils.cc\n+++ b/src/misc/utils.cc\n@@ -1,2 +1,3 @@\n+int ncclBenchPatched = 1;\n"
@@ -48,7 +52,7 @@ func (b *Bench) toolkit() string { return filepath.Dir(filepath.Dir(b.Plan.NVCC)
 
 // build measures ncclbuild with the cache of that name.
 func (b *Bench) build(ctx context.Context, cache, arch string, more ...string) (cost, error) {
-	return measure(b.command(ctx, cache, b.arguments(arch, append(more, "-source="+b.Source, "-cuda="+b.toolkit())...)...), 0)
+	return measure(b.command(ctx, cache, b.arguments(arch, append(more, "-source="+b.Source, "-cuda="+b.toolkit())...)...))
 }
 
 func (b *Bench) row(name string, c cost) {
@@ -64,19 +68,29 @@ func (b *Bench) claim(holds bool, format string, args ...any) {
 	fmt.Fprintf(b.Out, "    %s: %s\n", map[bool]string{true: "holds", false: "MISSED"}[holds], line)
 }
 
-// Run takes about an hour on two cores. It fails if a target is missed.
+// Run takes about 90 minutes on two cores. It fails if a target is missed.
 func (b *Bench) Run(ctx context.Context) error {
+	cases := map[string]func(context.Context, cost) error{
+		"plain": b.againstPlain, "repeated": b.repeated, "store": b.fromStore, "patched": b.patched, "killed": b.killed, "second": b.secondTarget,
+	}
+	for _, name := range b.Cases {
+		if cases[name] == nil {
+			return fmt.Errorf("there is no case %q; choose among %s", name, AllCases)
+		}
+	}
 	fmt.Fprintf(b.Out, "NCCL %s, CUDA %s, %s, %d CPUs, %d jobs\n\n", b.Plan.Tag, b.Plan.CUDA, b.Plan.Gencode.Names(), runtime.NumCPU(), b.Plan.Jobs)
 	if err := b.quickCommands(ctx); err != nil {
 		return err
 	}
 	fmt.Fprintln(b.Out, "| Build | CPU s | Wall s | Largest process | CPU s of other programs |\n|---|---|---|---|---|")
-	cold, err := b.againstPlain(ctx)
+	cold, err := b.build(ctx, "first", b.First)
 	if err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context, cost) error{b.repeated, b.fromStore, b.patched, b.killed, b.secondTarget} {
-		if err := step(ctx, cold); err != nil {
+	b.row("ncclbuild, empty cache", cold)
+	b.claim(cold.peak < 1.5e9 && cold.own < 100e6, "largest process %s (under 1.5 GB), ncclbuild itself %s (under 100 MB)", progress.Bytes(cold.peak), progress.Bytes(cold.own))
+	for _, name := range b.Cases {
+		if err := cases[name](ctx, cold); err != nil {
 			return err
 		}
 	}
@@ -86,40 +100,34 @@ func (b *Bench) Run(ctx context.Context) error {
 	return nil
 }
 
-func (b *Bench) againstPlain(ctx context.Context) (cost, error) {
+func (b *Bench) againstPlain(ctx context.Context, cold cost) error {
 	packaged, err := parts.NCCL229.Get(ctx)
 	if err != nil {
-		return cost{}, err
+		return err
 	}
 	peer := plain.Build{Plan: b.Plan, Source: filepath.Join(b.Dir, "plain")}
 	if err := os.CopyFS(peer.Source, os.DirFS(b.Source)); err != nil {
-		return cost{}, err
+		return err
 	}
-	made, err := measure(peer.Command(ctx), 0)
+	made, err := measure(peer.Command(ctx))
 	if err != nil {
-		return cost{}, err
+		return err
 	}
 	b.row("plain make", made)
-	cold, err := b.build(ctx, "first", b.First)
-	if err != nil {
-		return cost{}, err
-	}
-	b.row("ncclbuild, empty cache", cold)
 	name, longest, err := peer.Longest()
 	if err != nil {
-		return cost{}, err
+		return err
 	}
 	stats := cold.result.Stats
 	b.claim(made.cpu >= 1.5*cold.cpu && made.wall >= 1.5*cold.wall, "%.2f times as fast in CPU time and %.2f in wall time (at least 1.5)", made.cpu/cold.cpu, made.wall/cold.wall)
 	b.claim(stats.LongestSeconds <= 1.5*longest, "longest compile %.0f s (%s) against %.0f s (%s) (at most 1.5 times); critical path %.0f s",
 		stats.LongestSeconds, stats.Longest, longest, name, stats.LongestSeconds+stats.SerialSeconds)
-	b.claim(cold.peak < 1.5e9 && cold.own < 100e6, "largest process %s (under 1.5 GB), ncclbuild itself %s (under 100 MB)", progress.Bytes(cold.peak), progress.Bytes(cold.own))
 	size := func(library string) string { return progress.Bytes(files.Size(files.Real(library))) }
 	fmt.Fprintf(b.Out, "    library: %s against %s; conda-forge's 2.29.3, for every target, has %s\n", size(cold.result.Library), size(peer.Library()), size(packaged+"/lib/libnccl.so.2"))
 	report, err := compare.Code(ctx, b.Cuobjdump, peer.Library(), cold.result.Library)
 	b.claim(err == nil && len(report.Differences) == 0, "%d GPU functions and %d exports compared, %d differ %q",
 		report.Functions, report.Exports, len(report.Differences), report.Differences[:min(len(report.Differences), 5)])
-	return cold, err
+	return err
 }
 
 func (b *Bench) repeated(ctx context.Context, _ cost) error {
@@ -151,22 +159,32 @@ func (b *Bench) patched(ctx context.Context, cold cost) error {
 	return err
 }
 
+// killed runs two builds with everything varied from the first, and kills one of them. They share the processors,
+// so they are half way when the first had ended.
 func (b *Bench) killed(ctx context.Context, cold cost) error {
-	elsewhere, err := vary.New(ctx, filepath.Join(b.Dir, "elsewhere"), b.Binary, b.Source, b.toolkit())
+	spared, errSpared := vary.New(ctx, filepath.Join(b.Dir, "spared"), b.Binary, b.Source, b.toolkit())
+	victim, errVictim := vary.New(ctx, filepath.Join(b.Dir, "victim"), b.Binary, b.Source, b.toolkit())
+	if err := errors.Join(errSpared, errVictim); err != nil {
+		return err
+	}
+	args := b.arguments(b.First)
+	unbroken, broken, err := beside(spared.Command(ctx, args...), func() (cost, error) {
+		half, errHalf := watch(victim.Command(ctx, args...), time.Duration(cold.wall*float64(time.Second)))
+		rest, errRest := watch(victim.Command(ctx, args...), 0)
+		return half.plus(rest), errors.Join(errHalf, errRest)
+	})
 	if err != nil {
 		return err
 	}
-	half, errHalf := measure(elsewhere.Command(ctx, b.arguments(b.First)...), time.Duration(cold.wall/2*float64(time.Second)))
-	rest, errRest := measure(elsewhere.Command(ctx, b.arguments(b.First)...), 0)
-	if err := errors.Join(errHalf, errRest); err != nil {
-		return err
+	b.claim(broken.cpu <= 1.1*unbroken.cpu, "killed at half way and run again: %.0f CPU s against %.0f unbroken, %.2f times (at most 1.1)", broken.cpu, unbroken.cpu, broken.cpu/unbroken.cpu)
+	for _, c := range []cost{unbroken, broken} {
+		differences, err := compare.Folders(cold.result.Dir, c.result.Dir)
+		if err != nil {
+			return err
+		}
+		b.claim(len(differences) == 0, "with everything varied, every file is equal to the first build's %q; library %s", differences, c.result.SHA256)
 	}
-	both := half.plus(rest)
-	b.row("with everything varied, killed at half way and run again", both)
-	b.claim(both.cpu <= 1.1*cold.cpu, "%.2f times an unbroken build's CPU time (at most 1.1)", both.cpu/cold.cpu)
-	differences, err := compare.Folders(cold.result.Dir, rest.result.Dir)
-	b.claim(err == nil && len(differences) == 0, "every file is equal to the unbroken build's %q; library %s", differences, rest.result.SHA256)
-	return err
+	return nil
 }
 
 func (b *Bench) secondTarget(ctx context.Context, _ cost) error {

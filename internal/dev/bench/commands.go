@@ -27,7 +27,7 @@ func median(next func(i int) *exec.Cmd) (cost, error) {
 	var costs []cost
 	var peak int64
 	for i := range 5 {
-		c, err := measure(next(i), 0)
+		c, err := measure(next(i))
 		if err != nil {
 			return c, err
 		}
@@ -57,7 +57,7 @@ func (b *Bench) quickCommands(ctx context.Context) error {
 
 	explain := b.command(ctx, "quick", "explain", "-log=-")
 	explain.Stdin = longLog()
-	if c, err = measure(explain, 0); err != nil {
+	if c, err = measure(explain); err != nil {
 		return err
 	}
 	b.claim(c.peak < 100e6, "explain takes %.0f s and %s on a log of 1 GB (under 100 MB)", c.wall, progress.Bytes(c.peak))
@@ -80,7 +80,7 @@ func (b *Bench) fromStore(ctx context.Context, _ cost) error {
 	shared := []string{"-lock=" + filepath.Join(b.Dir, "lock"), "-store=" + filepath.Join(b.Dir, "store"), "-partial"}
 	options := slices.Concat(b.arguments(b.First, "-source="+b.Source, "-cuda="+b.toolkit())[1:], shared)
 	for _, name := range []string{"lock", "build"} {
-		if _, err := measure(b.command(ctx, "first", append([]string{name}, options...)...), 0); err != nil {
+		if _, err := measure(b.command(ctx, "first", append([]string{name}, options...)...)); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"ncclbuild/builder"
@@ -30,9 +31,7 @@ func (c cost) plus(d cost) cost {
 	return cost{c.cpu + d.cpu, c.wall + d.wall, c.others + d.others, max(c.peak, d.peak), max(c.own, d.own), d.result}
 }
 
-func childrenCPU() float64 {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage)
+func cpuOf(usage *syscall.Rusage) float64 {
 	return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e9
 }
 
@@ -47,15 +46,38 @@ func machineCPU() (seconds float64) {
 
 var highWater = regexp.MustCompile(`VmHWM:\s*(\d+)`)
 
-// measure runs a command. With a time, it is killed then, and that counts as success.
-func measure(cmd *exec.Cmd, killAfter time.Duration) (c cost, err error) {
-	// Adopt the compilers that a killed build orphans, or their time would not be counted.
+// measure runs a command by itself.
+func measure(cmd *exec.Cmd) (cost, error) {
+	start := machineCPU()
+	c, err := watch(cmd, 0)
+	c.others = max(machineCPU()-start-c.cpu, 0)
+	return c, err
+}
+
+// beside runs a command and some other work at once, so that a change in the machine's speed touches both alike.
+// The work is also charged for the compilers that it orphans.
+func beside(cmd *exec.Cmd, work func() (cost, error)) (ofCmd, ofWork cost, err error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return c, err
+		return ofCmd, ofWork, err
 	}
+	var both errgroup.Group
+	both.Go(func() (err error) { ofCmd, err = watch(cmd, 0); return err })
+	both.Go(func() (err error) { ofWork, err = work(); return err })
+	err = both.Wait()
+	for {
+		var usage syscall.Rusage
+		if _, gone := syscall.Wait4(-1, nil, 0, &usage); gone != nil && gone != syscall.EINTR {
+			return ofCmd, ofWork, err
+		}
+		ofWork.cpu += cpuOf(&usage)
+	}
+}
+
+// watch runs a command. With a time, it is killed then, and that counts as success.
+func watch(cmd *exec.Cmd, killAfter time.Duration) (c cost, err error) {
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	start, startCPU, startMachine := time.Now(), childrenCPU(), machineCPU()
+	start := time.Now()
 	if err := cmd.Start(); err != nil {
 		return c, err
 	}
@@ -77,13 +99,8 @@ func measure(cmd *exec.Cmd, killAfter time.Duration) (c cost, err error) {
 			}
 		}
 	}
-	for {
-		if _, err := syscall.Wait4(-1, nil, 0, nil); err != nil && err != syscall.EINTR {
-			break
-		}
-	}
-	c.wall, c.cpu = time.Since(start).Seconds(), childrenCPU()-startCPU
-	c.others, c.peak = max(machineCPU()-startMachine-c.cpu, 0), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss<<10
+	usage := cmd.ProcessState.SysUsage().(*syscall.Rusage)
+	c.wall, c.cpu, c.peak = time.Since(start).Seconds(), cpuOf(usage), usage.Maxrss<<10
 	switch {
 	case killAfter > 0 && !killed:
 		return c, fmt.Errorf("%s ended before it could be killed: %v\n%s%s", cmd, err, &stdout, &stderr)

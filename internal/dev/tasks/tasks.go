@@ -104,13 +104,14 @@ func Compare(ctx context.Context, first, second string) error {
 }
 
 // Bench runs the benchmark for two targets, given as plain numbers.
-func Bench(ctx context.Context, cuda, first, second, only, secondOnly string) error {
+func Bench(ctx context.Context, cuda, first, second, only, secondOnly, cases string) error {
 	dir, err := os.MkdirTemp(cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "ncclbuild-bench-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
 	b := bench.Bench{Binary: filepath.Join(dir, "ncclbuild"), First: first, Second: second, SecondOnly: secondOnly, Dir: dir, Out: os.Stdout, Plan: &builder.Plan{}}
+	b.Cases = strings.Split(cmp.Or(cases, bench.AllCases), ",")
 	if err := errors.Join(os.Chmod(dir, 0o755), parts.Binary(ctx, b.Binary)); err != nil {
 		return err
 	}
