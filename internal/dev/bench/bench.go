@@ -68,7 +68,7 @@ func (b *Bench) claim(holds bool, format string, args ...any) {
 	fmt.Fprintf(b.Out, "    %s: %s\n", map[bool]string{true: "holds", false: "MISSED"}[holds], line)
 }
 
-// Run takes about 90 minutes on two cores. It fails if a target is missed.
+// Run takes about 100 minutes on two cores. It fails if a target is missed.
 func (b *Bench) Run(ctx context.Context) error {
 	cases := map[string]func(context.Context, cost) error{
 		"plain": b.againstPlain, "repeated": b.repeated, "store": b.fromStore, "patched": b.patched, "killed": b.killed, "second": b.secondTarget,
