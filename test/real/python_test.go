@@ -65,9 +65,9 @@ func TestCase2WithRealPyTorch(t *testing.T) {
 	s.Exec(python, "-c", "import torch").Want(1, "undefined symbol: nccl")
 }
 
-func TestNewPyTorch(t *testing.T) {
-	t.Parallel()
-	s := sharing(shell(t))
+// TestSlowNewPyTorch is kept out of CI for its size: the environment takes ten gigabytes.
+func TestSlowNewPyTorch(t *testing.T) {
+	s := slowShell(t)
 	prefix := cloneTorch(s, t, parts.Torch210)
 	s.Run("doctor", "-python="+prefix).Want(0, "no fault found")
 	s.GPUs(kit.K80).Run("doctor", "-python="+prefix).Want(1, "has no code of its own for Tesla K80", "NCCL has no code", "driver is too old")
@@ -80,22 +80,29 @@ func TestNewPyTorch(t *testing.T) {
 	s.Exec(prefix+"/bin/python", "-c", "import torch").Want(0)
 }
 
-func TestTheLoaderModelOnRealPyTorch(t *testing.T) {
-	t.Parallel()
-	s := shell(t)
-	for _, p := range []parts.Part{parts.Torch21, parts.Torch210} {
-		prefix := part(t, p)
-		mapped := s.Exec(prefix+"/bin/python", "-c", `import torch; print(open("/proc/self/maps").read())`).Want(0).Stdout
-		report := kit.JSON[doctor.Report](s.With("NCCLBUILD_ROOT=/").Run("doctor", "-json", "-python="+prefix).Want(0))
-		if len(report.Loaded["torch"]) < 20 {
-			t.Fatalf("the model loads only %v", report.Loaded)
-		}
-		for _, path := range report.Loaded["torch"] {
-			if !strings.Contains(mapped, " "+files.Real(path)+"\n") {
-				t.Errorf("the model loads %s, and the real loader does not", path)
-			}
+// loadsAsTheRealLoader demands that doctor finds no fault in a real PyTorch, and names only files that its import maps.
+func loadsAsTheRealLoader(t *testing.T, s *kit.Shell, p parts.Part) {
+	t.Helper()
+	prefix := part(t, p)
+	mapped := s.Exec(prefix+"/bin/python", "-c", `import torch; print(open("/proc/self/maps").read())`).Want(0).Stdout
+	report := kit.JSON[doctor.Report](s.With("NCCLBUILD_ROOT=/").Run("doctor", "-json", "-python="+prefix).Want(0))
+	if len(report.Loaded["torch"]) < 20 {
+		t.Fatalf("the model loads only %v", report.Loaded)
+	}
+	for _, path := range report.Loaded["torch"] {
+		if !strings.Contains(mapped, " "+files.Real(path)+"\n") {
+			t.Errorf("the model loads %s, and the real loader does not", path)
 		}
 	}
+}
+
+func TestTheLoaderModelOnRealPyTorch(t *testing.T) {
+	t.Parallel()
+	loadsAsTheRealLoader(t, shell(t), parts.Torch21)
+}
+
+func TestSlowLoaderModelOnNewPyTorch(t *testing.T) {
+	loadsAsTheRealLoader(t, slowShell(t), parts.Torch210)
 }
 
 func TestCase3WithRealCuBLAS(t *testing.T) {

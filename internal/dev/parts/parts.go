@@ -68,8 +68,11 @@ func (p Part) create(ctx context.Context, prefix string) error {
 	if installer == "" {
 		return fmt.Errorf("%s needs micromamba, mamba or conda", p.name)
 	}
+	// The downloads weigh gigabytes, and the prefix holds hard links to all that it needs of them.
+	downloads := prefix + ".downloads"
+	defer os.RemoveAll(downloads)
 	_, err := run.Cmd{
-		Path: installer, Env: append(os.Environ(), "CONDA_OVERRIDE_CUDA="+p.cuda),
+		Path: installer, Env: append(os.Environ(), "CONDA_OVERRIDE_CUDA="+p.cuda, "CONDA_PKGS_DIRS="+downloads),
 		Args: append([]string{"create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix", prefix}, p.specs...),
 	}.Output(ctx)
 	return err
