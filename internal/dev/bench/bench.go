@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"ncclbuild/builder"
@@ -30,16 +31,13 @@ type Bench struct {
 	Plan           *builder.Plan // for the first target; its toolkit and -only apply throughout
 	First, Second  string        // the targets
 	SecondOnly     string        // if set, a pattern for -only that shortens the runs with the second target
-	Cases          []string      // what to measure after the cold build
+	Cases          string        // what to measure after the cold build: names between commas, or "" for all
 	Cuobjdump      string
 	Dir            string // empty, and reachable by every user
 	Out            io.Writer
 
 	missed []string
 }
-
-// AllCases is the default for Cases.
-const AllCases = "plain,repeated,store,patched,killed,second"
 
 // hostPatch changes one host file of NCCL.
 const hostPatch = "--- a/src/misc/utils.cc\n+++ b/src/misc/utils.cc\n@@ -1,2 +1,3 @@\n+int ncclBenchPatched = 1;\n"
@@ -68,15 +66,39 @@ func (b *Bench) claim(holds bool, format string, args ...any) {
 	fmt.Fprintf(b.Out, "    %s: %s\n", map[bool]string{true: "holds", false: "MISSED"}[holds], line)
 }
 
+// benchCase is one thing to measure after the cold build.
+type benchCase struct {
+	name string
+	run  func(ctx context.Context, cold cost) error
+}
+
+// chosen returns the cases that b.Cases names.
+func (b *Bench) chosen() (cases []benchCase, err error) {
+	all := []benchCase{
+		{"plain", b.againstPlain}, {"repeated", b.repeated}, {"store", b.fromStore}, {"patched", b.patched}, {"killed", b.killed}, {"second", b.secondTarget},
+	}
+	if b.Cases == "" {
+		return all, nil
+	}
+	var names []string
+	for _, c := range all {
+		names = append(names, c.name)
+	}
+	for name := range strings.SplitSeq(b.Cases, ",") {
+		i := slices.Index(names, name)
+		if i < 0 {
+			return nil, fmt.Errorf("there is no case %q; choose among %s", name, strings.Join(names, ","))
+		}
+		cases = append(cases, all[i])
+	}
+	return cases, nil
+}
+
 // Run takes about 100 minutes on two cores. It fails if a target is missed.
 func (b *Bench) Run(ctx context.Context) error {
-	cases := map[string]func(context.Context, cost) error{
-		"plain": b.againstPlain, "repeated": b.repeated, "store": b.fromStore, "patched": b.patched, "killed": b.killed, "second": b.secondTarget,
-	}
-	for _, name := range b.Cases {
-		if cases[name] == nil {
-			return fmt.Errorf("there is no case %q; choose among %s", name, AllCases)
-		}
+	cases, err := b.chosen()
+	if err != nil {
+		return err
 	}
 	fmt.Fprintf(b.Out, "NCCL %s, CUDA %s, %s, %d CPUs, %d jobs\n\n", b.Plan.Tag, b.Plan.CUDA, b.Plan.Gencode.Names(), runtime.NumCPU(), b.Plan.Jobs)
 	if err := b.quickCommands(ctx); err != nil {
@@ -89,8 +111,8 @@ func (b *Bench) Run(ctx context.Context) error {
 	}
 	b.row("ncclbuild, empty cache", cold)
 	b.claim(cold.peak < 1.5e9 && cold.own < 100e6, "largest process %s (under 1.5 GB), ncclbuild itself %s (under 100 MB)", progress.Bytes(cold.peak), progress.Bytes(cold.own))
-	for _, name := range b.Cases {
-		if err := cases[name](ctx, cold); err != nil {
+	for _, c := range cases {
+		if err := c.run(ctx, cold); err != nil {
 			return err
 		}
 	}

@@ -110,8 +110,7 @@ func Bench(ctx context.Context, cuda, first, second, only, secondOnly, cases str
 		return err
 	}
 	defer os.RemoveAll(dir)
-	b := bench.Bench{Binary: filepath.Join(dir, "ncclbuild"), First: first, Second: second, SecondOnly: secondOnly, Dir: dir, Out: os.Stdout, Plan: &builder.Plan{}}
-	b.Cases = strings.Split(cmp.Or(cases, bench.AllCases), ",")
+	b := bench.Bench{Binary: filepath.Join(dir, "ncclbuild"), First: first, Second: second, SecondOnly: secondOnly, Cases: cases, Dir: dir, Out: os.Stdout, Plan: &builder.Plan{}}
 	if err := errors.Join(os.Chmod(dir, 0o755), parts.Binary(ctx, b.Binary)); err != nil {
 		return err
 	}
