@@ -47,11 +47,16 @@ func sharing(s *kit.Shell) *kit.Shell {
 	return s.With("NCCLBUILD_HOME=" + s.Home)
 }
 
-func part(t *testing.T, p parts.Part) string {
+func needCondaClient(t *testing.T) {
 	t.Helper()
 	if parts.Installer() == "" {
 		kit.Missing(t, "micromamba, mamba or conda")
 	}
+}
+
+func part(t *testing.T, p parts.Part) string {
+	t.Helper()
+	needCondaClient(t)
 	return kit.Must(p.Get(t.Context()))(t)
 }
 
@@ -65,10 +70,11 @@ func cuda(t *testing.T, version string) realParts {
 	if known, found := provided.Load(version); found {
 		return known.(realParts)
 	}
+	// With the two programs that fetch them at hand, a failure is a fault and not a reason to skip.
+	needCondaClient(t)
+	kit.Program(t, "apt-get")
 	toolkit, source, err := parts.Toolkit(context.Background(), kit.Binary(t), version)
-	if err != nil {
-		kit.Missing(t, "CUDA "+version+" with NCCL's source: "+err.Error())
-	}
+	kit.Check(t, err)
 	provided.Store(version, realParts{toolkit, source})
 	return realParts{toolkit, source}
 }

@@ -13,13 +13,14 @@ import (
 	"ncclbuild/internal/files"
 )
 
-// library returns the options of what the tests install: the whole library in a slow run, and few kernels otherwise.
+// library returns the options of what the tests install. It is the build that a released lock pins: the whole library
+// in a slow run, and few kernels otherwise.
 func library(t *testing.T) []string {
+	options := []string{"-arch=80", "-tag=2.29.7", "-cuda=" + lockedToolkit(t), "-source=" + cuda(t, "12.6").source}
 	if os.Getenv("NCCLBUILD_TEST") == "slow" {
-		real := cuda(t, "12.6")
-		return []string{"-arch=70", "-tag=2.29.7", "-cuda=" + real.toolkit, "-source=" + real.source}
+		return options
 	}
-	return append(oldGPUs(t), "-partial")
+	return append(options, "-only=SendRecv|AllReduce Sum f32 RING SIMPLE", "-partial")
 }
 
 func withLibrary(t *testing.T, args ...string) []string { return append(args, library(t)...) }

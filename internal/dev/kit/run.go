@@ -37,6 +37,9 @@ func Main(m *testing.M) {
 }
 
 var binary = sync.OnceValues(func() (string, error) {
+	if err := DependOnModule(); err != nil {
+		return "", err
+	}
 	path := filepath.Join(Shared, "bin", "ncclbuild")
 	return path, parts.Binary(context.Background(), path)
 })

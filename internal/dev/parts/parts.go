@@ -6,11 +6,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
 	"ncclbuild/internal/files"
 	"ncclbuild/internal/home"
+	"ncclbuild/internal/lockfile"
 	"ncclbuild/internal/run"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
@@ -85,6 +87,12 @@ func Installer() string { return toolchain.Machine{Env: os.Environ()}.Installer(
 func Binary(ctx context.Context, path string) error {
 	_, err := run.Cmd{Path: "go", Args: []string{"build", "-o", path, "ncclbuild/cmd/ncclbuild"}, Env: append(os.Environ(), "CGO_ENABLED=0")}.Output(ctx)
 	return err
+}
+
+// LockedToolkit returns the prefix of the toolchain that a lock names, which it downloads on first use.
+func LockedToolkit(ctx context.Context, lock lockfile.File) (string, error) {
+	machine := toolchain.Machine{Env: os.Environ(), Home: home.Dir(filepath.Join(Dir(), "locked"))}
+	return machine.Provide(ctx, toolchain.ExactOrder(lock.Packages), io.Discard)
 }
 
 // Toolkit has the binary provide a version of CUDA and fetch NCCL from Debian, and returns the two folders.
