@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"ncclbuild/internal/dotted"
+	"ncclbuild/internal/base/dotted"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )

@@ -9,9 +9,9 @@ import (
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/home"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/system/cache"
 	"ncclbuild/recipes"
 )
 
@@ -169,7 +169,7 @@ func (b *Builder) getSource(ctx context.Context, p *Plan) error {
 // buildOnce builds the plan, unless another process is at it, whose result it then takes.
 func (b *Builder) buildOnce(ctx context.Context, p *Plan) (artifact.Artifact, *Stats, error) {
 	key := string(*p.Key)
-	lock, err := files.WaitLock(ctx, b.machine.Home.LockPath(home.Artifacts, key), files.Exclusive, func() {
+	lock, err := files.WaitLock(ctx, b.machine.Home.LockPath(cache.Artifacts, key), files.Exclusive, func() {
 		b.say("waiting for another build of the same key")
 	})
 	if err != nil {
@@ -179,17 +179,17 @@ func (b *Builder) buildOnce(ctx context.Context, p *Plan) (artifact.Artifact, *S
 	if built, found, err := b.find(ctx, *p.Key, nil, nil); found || err != nil {
 		return built, nil, err
 	}
-	staged, err := b.uses.Stage(ctx, home.Artifacts)
+	staged, err := b.lease.Stage(ctx, cache.Artifacts)
 	if err != nil {
 		return artifact.Artifact{}, nil, err
 	}
 	defer os.RemoveAll(staged)
 	start := time.Now()
-	built, stats, err := b.compile(ctx, p, b.uses.Use(ctx, home.Steps, ""), staged)
+	built, stats, err := b.compile(ctx, p, b.lease.Hold(ctx, cache.Steps, ""), staged)
 	if err != nil {
 		return artifact.Artifact{}, nil, err
 	}
 	stats.Seconds = time.Since(start).Seconds()
-	built.Dir = b.machine.Home.Path(home.Artifacts, key)
+	built.Dir = b.machine.Home.Path(cache.Artifacts, key)
 	return built, stats, files.Publish(staged, built.Dir)
 }

@@ -10,8 +10,8 @@ import (
 	"io"
 	"strings"
 
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/home"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/system/cache"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
@@ -63,7 +63,7 @@ type Destination struct {
 type Builder struct {
 	machine  toolchain.Machine
 	notes    io.Writer
-	uses     *home.Uses
+	lease    *cache.Lease
 	hardware *toolchain.Hardware
 	said     map[string]bool
 }
@@ -71,11 +71,11 @@ type Builder struct {
 // New returns a Builder that writes its notes and progress to notes. What it takes from the cache is safe from
 // `ncclbuild clean` until Close.
 func New(machine toolchain.Machine, notes io.Writer) *Builder {
-	return &Builder{machine: machine, notes: notes, uses: &home.Uses{Dir: machine.Home}, said: map[string]bool{}}
+	return &Builder{machine: machine, notes: notes, lease: &cache.Lease{Dir: machine.Home}, said: map[string]bool{}}
 }
 
 // Close releases what the Builder used in the cache.
-func (b *Builder) Close() { b.uses.Close() }
+func (b *Builder) Close() { b.lease.Close() }
 
 // Hardware returns the machine's GPUs and driver, which it looks for only once.
 func (b *Builder) Hardware(ctx context.Context) toolchain.Hardware {

@@ -13,8 +13,8 @@ import (
 	"ncclbuild/builder/internal/shim"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/elfx"
-	"ncclbuild/internal/run"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/system/elfx"
 	"ncclbuild/recipes"
 )
 

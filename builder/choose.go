@@ -11,8 +11,8 @@ import (
 
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/home"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/system/cache"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
@@ -118,7 +118,7 @@ func (b *Builder) chooseToolchain(ctx context.Context, p *Plan) error {
 		if err == nil {
 			p.adopt(o, search, refusals)
 			if o.toolkit != nil && o.toolkit.Provided {
-				b.uses.Use(ctx, home.Toolchains, filepath.Base(o.toolkit.Root))
+				b.lease.Hold(ctx, cache.Toolchains, filepath.Base(o.toolkit.Root))
 			}
 			return nil
 		}

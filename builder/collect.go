@@ -12,9 +12,9 @@ import (
 
 	"ncclbuild/builder/internal/shim"
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/dotted"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/run"
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
 )
 
 //go:embed selftest.cu

@@ -12,9 +12,9 @@ import (
 
 	"ncclbuild/builder/internal/shim"
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/explain"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/home"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/diagnose/explain"
+	"ncclbuild/internal/system/cache"
 )
 
 // errMemory marks a run of make that may succeed with fewer jobs.
@@ -22,15 +22,15 @@ var errMemory = errors.New("a compiler ran out of memory")
 
 // compile builds a plan into the empty folder out. After a compiler is killed for memory it goes on with half the jobs.
 func (b *Builder) compile(ctx context.Context, p *Plan, steps, out string) (artifact.Artifact, *Stats, error) {
-	if _, err := b.machine.Home.Make(home.Logs); err != nil {
+	if _, err := b.machine.Home.Make(cache.Logs); err != nil {
 		return artifact.Artifact{}, nil, err
 	}
-	log, err := os.CreateTemp(b.machine.Home.Path(home.Logs), p.Key.Short()+"-*.log")
+	log, err := os.CreateTemp(b.machine.Home.Path(cache.Logs), p.Key.Short()+"-*.log")
 	if err != nil {
 		return artifact.Artifact{}, nil, err
 	}
 	defer log.Close()
-	b.uses.Use(ctx, home.Logs, filepath.Base(log.Name()))
+	b.lease.Hold(ctx, cache.Logs, filepath.Base(log.Name()))
 	for jobs := p.Jobs; ; jobs /= 2 {
 		built, stats, err := b.attempt(ctx, p, steps, out, jobs, log)
 		if !errors.Is(err, errMemory) || jobs == 1 {
@@ -43,7 +43,7 @@ func (b *Builder) compile(ctx context.Context, p *Plan, steps, out string) (arti
 // attempt starts from an empty workspace, so that it can only ever use objects that the shim saw finished.
 func (b *Builder) attempt(ctx context.Context, p *Plan, steps, out string, jobs int, log *os.File) (artifact.Artifact, *Stats, error) {
 	start := time.Now()
-	root, err := b.uses.Scratch(ctx)
+	root, err := b.lease.Scratch(ctx)
 	if err != nil {
 		return artifact.Artifact{}, nil, err
 	}

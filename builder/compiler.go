@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/fault"
+	"ncclbuild/internal/base/fault"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
@@ -94,7 +94,7 @@ func (b *Builder) tryCompiler(ctx context.Context, p *Plan, o option, chain tool
 	}
 	question := []string{"probe", fmt.Sprint(fingerprint.Parts), standard, o.list[0].Name()}
 	if b.machine.Home.Recall(question...) == "" {
-		dir, err := b.uses.Scratch(ctx)
+		dir, err := b.lease.Scratch(ctx)
 		if err != nil {
 			return fault.Failed("cannot make a folder to work in: %w", err).Fix("%s", fault.FixOf(err))
 		}

@@ -6,7 +6,7 @@ import (
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/files"
+	"ncclbuild/internal/base/files"
 )
 
 // method is the version of the way in which a plan becomes bytes: the shim, the batches, the make arguments, the

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/lockfile"
+	"ncclbuild/internal/artifact/lockfile"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
 )
 
 // readLock fills in the request from its lock. What the request sets itself stays, and must then agree with the lock.

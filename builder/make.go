@@ -15,11 +15,11 @@ import (
 
 	"ncclbuild/builder/internal/batch"
 	"ncclbuild/builder/internal/shim"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/progress"
-	"ncclbuild/internal/run"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/progress"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/text"
 )
 
 // make runs `make src.build` under the shim's guard, which ends every compiler when we end.

@@ -7,10 +7,10 @@ import (
 
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/pyenv"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/system/pyenv"
 	"ncclbuild/recipes"
 )
 
@@ -42,7 +42,7 @@ func (b *Builder) readOptions(_ context.Context, p *Plan) (err error) {
 }
 
 func (b *Builder) fetcher(p *Plan) source.Fetcher {
-	return source.Fetcher{Uses: b.uses, Env: b.machine.Env, Store: p.store, Offline: p.request.Offline, Notes: b.notes}
+	return source.Fetcher{Lease: b.lease, Env: b.machine.Env, Store: p.store, Offline: p.request.Offline, Notes: b.notes}
 }
 
 func (b *Builder) readSource(ctx context.Context, p *Plan) (err error) {

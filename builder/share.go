@@ -7,13 +7,13 @@ import (
 	"os"
 	"strings"
 
-	"ncclbuild/internal/archive"
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/home"
-	"ncclbuild/internal/lockfile"
-	"ncclbuild/internal/store"
+	"ncclbuild/internal/artifact/lockfile"
+	"ncclbuild/internal/artifact/store"
+	"ncclbuild/internal/base/archive"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/system/cache"
 	"ncclbuild/toolchain"
 )
 
@@ -36,7 +36,7 @@ func (b *Builder) find(ctx context.Context, key files.Digest, shared *store.Stor
 		}
 		return a, err
 	}
-	dir := b.uses.Use(ctx, home.Artifacts, string(key))
+	dir := b.lease.Hold(ctx, cache.Artifacts, string(key))
 	if files.Exists(dir) {
 		a, err := open(dir)
 		if err == nil {
@@ -50,7 +50,7 @@ func (b *Builder) find(ctx context.Context, key files.Digest, shared *store.Stor
 	if shared == nil {
 		return artifact.Artifact{}, false, nil
 	}
-	staged, err := b.uses.Stage(ctx, home.Artifacts)
+	staged, err := b.lease.Stage(ctx, cache.Artifacts)
 	if err != nil {
 		return artifact.Artifact{}, false, err
 	}
@@ -91,7 +91,7 @@ func (b *Builder) publish(ctx context.Context, p *Plan, a artifact.Artifact) err
 }
 
 func (b *Builder) put(ctx context.Context, shared *store.Store, name store.Name, dir string) error {
-	scratch, err := b.machine.Home.Make(home.Work)
+	scratch, err := b.machine.Home.Make(cache.Work)
 	if err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func (b *Builder) Stock(ctx context.Context, request Request) error {
 		return err
 	}
 	// A copy, because a folder of the user's holds more than its source.
-	clean, err := b.uses.Stage(ctx, home.Work)
+	clean, err := b.lease.Stage(ctx, cache.Work)
 	if err != nil {
 		return err
 	}
@@ -141,12 +141,12 @@ func (p *Plan) trustsStore() bool { return p.store != nil && (p.lock == nil || p
 
 // provide gets an order into the cache, from the store if that has it, and returns its prefix.
 func (b *Builder) provide(ctx context.Context, p *Plan, order toolchain.Order) (string, error) {
-	prefix := b.uses.Use(ctx, home.Toolchains, order.Name())
+	prefix := b.lease.Hold(ctx, cache.Toolchains, order.Name())
 	if _, there := b.machine.Provided(order); there {
 		return prefix, nil
 	}
 	if p.trustsStore() && !files.Exists(prefix) {
-		staged, err := b.uses.Stage(ctx, home.Toolchains)
+		staged, err := b.lease.Stage(ctx, cache.Toolchains)
 		if err != nil {
 			return "", err
 		}

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"ncclbuild/gencode"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/dotted"
-	"ncclbuild/internal/fault"
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/fault"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )

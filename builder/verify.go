@@ -7,10 +7,10 @@ import (
 	"path/filepath"
 
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/compare"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/home"
+	"ncclbuild/internal/artifact/compare"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/system/cache"
 	"ncclbuild/recipes"
 )
 
@@ -39,7 +39,7 @@ func (b *Builder) Verify(ctx context.Context, request Request) (*Verdict, error)
 		return nil, err
 	}
 	// The cached files are compared as they are: were they checked first, a damaged one would be dropped unseen.
-	kept, locked := b.uses.Use(ctx, home.Artifacts, string(*p.Key)), p.lock != nil && p.lock.Files != ""
+	kept, locked := b.lease.Hold(ctx, cache.Artifacts, string(*p.Key)), p.lock != nil && p.lock.Files != ""
 	if !files.Exists(kept) {
 		if _, found, err := b.find(ctx, *p.Key, p.store, nil); err != nil {
 			return nil, err
@@ -50,7 +50,7 @@ func (b *Builder) Verify(ctx context.Context, request Request) (*Verdict, error)
 			}
 		}
 	}
-	scratch, err := b.uses.Stage(ctx, home.Work)
+	scratch, err := b.lease.Stage(ctx, cache.Work)
 	if err != nil {
 		return nil, err
 	}

@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"ncclbuild/builder/internal/shim"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/run"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/toolchain"
 )
 

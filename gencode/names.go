@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/text"
 )
 
 var (

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/text"
 )
 
 // Dialect says whose meaning a list of targets has.

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"ncclbuild/gencode"
-	"ncclbuild/internal/dotted"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/text"
 )
 
 //go:embed data/cuda.tsv

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"ncclbuild/gencode"
-	"ncclbuild/internal/dotted"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/text"
 )
 
 //go:embed data/faults.tsv

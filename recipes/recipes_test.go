@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"ncclbuild/gencode"
-	"ncclbuild/internal/dotted"
+	"ncclbuild/internal/base/dotted"
 )
 
 func TestEveryReleaseIsPinned(t *testing.T) {

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"sync"
 
-	"ncclbuild/internal/dotted"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/text"
 )
 
 // Version is a dotted version number, whose zero value means unknown.

@@ -4,7 +4,7 @@ import (
 	_ "embed"
 	"sync"
 
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/text"
 )
 
 //go:embed data/symbols.tsv

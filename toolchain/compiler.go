@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"ncclbuild/internal/dotted"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/run"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/text"
 )
 
 // Family is a make of compiler.

@@ -3,8 +3,8 @@ package toolchain
 import (
 	"path/filepath"
 
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/run"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
 )
 
 // asPackaged undoes, for hashing, what conda does to some programs, such as ld: it writes the prefix's path into them.

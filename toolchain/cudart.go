@@ -13,11 +13,11 @@ import (
 	"strconv"
 	"strings"
 
-	"ncclbuild/internal/dotted"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/loader"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/system/loader"
 )
 
 // Runtime is the CUDA runtime that belongs to a toolkit.

@@ -12,9 +12,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/headers"
-	"ncclbuild/internal/loader"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/system/loader"
 )
 
 // Part is a piece of a toolchain, known by its content alone.
@@ -38,10 +37,10 @@ type member struct{ name, path string }
 // Fingerprint hashes a toolchain. Files whose size, times and inode are unchanged are not read again.
 func (m Machine) Fingerprint(ctx context.Context, tc Toolchain) (Fingerprint, error) {
 	t, c := tc.Toolkit, tc.Compiler
-	cudaHeaders := headerFiles(existing(append(slices.Clone(t.includes), tc.Runtime.Headers)...), func(string) func(string) bool { return headers.OfCUDA })
+	cudaHeaders := headerFiles(existing(append(slices.Clone(t.includes), tc.Runtime.Headers)...), func(string) func(string) bool { return IsCUDAHeader })
 	systemHeaders := headerFiles(existing(c.includes...), func(dir string) func(string) bool {
 		if slices.Contains([]string{"/usr/include", "/usr/local/include", "/usr/include/" + loader.CPU() + "-linux-gnu"}, dir) {
-			return headers.OfLibc
+			return isLibcHeader
 		}
 		return func(string) bool { return true }
 	})

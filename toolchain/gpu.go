@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"ncclbuild/gencode"
-	"ncclbuild/internal/dotted"
+	"ncclbuild/internal/base/dotted"
 )
 
 // GPU is one card. A card split by MIG counts once.

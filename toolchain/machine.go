@@ -7,10 +7,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"ncclbuild/internal/dotted"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/home"
-	"ncclbuild/internal/run"
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/system/cache"
 )
 
 // Version is a dotted version number, whose zero value means unknown.
@@ -20,14 +20,14 @@ type Version = dotted.Version
 type Machine struct {
 	Root string  // stands for / in the well-known places, such as /sys and /usr/local
 	Env  run.Env // the environment, as NAME=value entries
-	Home home.Dir
+	Home cache.Dir
 }
 
 // Local returns this machine, as this process's environment describes it.
 func Local() (Machine, error) {
 	env := run.Env(os.Environ())
-	cache, err := home.Find(env)
-	return Machine{Root: cmp.Or(env.Get("NCCLBUILD_ROOT"), "/"), Env: env, Home: cache}, err
+	home, err := cache.Find(env)
+	return Machine{Root: cmp.Or(env.Get("NCCLBUILD_ROOT"), "/"), Env: env, Home: home}, err
 }
 
 func (m Machine) path(absolute string) string { return filepath.Join(m.Root, absolute) }

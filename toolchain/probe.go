@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"ncclbuild/gencode"
-	"ncclbuild/internal/run"
+	"ncclbuild/internal/base/run"
 )
 
 // probeSource uses the standard headers on which nvcc and a too new GCC or glibc are known to clash.

@@ -11,11 +11,11 @@ import (
 	"slices"
 	"strings"
 
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/home"
-	"ncclbuild/internal/run"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/system/cache"
 )
 
 // Providable lists the toolkits that conda-forge has, in order of preference. It has no nvcc before CUDA 12.
@@ -83,13 +83,13 @@ func (m Machine) Installer() string {
 
 // Provided returns the prefix of an order, and whether it is there already.
 func (m Machine) Provided(o Order) (string, bool) {
-	prefix := m.Home.Path(home.Toolchains, o.name)
+	prefix := m.Home.Path(cache.Toolchains, o.name)
 	return prefix, files.Exists(filepath.Join(prefix, readyFile))
 }
 
 // Provide installs an order from conda-forge, after saying so on notes, and returns its prefix.
 func (m Machine) Provide(ctx context.Context, o Order, notes io.Writer) (string, error) {
-	lock, err := files.WaitLock(ctx, m.Home.LockPath(home.Toolchains, o.name), files.Exclusive, func() {
+	lock, err := files.WaitLock(ctx, m.Home.LockPath(cache.Toolchains, o.name), files.Exclusive, func() {
 		fmt.Fprintln(notes, "waiting for another command that is installing", o.name)
 	})
 	if err != nil {
@@ -105,7 +105,7 @@ func (m Machine) Provide(ctx context.Context, o Order, notes io.Writer) (string,
 		return "", fault.Unable("%s is needed, and there is no micromamba, mamba or conda to install it with", o.name).
 			Fix("install micromamba, or install these yourself from conda-forge: %s", text.Command(o.specs...))
 	}
-	if _, err := m.Home.Make(home.Toolchains); err != nil {
+	if _, err := m.Home.Make(cache.Toolchains); err != nil {
 		return "", err
 	}
 	if err := os.RemoveAll(prefix); err != nil {

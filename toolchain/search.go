@@ -9,11 +9,11 @@ import (
 	"strings"
 	"sync"
 
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/home"
-	"ncclbuild/internal/run"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/system/cache"
 )
 
 // wellKnown lists the folders, below the machine's root, that may hold a toolkit.
@@ -95,7 +95,7 @@ func (m Machine) Toolkits(ctx context.Context, prefixes ...string) (found []Tool
 		slices.Reverse(matches) // the newest first, as far as names tell
 		add("a usual folder", matches...)
 	}
-	for _, ready := range files.Glob(m.Home.Path(home.Toolchains), "*/"+readyFile) {
+	for _, ready := range files.Glob(m.Home.Path(cache.Toolchains), "*/"+readyFile) {
 		add(foundInCache, filepath.Dir(ready))
 	}
 

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"ncclbuild/gencode"
-	"ncclbuild/internal/dotted"
-	"ncclbuild/internal/run"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/text"
 )
 
 // smiTimeout allows for idle old cards, each of which takes seconds to wake when persistence mode is off.

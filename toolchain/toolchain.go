@@ -5,8 +5,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"ncclbuild/internal/elfx"
-	"ncclbuild/internal/run"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/system/elfx"
 )
 
 // Toolchain is everything that turns NCCL's source into a library.

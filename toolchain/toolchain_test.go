@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"ncclbuild/internal/home"
-	"ncclbuild/internal/run"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/system/cache"
 )
 
 // machine makes a root with those files, and with its bin first on PATH.
@@ -25,7 +25,7 @@ func machine(t *testing.T, contents map[string]string) Machine {
 			t.Fatal(err)
 		}
 	}
-	return Machine{Root: root, Env: run.Env{"PATH=" + root + "/bin"}, Home: home.Dir(root + "/cache")}
+	return Machine{Root: root, Env: run.Env{"PATH=" + root + "/bin"}, Home: cache.Dir(root + "/cache")}
 }
 
 func withBus(smi string) map[string]string {

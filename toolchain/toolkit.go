@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"ncclbuild/gencode"
-	"ncclbuild/internal/dotted"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/home"
-	"ncclbuild/internal/run"
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/system/cache"
 	"ncclbuild/recipes"
 )
 
@@ -77,7 +77,7 @@ func (m Machine) readToolkit(ctx context.Context, nvcc, foundBy string) (Toolkit
 		settings[match[1]] = match[2]
 	}
 	t.layOut(settings)
-	t.Provided = files.Within(t.Root, files.Real(m.Home.Path(home.Toolchains)))
+	t.Provided = files.Within(t.Root, files.Real(m.Home.Path(cache.Toolchains)))
 	return t, nil
 }
 

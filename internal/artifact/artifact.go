@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"ncclbuild/gencode"
-	"ncclbuild/internal/archive"
-	"ncclbuild/internal/dotted"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/archive"
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/text"
 )
 
 // Format is the version of the manifest.

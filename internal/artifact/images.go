@@ -2,7 +2,7 @@ package artifact
 
 import (
 	"ncclbuild/gencode"
-	"ncclbuild/internal/elfx"
+	"ncclbuild/internal/system/elfx"
 )
 
 // CodeIn lists the GPU code in any library. Kinds with under a tenth of the bytes of the largest of their sort are

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"ncclbuild/internal/files"
+	"ncclbuild/internal/base/files"
 )
 
 // Label names a line of a key's text.

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/progress"
-	"ncclbuild/internal/run"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/progress"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/text"
 )
 
 type buildOutput struct {

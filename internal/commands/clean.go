@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/home"
-	"ncclbuild/internal/progress"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/progress"
+	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/system/cache"
 )
 
 // defaultAge applies when clean is given no limit.
@@ -42,20 +42,20 @@ func quantity(value string, units map[string]float64) (float64, bool) {
 	return number * unit, unit != 0 || number == 0 && m[2] == ""
 }
 
-type cleanOutput struct{ home.Cleaned }
+type cleanOutput struct{ cache.Cleaned }
 
 func (o cleanOutput) writeText(w io.Writer) {
 	fmt.Fprintf(w, "removed %d entries (%s); %s left; %d spared as in use\n", o.Removed, progress.Bytes(o.Freed), progress.Bytes(o.Left), o.InUse)
 }
 
 func (s *session) clean(context.Context) (output, error) {
-	limits := home.Limits{Age: defaultAge, Size: -1}
+	limits := cache.Limits{Age: defaultAge, Size: -1}
 	if value := s.values[optSize]; value != "" {
 		size, ok := quantity(value, sizeUnits)
 		if !ok {
 			return nil, fault.Usage("-size=%q is not a size", value).Fix("write it as in -size=5GB or -size=500MiB")
 		}
-		limits = home.Limits{Age: -1, Size: int64(min(size, math.MaxInt64/2))}
+		limits = cache.Limits{Age: -1, Size: int64(min(size, math.MaxInt64/2))}
 	}
 	if value := s.values[optAge]; value != "" {
 		age, ok := quantity(value, timeUnits)

@@ -11,11 +11,11 @@ import (
 	"text/tabwriter"
 
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/cluster"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/home"
-	"ncclbuild/internal/install"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/deploy/cluster"
+	"ncclbuild/internal/deploy/install"
+	"ncclbuild/internal/system/cache"
 	"ncclbuild/toolchain"
 )
 
@@ -85,10 +85,10 @@ func (s *session) cluster(ctx context.Context) (output, error) {
 	for o := range optionHelp {
 		c.Env = c.Env.Without(o.variable())
 	}
-	uses := &home.Uses{Dir: s.machine.Home}
-	defer uses.Close()
+	lease := &cache.Lease{Dir: s.machine.Home}
+	defer lease.Close()
 	var err error
-	if c.Scratch, err = uses.Stage(ctx, home.Work); err != nil {
+	if c.Scratch, err = lease.Stage(ctx, cache.Work); err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(c.Scratch)

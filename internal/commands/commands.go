@@ -15,8 +15,8 @@ import (
 	"syscall"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/cluster"
-	"ncclbuild/internal/fault"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/deploy/cluster"
 	"ncclbuild/toolchain"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync"
 
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/pyenv"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/system/pyenv"
 	"ncclbuild/toolchain"
 )
 

@@ -8,11 +8,11 @@ import (
 	"os"
 	"os/signal"
 
-	"ncclbuild/internal/doctor"
-	"ncclbuild/internal/explain"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/progress"
-	"ncclbuild/internal/pyenv"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/progress"
+	"ncclbuild/internal/diagnose/doctor"
+	"ncclbuild/internal/diagnose/explain"
+	"ncclbuild/internal/system/pyenv"
 	"ncclbuild/toolchain"
 )
 

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/text"
 )
 
 type envOutput struct {

@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/export"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
+	"ncclbuild/internal/artifact/export"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
 )
 
 type exportOutput struct {

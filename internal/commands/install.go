@@ -9,14 +9,14 @@ import (
 	"path/filepath"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/archive"
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/home"
-	"ncclbuild/internal/install"
-	"ncclbuild/internal/lockfile"
-	"ncclbuild/internal/pyenv"
+	"ncclbuild/internal/artifact/lockfile"
+	"ncclbuild/internal/base/archive"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/deploy/install"
+	"ncclbuild/internal/system/cache"
+	"ncclbuild/internal/system/pyenv"
 	"ncclbuild/recipes"
 )
 
@@ -72,9 +72,9 @@ func (s *session) install(ctx context.Context) (output, error) {
 	var a artifact.Artifact
 	targetsFrom := "as it was exported"
 	if from := s.values[optFrom]; from != "" {
-		uses := &home.Uses{Dir: s.machine.Home}
-		defer uses.Close()
-		dir, err := uses.Stage(ctx, home.Work)
+		lease := &cache.Lease{Dir: s.machine.Home}
+		defer lease.Close()
+		dir, err := lease.Stage(ctx, cache.Work)
 		if err != nil {
 			return nil, err
 		}

@@ -7,8 +7,8 @@ import (
 	"io"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/lockfile"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/artifact/lockfile"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/recipes"
 )
 

@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/run"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/text"
 )
 
 // Option is the name of an option.

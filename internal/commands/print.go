@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"ncclbuild/internal/progress"
+	"ncclbuild/internal/base/progress"
 )
 
 // writeWrapped writes text after a lead. On a terminal it breaks lines between words, and indents the later ones.

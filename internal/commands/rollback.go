@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"ncclbuild/internal/install"
+	"ncclbuild/internal/deploy/install"
 )
 
 type rollbackOutput struct {

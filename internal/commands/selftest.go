@@ -7,10 +7,10 @@ import (
 	"path/filepath"
 
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/install"
-	"ncclbuild/internal/selftest"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/deploy/install"
+	"ncclbuild/internal/diagnose/selftest"
 )
 
 type selftestOutput struct{ selftest.Result }

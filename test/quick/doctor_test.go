@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"ncclbuild/internal/dev/kit"
-	"ncclbuild/internal/doctor"
-	"ncclbuild/internal/explain"
+	"ncclbuild/internal/diagnose/doctor"
+	"ncclbuild/internal/diagnose/explain"
 )
 
 // diagnose runs doctor, which must change nothing, and returns its finding of a kind.

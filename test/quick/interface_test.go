@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
-	"ncclbuild/internal/files"
 )
 
 type failure struct{ Error struct{ Message, Fix string } }

@@ -9,9 +9,9 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/export"
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
-	"ncclbuild/internal/export"
-	"ncclbuild/internal/files"
 )
 
 func TestMain(m *testing.M) { kit.Main(m) }

@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"testing"
 
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
-	"ncclbuild/internal/files"
 )
 
 func TestOddPathsStayText(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"ncclbuild/builder"
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
-	"ncclbuild/internal/files"
 )
 
 // wrapCompiler returns a g++-11 that first runs some shell code.

@@ -8,11 +8,11 @@ import (
 	"syscall"
 	"testing"
 
-	"ncclbuild/internal/cluster"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/deploy/cluster"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/dev/parts"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/home"
+	"ncclbuild/internal/system/cache"
 )
 
 // slurm starts a real Slurm of four nodes on loopback: n1 and n2 with one kind of fake GPU, n3 and n4 with another.
@@ -148,7 +148,7 @@ func TestSlowClusterWithRealNCCL(t *testing.T) {
 	s := slurm(t, slowShell(t), kit.M60, kit.P100)
 	cuda(t, "12.6")
 	// The submitting host would publish what an earlier run has left in its cache, and nothing would be built.
-	kit.Check(t, os.RemoveAll(parts.Home().Path(home.Artifacts)))
+	kit.Check(t, os.RemoveAll(parts.Home().Path(cache.Artifacts)))
 	s.Write("bin/srun", "#!/bin/sh\nNCCLBUILD_HOME="+s.Path("nodes")+" exec /usr/bin/srun \"$@\"\n")
 	bootstrap(t, s.With("NCCLBUILD_HOME="+string(parts.Home())), "-only=SendRecv", "-partial", "-cuda=12.6")
 }

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/store"
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/store"
 )
 
 // crashSite is one command that builds, publishes and installs, with all that it may not damage.
@@ -89,7 +89,7 @@ func TestKilledAtEveryStepThatWrites(t *testing.T) {
 	t.Parallel()
 	c, seen := newCrashSite(t), t.TempDir()
 	binary := filepath.Join(t.TempDir(), "ncclbuild")
-	kit.Finish(t, exec.Command("go", "build", "-tags=crashtest", "-ldflags=-X ncclbuild/internal/files.crashDir="+seen, "-o", binary, "ncclbuild/cmd/ncclbuild")).Want(0)
+	kit.Finish(t, exec.Command("go", "build", "-tags=crashtest", "-ldflags=-X ncclbuild/internal/base/files.crashDir="+seen, "-o", binary, "ncclbuild/cmd/ncclbuild")).Want(0)
 	// One job, so that one step is reached at a time.
 	c.args = append(c.args, "-jobs=1")
 	kills := 0

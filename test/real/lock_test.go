@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"ncclbuild/builder"
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/dev/parts"
-	"ncclbuild/internal/files"
 )
 
 func TestEachInputChangesTheKey(t *testing.T) {

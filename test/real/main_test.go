@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/compare"
+	"ncclbuild/internal/artifact/compare"
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/dev/parts"
 	"ncclbuild/internal/dev/vary"
-	"ncclbuild/internal/files"
 )
 
 func TestMain(m *testing.M) { kit.Main(m) }

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/dev/parts"
-	"ncclbuild/internal/elfx"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/headers"
+	"ncclbuild/internal/system/elfx"
+	"ncclbuild/toolchain"
 )
 
 // condaLike lays Debian's CUDA 11.8 out as a conda prefix that has no static runtime.
@@ -23,7 +23,7 @@ func condaLike(s *kit.Shell) string {
 	kit.Check(s.T, files.Copy(debian+"/bin/nvcc", prefix+"/bin/nvcc", 0o755))
 	links := map[string]string{"bin/crt": debian + "/bin/crt", "lib/libcudadevrt.a": libraries + "/libcudadevrt.a"}
 	for _, path := range files.Glob("/usr/include", "*") {
-		if headers.OfCUDA(filepath.Base(path)) {
+		if toolchain.IsCUDAHeader(filepath.Base(path)) {
 			links["include/"+filepath.Base(path)] = path
 		}
 	}

@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/compare"
+	"ncclbuild/internal/artifact/compare"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/dev/plain"
-	"ncclbuild/internal/elfx"
+	"ncclbuild/internal/system/elfx"
 )
 
 // fewKernels has a batch of several files with jump tables, a batch of empty files, and a file with a kernel.

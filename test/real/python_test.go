@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/dev/parts"
-	"ncclbuild/internal/doctor"
-	"ncclbuild/internal/files"
+	"ncclbuild/internal/diagnose/doctor"
 )
 
 // library returns the options of what the tests install. It is the build that a released lock pins: the whole library

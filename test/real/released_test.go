@@ -9,10 +9,10 @@ import (
 
 	"ncclbuild/builder"
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/lockfile"
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/dev/parts"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/lockfile"
 )
 
 // method1 holds locks that the released binary wrote, with their hashes. They are never changed.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
-	"ncclbuild/internal/files"
 )
 
 func TestGitSources(t *testing.T) {

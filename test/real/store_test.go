@@ -19,8 +19,8 @@ import (
 	"syscall"
 	"testing"
 
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
-	"ncclbuild/internal/files"
 )
 
 func freePort(t *testing.T) int {

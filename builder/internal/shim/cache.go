@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/home"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/system/cache"
 )
 
 // input is a file that a step read, and that the step's key does not cover.
@@ -52,7 +52,7 @@ func (s *shim) restore(key files.Digest, outputs ...string) (entry, bool) {
 			err = restoreFile(filepath.Join(dir, strconv.Itoa(i)), outputs[i], e.Outputs[i])
 		}
 		if err == nil {
-			home.Touch(filepath.Dir(dir))
+			cache.Touch(filepath.Dir(dir))
 			return e, true
 		}
 		fmt.Fprintf(os.Stderr, "ncclbuild: compiling %s again, as its cache entry is damaged: %v\n", filepath.Base(outputs[0]), err)

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"ncclbuild/builder/internal/shim"
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
-	"ncclbuild/internal/files"
 	"ncclbuild/toolchain"
 )
 

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/run"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
 )
 
 // notUnderstood is the error for steps that the shim cannot make repeatable.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/headers"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/toolchain"
 )
 
 // compileFunc makes an object, with its temporary files in dir, and returns the dependency files that it wrote.
@@ -95,7 +95,7 @@ func (s *shim) classify(depFiles []string) (entry, error) {
 // isForeignCUDA reports whether a header that the key does not cover lies among a toolkit's.
 func isForeignCUDA(path string) bool {
 	for ; path != "/"; path = filepath.Dir(path) {
-		if headers.OfCUDA(filepath.Base(path)) && files.Exists(filepath.Join(filepath.Dir(path), "cuda_runtime_api.h")) {
+		if toolchain.IsCUDAHeader(filepath.Base(path)) && files.Exists(filepath.Join(filepath.Dir(path), "cuda_runtime_api.h")) {
 			return true
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"ncclbuild/internal/files"
+	"ncclbuild/internal/base/files"
 )
 
 // heavyHeaders are NCCL's headers that most host files start with, the larger first.

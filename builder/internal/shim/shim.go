@@ -13,8 +13,8 @@ import (
 	"strings"
 	"syscall"
 
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/run"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
 	"ncclbuild/toolchain"
 )
 

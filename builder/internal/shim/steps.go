@@ -9,7 +9,7 @@ import (
 
 	"mvdan.cc/sh/v3/shell"
 
-	"ncclbuild/internal/run"
+	"ncclbuild/internal/base/run"
 )
 
 // step is one program that nvcc would run.

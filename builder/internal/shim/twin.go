@@ -5,7 +5,7 @@ import (
 	"os"
 	"regexp"
 
-	"ncclbuild/internal/files"
+	"ncclbuild/internal/base/files"
 )
 
 // HostTwin is the suffix of a file, beside a source, that has the same functions with empty bodies and fewer includes.

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/run"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
 	"ncclbuild/recipes"
 )
 

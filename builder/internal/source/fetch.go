@@ -8,18 +8,18 @@ import (
 	"io"
 	"os"
 
-	"ncclbuild/internal/archive"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/home"
-	"ncclbuild/internal/run"
-	"ncclbuild/internal/store"
+	"ncclbuild/internal/artifact/store"
+	"ncclbuild/internal/base/archive"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/system/cache"
 	"ncclbuild/recipes"
 )
 
 // Fetcher gets sources.
 type Fetcher struct {
-	Uses    *home.Uses
+	Lease   *cache.Lease
 	Env     run.Env
 	Store   *store.Store // may be nil
 	Offline bool
@@ -40,7 +40,7 @@ func (f Fetcher) Known(ctx context.Context, origin Origin, want recipes.Release)
 	digest := want.Tree
 	if origin.Own() || !want.Pinned() {
 		// A URL is believed only for what it has been seen to serve under a name that cannot move.
-		digest = files.Digest(f.Uses.Dir.Recall("source", origin.Location, want.Commit))
+		digest = files.Digest(f.Lease.Dir.Recall("source", origin.Location, want.Commit))
 	}
 	tree, found := f.cached(ctx, digest)
 	return tree, found && tree.match(want, origin) == nil, nil
@@ -68,7 +68,7 @@ func (f Fetcher) Get(ctx context.Context, origin Origin, want recipes.Release) (
 	}
 	tree, err := f.fetch(ctx, origin, want)
 	if err == nil && want.Commit != "" {
-		f.Uses.Dir.Remember(string(tree.Digest), "source", origin.Location, want.Commit)
+		f.Lease.Dir.Remember(string(tree.Digest), "source", origin.Location, want.Commit)
 	}
 	return tree, err
 }
@@ -77,7 +77,7 @@ func (f Fetcher) cached(ctx context.Context, digest files.Digest) (Tree, bool) {
 	if !digest.Valid() {
 		return Tree{}, false
 	}
-	dir := f.Uses.Use(ctx, home.Sources, string(digest))
+	dir := f.Lease.Hold(ctx, cache.Sources, string(digest))
 	if !files.Exists(dir) {
 		return Tree{}, false
 	}
@@ -128,7 +128,7 @@ func unpack(tarball, dir string) (string, error) {
 
 // keep has get fill a temporary folder, checks the source whose top it returns, and puts that in the cache.
 func (f Fetcher) keep(ctx context.Context, origin Origin, want recipes.Release, get func(dir string) (top string, err error)) (Tree, error) {
-	staged, err := f.Uses.Stage(ctx, home.Sources)
+	staged, err := f.Lease.Stage(ctx, cache.Sources)
 	if err != nil {
 		return Tree{}, err
 	}
@@ -147,6 +147,6 @@ func (f Fetcher) keep(ctx context.Context, origin Origin, want recipes.Release, 
 	if kept, found := f.cached(ctx, tree.Digest); found {
 		return kept, nil
 	}
-	tree.Dir = f.Uses.Dir.Path(home.Sources, string(tree.Digest))
+	tree.Dir = f.Lease.Dir.Path(cache.Sources, string(tree.Digest))
 	return tree, errors.Join(os.RemoveAll(top+"/.git"), files.Publish(top, tree.Dir))
 }

@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/run"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/recipes"
 )
 

@@ -7,9 +7,9 @@ import (
 	"regexp"
 	"strings"
 
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/run"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
 )
 
 // Kind is a sort of origin.

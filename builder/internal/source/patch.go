@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/text"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/text"
 )
 
 // maxPatch is the size of the largest patch that is read.

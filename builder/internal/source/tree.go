@@ -8,10 +8,10 @@ import (
 	"regexp"
 	"strings"
 
-	"ncclbuild/internal/archive"
-	"ncclbuild/internal/dotted"
-	"ncclbuild/internal/fault"
-	"ncclbuild/internal/files"
+	"ncclbuild/internal/base/archive"
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
 	"ncclbuild/recipes"
 )
 

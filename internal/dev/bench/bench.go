@@ -17,12 +17,12 @@ import (
 	"time"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/compare"
+	"ncclbuild/internal/artifact/compare"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/progress"
 	"ncclbuild/internal/dev/parts"
 	"ncclbuild/internal/dev/plain"
 	"ncclbuild/internal/dev/vary"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/progress"
 )
 
 // Bench describes one run of the benchmark.

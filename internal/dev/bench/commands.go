@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/progress"
 	"ncclbuild/internal/dev/parts"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/progress"
 )
 
 // command prepares a run of the binary with the cache of that name.

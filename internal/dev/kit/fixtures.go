@@ -16,9 +16,9 @@ import (
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/dotted"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/pyenv"
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/system/pyenv"
 	"ncclbuild/recipes"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"ncclbuild/internal/files"
+	"ncclbuild/internal/base/files"
 )
 
 // Golden fails the test unless got is the text of a file. Such files record released behaviour, so there is no way to

@@ -13,9 +13,9 @@ import (
 	"sync"
 	"testing"
 
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/dev/parts"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/run"
 )
 
 // Shared is a folder that lasts for all the tests of a package, and that every user can reach. Main sets it.

@@ -10,22 +10,22 @@ import (
 	"os"
 	"path/filepath"
 
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/home"
-	"ncclbuild/internal/lockfile"
-	"ncclbuild/internal/run"
+	"ncclbuild/internal/artifact/lockfile"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/system/cache"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
 
 // Dir returns the folder that holds the parts: NCCLBUILD_PARTS, or ncclbuild-parts in the user's cache folder.
 func Dir() string {
-	cache, _ := os.UserCacheDir()
-	return cmp.Or(os.Getenv("NCCLBUILD_PARTS"), filepath.Join(cache, "ncclbuild-parts"))
+	userCache, _ := os.UserCacheDir()
+	return cmp.Or(os.Getenv("NCCLBUILD_PARTS"), filepath.Join(userCache, "ncclbuild-parts"))
 }
 
 // Home returns the ncclbuild cache that holds the provided toolkits and NCCL's source.
-func Home() home.Dir { return home.Dir(filepath.Join(Dir(), "home")) }
+func Home() cache.Dir { return cache.Dir(filepath.Join(Dir(), "home")) }
 
 // Part is a conda prefix.
 type Part struct {
@@ -91,7 +91,7 @@ func Binary(ctx context.Context, path string) error {
 
 // LockedToolkit returns the prefix of the toolchain that a lock names, which it downloads on first use.
 func LockedToolkit(ctx context.Context, lock lockfile.File) (string, error) {
-	machine := toolchain.Machine{Env: os.Environ(), Home: home.Dir(filepath.Join(Dir(), "locked"))}
+	machine := toolchain.Machine{Env: os.Environ(), Home: cache.Dir(filepath.Join(Dir(), "locked"))}
 	return machine.Provide(ctx, toolchain.ExactOrder(lock.Packages), io.Discard)
 }
 
@@ -115,5 +115,5 @@ func Toolkit(ctx context.Context, binary, version string) (toolkit, source strin
 	}
 	var plan struct{ NVCC string }
 	err = json.Unmarshal([]byte(out.Stdout), &plan)
-	return filepath.Dir(filepath.Dir(plan.NVCC)), Home().Path(home.Sources, string(recipes.Default(recipes.Version{}).Tree)), err
+	return filepath.Dir(filepath.Dir(plan.NVCC)), Home().Path(cache.Sources, string(recipes.Default(recipes.Version{}).Tree)), err
 }

@@ -15,11 +15,11 @@ import (
 	"strings"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/compare"
+	"ncclbuild/internal/artifact/compare"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/dev/bench"
 	"ncclbuild/internal/dev/parts"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/run"
 	"ncclbuild/toolchain"
 )
 
@@ -43,8 +43,8 @@ func Test(ctx context.Context, level, pattern string) error {
 		return err
 	}
 	if level == "slow" {
-		if err := errors.Join(show(ctx, nil, "go", "test", "-v", "-run", pattern, "./internal/loader", "-layouts=500"),
-			show(ctx, nil, "go", "test", "-v", "-run", pattern, "./internal/install", "-kills=100")); err != nil {
+		if err := errors.Join(show(ctx, nil, "go", "test", "-v", "-run", pattern, "./internal/system/loader", "-layouts=500"),
+			show(ctx, nil, "go", "test", "-v", "-run", pattern, "./internal/deploy/install", "-kills=100")); err != nil {
 			return err
 		}
 	}

@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"runtime"
 
-	"ncclbuild/internal/archive"
-	"ncclbuild/internal/files"
-	"ncclbuild/internal/run"
+	"ncclbuild/internal/base/archive"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
 )
 
 // Elsewhere is another cache, working folder, user and host name, with copies of a toolkit and a source.

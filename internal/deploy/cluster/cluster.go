@@ -1,0 +1,97 @@
+// Package cluster builds once for each kind of Slurm node, and installs on all of them.
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"ncclbuild/builder"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/toolchain"
+)
+
+// Cluster describes one run.
+type Cluster struct {
+	Builder *builder.Builder
+	Request builder.Request // its Python may hold %n, and its Store is required
+	Prefix  string          // in place of Python; it may hold %n
+
+	Nodes, Partition, Slurm string
+	DryRun, Rollback        bool
+
+	Env     run.Env // for Slurm's commands, and through them for the nodes
+	Scratch string  // an empty folder
+	Notes   io.Writer
+
+	slurm      *slurm
+	binaryOnly string // the payload with nothing but this program
+}
+
+// maxJobs bounds the srun processes that run at once.
+const maxJobs = 64
+
+func inParallel[T any](list []T, work func(T)) {
+	var group errgroup.Group
+	group.SetLimit(maxJobs)
+	for _, element := range list {
+		group.Go(func() error {
+			work(element)
+			return nil
+		})
+	}
+	_ = group.Wait()
+}
+
+// Run does what is left to do. It goes on when nodes fail, and then returns both a report and an error.
+func (c *Cluster) Run(ctx context.Context) (_ *Report, err error) {
+	if c.slurm, err = newSlurm(c.Env, c.Partition, c.Slurm); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if ctx.Err() != nil {
+			c.slurm.cancel()
+		}
+	}()
+	r := &Report{Builds: []*Build{}}
+	if r.Nodes, err = c.slurm.nodes(ctx, c.Nodes); err != nil {
+		return nil, err
+	}
+	if c.binaryOnly, err = packPayload(c.Scratch, nil); err != nil {
+		return nil, err
+	}
+	fmt.Fprintf(c.Notes, "surveying %d nodes; a busy one is waited for, by default for %.0f minutes\n", len(healthy(r.Nodes)), patience.Minutes())
+	inParallel(healthy(r.Nodes), func(n *Node) {
+		var err error
+		if n.survey, err = runJob[Survey](ctx, c.slurm, job{n, c.binaryOnly, 1, []string{SurveyCommand, c.target(n)}}); err != nil {
+			n.fail(err)
+		}
+		n.GPUs = toolchain.DescribeGPUs(n.survey.Destination.Hardware.GPUs)
+	})
+	places := placesOf(r.Nodes)
+	if c.Rollback {
+		inParallel(places, func(p *place) { c.rollBack(ctx, p) })
+	} else if err := c.deploy(ctx, r, places); err != nil {
+		return nil, err
+	}
+	if failed := slices.DeleteFunc(slices.Clone(r.Nodes), func(n *Node) bool { return n.Outcome != Failed }); len(failed) > 0 {
+		fix := failed[0].Fix
+		if c.Rollback {
+			fix = fmt.Sprintf("mend those, and roll back with -nodes=%s alone, unless their environment is shared: each rollback undoes one more install", namesOf(failed))
+		}
+		return r, fault.Failed("%d of %d nodes failed: %s", len(failed), len(r.Nodes), namesOf(failed)).Fix("%s", fix)
+	}
+	return r, ctx.Err()
+}
+
+func (c *Cluster) target(n *Node) string {
+	if c.Prefix != "" {
+		return "-prefix=" + strings.ReplaceAll(c.Prefix, "%n", n.Name)
+	}
+	return "-python=" + strings.ReplaceAll(c.Request.Python, "%n", n.Name)
+}

@@ -1,0 +1,156 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"ncclbuild/builder"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/deploy/install"
+	"ncclbuild/recipes"
+	"ncclbuild/toolchain"
+)
+
+// place is one environment or prefix, with the nodes that use it.
+type place struct {
+	nodes       []*Node
+	destination builder.Destination
+	kind        *kind
+}
+
+// kind is the places that one artifact serves.
+type kind struct {
+	request builder.Request
+	plan    *builder.Plan
+	nodes   []*Node
+}
+
+// placesOf groups the nodes that are still healthy. A shared place needs code for all its nodes, and the oldest of their drivers.
+func placesOf(nodes []*Node) (places []*place) {
+	for _, n := range healthy(nodes) {
+		i := slices.IndexFunc(places, func(p *place) bool { return p.nodes[0].survey.Place.is(n.survey.Place) })
+		if i < 0 {
+			places = append(places, &place{nodes: []*Node{n}, destination: n.survey.Destination})
+			continue
+		}
+		all, own := &places[i].destination.Hardware, n.survey.Destination.Hardware
+		places[i].nodes, all.GPUs = append(places[i].nodes, n), slices.Concat(all.GPUs, own.GPUs)
+		if own.Driver.Known() && (!all.Driver.Known() || own.Driver.Less(all.Driver)) {
+			all.Driver = own.Driver
+		}
+	}
+	return places
+}
+
+// keepTargets makes a shared place go on serving the nodes that are down, or were not asked for.
+func (c *Cluster) keepTargets(p *place) {
+	survey, all := p.nodes[0].survey, &p.destination.Hardware
+	if c.Request.Force || c.Request.Arch != "" || len(p.nodes) == 1 && survey.Place.Machine != "" {
+		return
+	}
+	seen := all.Capabilities()
+	for _, code := range survey.Status.Gencode {
+		if !code.PTX && !slices.Contains(seen, code.Arch.Capability) {
+			fmt.Fprintf(c.Notes, "keeping the code for %s in %s, as other nodes may need it; -force drops it\n", code.Name(), survey.Place.Path)
+			all.GPUs = append(slices.Clip(all.GPUs), toolchain.GPU{Name: code.Name(), Capability: code.Arch.Capability})
+		}
+	}
+}
+
+// planFor plans a place, and makes the checks that the install on its first node cannot make for the others.
+func (c *Cluster) planFor(ctx context.Context, p *place) (k *kind, err error) {
+	k = &kind{request: c.Request}
+	k.request.For, k.request.NoGuess, k.request.Python = &p.destination, true, ""
+	if k.plan, err = c.Builder.Plan(ctx, k.request); err != nil {
+		return nil, err
+	}
+	in := install.Installer{Hardware: p.destination.Hardware, Force: c.Request.Force}
+	return k, in.CheckOffer(install.Offer{Targets: k.plan.Gencode, TargetsFrom: k.plan.Why.Targets, CUDA: k.plan.CUDA})
+}
+
+// plan chooses one release for all the places, and a plan for each kind of place.
+func (c *Cluster) plan(ctx context.Context, places []*place) ([]*kind, error) {
+	byNeed := map[string]*kind{}
+	var kinds []*kind
+	for _, p := range places {
+		c.keepTargets(p)
+		d := p.destination
+		need := fmt.Sprint(d.Hardware.Capabilities(), d.Hardware.Driver, d.Wish, d.TorchCUDA)
+		if byNeed[need] == nil {
+			k, err := c.planFor(ctx, p)
+			if fault.StatusOf(err) == fault.StatusUnable {
+				failAll(p.nodes, fmt.Errorf("no library can serve %s: %w", describe(p), err))
+				continue
+			} else if err != nil {
+				return nil, err
+			}
+			byNeed[need], kinds = k, append(kinds, k)
+		}
+		p.kind = byNeed[need]
+		p.kind.nodes = append(p.kind.nodes, p.nodes...)
+	}
+	if !slices.ContainsFunc(kinds, func(k *kind) bool { return k.plan.Tag != kinds[0].plan.Tag }) {
+		return kinds, nil
+	}
+	// Jobs span nodes, so all must run one release: one that some of them chose if possible, or else the newest that suits.
+	releases := recipes.Releases()
+	slices.Reverse(releases)
+	chosen := slices.DeleteFunc(slices.Clone(releases), func(r recipes.Release) bool {
+		return !slices.ContainsFunc(kinds, func(k *kind) bool { return k.plan.Tag == r.Tag })
+	})
+	for _, release := range append(chosen, releases...) {
+		if c.planAll(ctx, kinds, release) {
+			return kinds, nil
+		}
+	}
+	return nil, split(kinds)
+}
+
+// planAll gives every kind a plan for a release, or leaves them as they are if it does not suit one.
+func (c *Cluster) planAll(ctx context.Context, kinds []*kind, release recipes.Release) bool {
+	plans := make([]*builder.Plan, len(kinds))
+	for i, k := range kinds {
+		request := k.request
+		request.Tag = release.Tag
+		if len(release.Lacks(request.For.Wish.Symbols)) > 0 {
+			return false
+		}
+		var err error
+		if plans[i], err = c.Builder.Plan(ctx, request); err != nil {
+			return false
+		}
+		if _, faulty := release.Obstacle(recipes.Setup{CUDA: plans[i].CUDA, Targets: plans[i].Gencode}, recipes.Avoid); faulty {
+			return false
+		}
+	}
+	for i, k := range kinds {
+		k.plan, k.request.Tag = plans[i], release.Tag
+	}
+	return true
+}
+
+func split(kinds []*kind) error {
+	var runs []string
+	for _, k := range kinds {
+		runs = append(runs, fmt.Sprintf("-nodes=%s -tag=%s", namesOf(k.nodes), k.plan.Tag))
+	}
+	return fault.Unable("no one release of NCCL suits all the nodes, and the ranks of a job must all run the same").
+		Fix("keep jobs within these groups, and run cluster once for each: %s", strings.Join(runs, "; "))
+}
+
+func describe(p *place) string {
+	if len(p.nodes) > 1 {
+		return "the environment that " + namesOf(p.nodes) + " share"
+	}
+	return p.nodes[0].Name
+}
+
+func namesOf(nodes []*Node) string {
+	var names []string
+	for _, n := range nodes {
+		names = append(names, n.Name)
+	}
+	return strings.Join(names, ",")
+}

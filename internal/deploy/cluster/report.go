@@ -1,0 +1,69 @@
+package cluster
+
+import (
+	"slices"
+
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/diagnose/selftest"
+)
+
+// Outcome is how a node ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Installed     Outcome = "installed"
+	Unchanged     Outcome = "unchanged"
+	RolledBack    Outcome = "rolled back"
+	WouldInstall  Outcome = "would install"
+	WouldRollBack Outcome = "would roll back"
+	Failed        Outcome = "failed"
+)
+
+// Node is one node's row of the report.
+type Node struct {
+	Name     string           `json:"name"`
+	GPUs     string           `json:"gpus"`
+	Outcome  Outcome          `json:"outcome"`
+	Key      files.Digest     `json:"key,omitempty"`
+	Selftest selftest.Outcome `json:"selftest,omitempty"`
+	Message  string           `json:"message,omitempty"`
+	Fix      string           `json:"fix,omitempty"`
+
+	partition string
+	cpus      int
+	survey    Survey
+}
+
+// Build is one artifact of the run.
+type Build struct {
+	Key     files.Digest `json:"key"` // empty in a dry run that has no toolkit yet
+	Targets string       `json:"targets"`
+	Missing bool         `json:"missing"` // the store lacked it
+	Built   bool         `json:"built"`
+	On      string       `json:"on,omitempty"`
+
+	nodes   []*Node
+	lock    string
+	payload string
+}
+
+// Report is what a run did.
+type Report struct {
+	Tag    string   `json:"tag"`
+	Builds []*Build `json:"builds"`
+	Nodes  []*Node  `json:"nodes"`
+}
+
+func (n *Node) fail(err error) { n.Outcome, n.Message, n.Fix = Failed, err.Error(), fault.FixOf(err) }
+
+func failAll(nodes []*Node, err error) {
+	for _, n := range nodes {
+		n.fail(err)
+	}
+}
+
+func healthy(nodes []*Node) []*Node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return n.Outcome == Failed })
+}

@@ -1,0 +1,201 @@
+package install
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"ncclbuild/gencode"
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/system/elfx"
+	"ncclbuild/internal/system/loader"
+	"ncclbuild/internal/system/pyenv"
+	"ncclbuild/recipes"
+	"ncclbuild/toolchain"
+)
+
+// refuse returns a refusal, or with -force only tells of it.
+func (in Installer) refuse(problem, remedy string) error {
+	if in.Force {
+		fmt.Fprintln(in.Notes, "warning, forced:", problem)
+		return nil
+	}
+	return fault.Unable("%s", problem).Fix("%s (-force installs all the same)", remedy)
+}
+
+// CheckTarget refuses a target that no library can serve. It needs no artifact, so it can come before a build.
+func (in Installer) CheckTarget() error {
+	existing := files.Nearest(in.Base)
+	if !files.IsDir(existing) {
+		return fault.Usage("%s is not a folder", existing).Fix("name a folder to install into")
+	}
+	// An environment that has the library already may well be read-only.
+	if err := unix.Access(existing, unix.W_OK); err != nil && !in.DryRun && !files.IsDir(in.path(stateDir)) {
+		return fault.Unable("cannot write to %s: %w", existing, err).Fix("run as its owner, or install into an environment of your own")
+	}
+	if in.Env == nil {
+		return nil
+	}
+	if torch := in.Env.Torch(); torch != nil && torch.Library != "" && !torch.SharedNCCL {
+		return in.refuse(fmt.Sprintf("torch %s links NCCL statically, or was built without it: it never loads %s, so installing one would change nothing", torch.Version, artifact.Soname),
+			"install a torch that loads NCCL as a library (2.2 or later, or conda-forge's), or build torch with the settings that `ncclbuild env` prints")
+	}
+	return nil
+}
+
+// Offer is what is known of a library before it is built.
+type Offer struct {
+	Release     recipes.Release
+	Targets     gencode.List
+	TargetsFrom string
+	CUDA        dotted.Version
+}
+
+// CheckOffer refuses a library that is known beforehand not to suit the GPUs, the driver or the environment.
+func (in Installer) CheckOffer(o Offer) error {
+	if in.Force {
+		return nil // Install will tell of each problem
+	}
+	if err := in.checkHardware(o); err != nil {
+		return err
+	}
+	return in.checkSymbols(o.Release.Name(), o.Release.Lacks)
+}
+
+func (in Installer) checkHardware(o Offer) error {
+	cuda, driver := recipes.AboutCUDA(o.CUDA), in.Hardware.Driver
+	for _, gpu := range in.Hardware.GPUs {
+		support := o.Targets.Serves(gpu.Capability)
+		if gpu.Capability == 0 || support == gencode.MachineCode || support == gencode.OnlyPTX && (!driver.Known() || !driver.Less(cuda.DriverForPTX)) {
+			continue
+		}
+		problem := fmt.Sprintf("the library has no code for %s (capability %s): it has %s, %s", gpu.Name, gpu.Capability, o.Targets.Names(), o.TargetsFrom)
+		if support == gencode.OnlyPTX {
+			problem += fmt.Sprintf("; its PTX needs driver %s", cuda.DriverForPTX)
+		}
+		if err := in.refuse(problem, "build for this machine's GPUs, with -arch=native"); err != nil {
+			return err
+		}
+	}
+	if !cuda.RunsOn(driver) {
+		return in.refuse(fmt.Sprintf("the library is built with CUDA %s, which needs driver %s or later, and this machine has %s", o.CUDA, cuda.DriverToRun, driver),
+			"build with an older toolkit (-cuda), or update the driver")
+	}
+	return nil
+}
+
+func (in Installer) checkSymbols(name string, lacks func(symbols []string) []string) error {
+	if in.Env == nil {
+		return nil
+	}
+	for _, consumer := range pyenv.Consumers(in.Env.Libraries()) {
+		lacking := lacks(consumer.Symbols)
+		if len(lacking) == 0 {
+			continue
+		}
+		remedy := "use a release that has it"
+		if first, known := recipes.FirstWithAll(lacking); known {
+			remedy = fmt.Sprintf("use -tag=%s or later, or leave out -tag", first.Version)
+		}
+		if err := in.refuse(fmt.Sprintf("%s needs %s, which NCCL %s lacks", consumer.Path, strings.Join(lacking, ", "), name), remedy); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// check makes every check that needs the artifact itself. It also tells whether its copy of a shared runtime is needed.
+func (in Installer) check(ctx context.Context, a artifact.Artifact, targetsFrom string) (withRuntime bool, err error) {
+	if a.Partial() && !in.Partial {
+		return false, artifact.RefusePartial("install")
+	}
+	exports, err := elfx.Exports(a.LibraryPath())
+	if err != nil {
+		return false, fault.Unable("%w", err).Fix("use an artifact that was built for this sort of machine")
+	}
+	if err := in.checkHardware(Offer{Targets: a.Targets(), TargetsFrom: targetsFrom, CUDA: a.CUDA()}); err != nil {
+		return false, err
+	}
+	if err := in.checkSymbols(a.Tag, func(symbols []string) []string {
+		return slices.DeleteFunc(slices.Clone(symbols), func(symbol string) bool {
+			_, public := recipes.FirstWith(symbol)
+			return exports[symbol] || !public // a library may name functions of its own nccl…
+		})
+	}); err != nil {
+		return false, err
+	}
+	for _, gpu := range in.Hardware.Capabilities() {
+		if a.Targets().Serves(gpu) == gencode.OnlyPTX {
+			fmt.Fprintf(in.Notes, "warning: for capability %s the library has only PTX (%s), which the driver takes minutes to compile\n", gpu, targetsFrom)
+		}
+	}
+	return in.checkNeeded(ctx, a)
+}
+
+// checkNeeded finds each library that the artifact needs as the target's programs would, and checks its symbol versions.
+func (in Installer) checkNeeded(ctx context.Context, a artifact.Artifact) (withRuntime bool, err error) {
+	program := ""
+	if in.Env != nil {
+		program = in.Env.Python
+	}
+	process := loader.Start(loader.ReadSystem(ctx, "/"), program, in.Environ)
+	if in.Env != nil && in.Env.Conda {
+		process.Open(in.Env.Prefix+"/lib/libstdc++.so.6", process.Main, loader.Local) // as conda's torch does
+	}
+	before := process.Fork()
+	library, failures := process.Open(a.LibraryPath(), process.Main, loader.Local)
+	if len(failures) > 0 {
+		return false, in.refuse(fmt.Sprintf("the library needs %s: %v", failures[0].Name, failures[0].Err), "install that library")
+	}
+	unmet, err := library.UnmetVersions()
+	if err != nil {
+		return false, err
+	}
+	if len(unmet) > 0 {
+		need := unmet[len(unmet)-1]
+		if err := in.refuse(fmt.Sprintf("the library needs %s, which %s lacks", need.Version, library.Deps[need.Library].Path),
+			"build it on this machine, or with a toolkit that ncclbuild provides, whose libraries need only glibc 2.28"); err != nil {
+			return false, err
+		}
+	}
+	runtimes := files.Glob(a.Dir, artifact.RuntimeDir+"/*")
+	if len(runtimes) == 0 {
+		return false, nil
+	}
+	return in.checkRuntime(before, library, filepath.Base(runtimes[0]), a.CUDA())
+}
+
+// checkRuntime decides about our copy of a shared CUDA runtime. Every CUDA 11 runtime has one soname, and the first
+// that a process loads serves all of it, so ours is installed only where there is none as new.
+func (in Installer) checkRuntime(process *loader.Process, library *loader.Object, soname string, ours dotted.Version) (bool, error) {
+	placed := &loader.Object{File: new(*library.File)}
+	placed.Path = in.LibraryPath()
+	for _, c := range process.Candidates(soname, placed) {
+		path := filepath.Clean(c.Path)
+		if !files.Exists(path) || strings.Contains(path, filepath.Base(artifact.RuntimeDir)) {
+			continue
+		}
+		theirs := toolchain.RuntimeVersion(path)
+		if !theirs.Less(ours) {
+			return false, nil
+		}
+		if c.Reason.Rule == loader.ByCache || c.Reason.Rule == loader.ByDefault {
+			return true, nil // ours comes before the system's, and is newer
+		}
+		needed, _ := elfx.Imports(library.Path, "cuda")
+		has, _ := elfx.Exports(path)
+		if i := slices.IndexFunc(needed, func(symbol string) bool { return !has[symbol] }); i >= 0 {
+			return false, in.refuse(fmt.Sprintf("the environment loads %s (CUDA %s), which lacks %s", path, theirs, needed[i]),
+				fmt.Sprintf("build with -cuda=%s, or with a toolkit that has libcudart_static.a", theirs))
+		}
+		return false, nil
+	}
+	return true, nil
+}

@@ -1,0 +1,92 @@
+package install
+
+import (
+	"bytes"
+	"encoding/csv"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/system/pyenv"
+)
+
+// item is what should stand at a path. With no field but path set, nothing should.
+type item struct {
+	path string // below the target's base
+	from string // a file or link to copy
+	data []byte
+	link string
+}
+
+func (it item) removes() bool { return it.from == "" && it.data == nil && it.link == "" }
+
+var pkgConfigSpecial = regexp.MustCompile(`[\s"'#\\$]`)
+
+// items lists what an install writes, in order. The name that the loader looks for comes after all that it needs.
+func (t Target) items(a artifact.Artifact, withRuntime bool) (list []item) {
+	below := func(rel string) string { return filepath.Join(t.Top, rel) }
+	for _, e := range a.Files {
+		top, _, _ := strings.Cut(e.Path, "/")
+		switch it := (item{path: below(e.Path), from: filepath.Join(a.Dir, e.Path)}); {
+		case files.Within(e.Path, artifact.RuntimeDir):
+			if withRuntime {
+				list = append(list, it)
+			}
+		case top == "include" && t.Top != "torch", e.Path == artifact.Selftest:
+			list = append(list, it)
+		case t.Kind != Prefix, e.Path == "lib/"+artifact.Soname, e.Path == "lib/"+artifact.LinkName:
+		case e.Path == artifact.PkgConfig:
+			list = append(list, item{path: it.path, data: artifact.PkgConfigText(pkgConfigSpecial.ReplaceAllString(t.Base, `\$0`), a.Version)})
+		case top == e.Path:
+			list = append(list, item{path: filepath.Join("share/doc/nccl", e.Path), from: it.from})
+		default:
+			list = append(list, it)
+		}
+	}
+	// In a Python environment the soname is the file itself, so that removing the package that owns it leaves nothing behind.
+	soname := item{path: below("lib/" + artifact.Soname), from: a.LibraryPath()}
+	if t.Kind == Prefix && a.Library != "lib/"+artifact.Soname {
+		soname = item{path: soname.path, link: filepath.Base(a.Library)}
+	}
+	list = append(list, soname, item{path: below("lib/" + artifact.LinkName), link: artifact.Soname})
+	// torch may preload any other version in place of ours, and ldconfig points the soname at the highest.
+	for _, other := range files.Glob(t.path(below("lib")), artifact.LinkName+".*[0-9]") {
+		name := filepath.Base(other)
+		if rival := t.Kind == Wheel || t.Kind == Prefix && strings.HasPrefix(name, artifact.Soname+"."); rival && name != artifact.Soname && name != soname.link {
+			list = append(list, item{path: below("lib/" + name)})
+		}
+	}
+	if t.Kind == Wheel {
+		list = append(list, t.recordItems(list)...)
+	}
+	return list
+}
+
+// recordItems rewrites the RECORD of each wheel that owns NCCL, so that `pip uninstall` removes our files with its own.
+func (t Target) recordItems(ours []item) (list []item) {
+	for _, p := range pyenv.NCCLPackages(t.Base) {
+		rows, err := p.Rows()
+		if err != nil || t.Top != wheelTop {
+			continue
+		}
+		for _, it := range ours {
+			rows = slices.DeleteFunc(rows, func(row []string) bool { return row[0] == it.path })
+			if info, err := os.Stat(it.from); err == nil {
+				sum, _ := files.Hash(it.from)
+				rows = append(rows, []string{it.path, pyenv.RecordHash(sum), strconv.FormatInt(info.Size(), 10)})
+			} else if !it.removes() {
+				rows = append(rows, []string{it.path, "", ""})
+			}
+		}
+		var text bytes.Buffer
+		if csv.NewWriter(&text).WriteAll(rows) == nil {
+			list = append(list, item{path: strings.TrimPrefix(p.Record, t.Base+"/"), data: text.Bytes()})
+		}
+	}
+	return list
+}

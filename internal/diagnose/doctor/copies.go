@@ -1,0 +1,163 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"ncclbuild/gencode"
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/system/elfx"
+	"ncclbuild/internal/system/loader"
+	"ncclbuild/internal/system/pyenv"
+)
+
+// Copy is one NCCL library on the machine.
+type Copy struct {
+	Path     string         `json:"path"`
+	Version  dotted.Version `json:"version"` // from the file itself, not from its package
+	CUDA     dotted.Version `json:"cuda"`
+	Code     gencode.List   `json:"code"`
+	Owner    string         `json:"owner"`
+	LoadedBy []Use          `json:"loaded_by"`
+
+	claimants []pyenv.Package // the packages that list the file
+	owners    []pyenv.Package // those of them whose hash it has
+}
+
+// Use says that a package gets a copy, and by which of the loader's rules.
+type Use struct {
+	Package string `json:"package"`
+	Why     string `json:"why"`
+}
+
+func (c *Copy) String() string {
+	return fmt.Sprintf("%s (NCCL %s)", c.Path, cmp.Or(c.Version.String(), "of unknown version"))
+}
+
+// listCopies finds the copies that win, those that the loader would try next, and the rest of the environment's.
+func (x *exam) listCopies() {
+	for _, l := range x.loads {
+		for _, o := range l.nccls() {
+			c, use := x.copyAt(o.Path), Use{l.name, o.Reason.String()}
+			if !slices.Contains(c.LoadedBy, use) {
+				c.LoadedBy = append(c.LoadedBy, use)
+			}
+		}
+	}
+	for _, library := range x.libraries {
+		if pyenv.IsNCCL(library.Path) && library.Err == nil {
+			x.copyAt(library.Path)
+		}
+	}
+	bare := &load{process: loader.Start(x.system, x.env.Python, x.machine.Env)}
+	for _, l := range append([]*load{bare}, x.loads...) {
+		for _, o := range l.process.Objects {
+			if o != l.process.Main && !slices.ContainsFunc(o.Needed, pyenv.IsNCCL) {
+				continue
+			}
+			for _, c := range slices.Concat(l.process.Candidates(artifact.Soname, o), l.process.Candidates(artifact.LinkName, o)) {
+				if _, err := elfx.Read(c.Path); err == nil {
+					x.copyAt(c.Path)
+				}
+			}
+		}
+	}
+}
+
+// tidy resolves the folder of a path, and keeps the name by which the file was found.
+func tidy(path string) string {
+	slash := strings.LastIndexByte(path, '/')
+	return filepath.Join(files.Real(path[:slash+1]), path[slash+1:])
+}
+
+func (x *exam) copyAt(path string) *Copy {
+	if i := slices.IndexFunc(x.Copies, func(c *Copy) bool { return sameFile(c.Path, path) }); i >= 0 {
+		return x.Copies[i]
+	}
+	if soname := filepath.Join(filepath.Dir(tidy(path)), artifact.Soname); sameFile(soname, path) {
+		path = soname // the name that people know, and that packages list
+	}
+	c := &Copy{Path: tidy(path), LoadedBy: []Use{}}
+	x.Copies = append(x.Copies, c)
+	banner, err := elfx.ReadBanner(path)
+	if err == nil {
+		c.Code, err = artifact.CodeIn(path, false)
+	}
+	if err != nil {
+		x.malformed(c.Path, err)
+	}
+	c.Version, c.CUDA = banner.NCCL, banner.CUDA
+	if suffix := strings.TrimPrefix(filepath.Base(files.Real(path)), artifact.LinkName); !c.Version.Known() && strings.Count(suffix, ".") == 3 {
+		c.Version = dotted.Find(suffix)
+	}
+	x.findOwner(c)
+	return c
+}
+
+// findOwner goes by hash, since several of NVIDIA's wheels list the same file.
+func (x *exam) findOwner(c *Copy) {
+	var sum files.Digest
+	for _, base := range append(slices.Clone(x.env.Sites), x.env.Prefix) {
+		for _, p := range pyenv.NCCLPackages(base) {
+			hashes := p.Files()
+			recorded, listed := hashes[strings.TrimPrefix(c.Path, base+"/")]
+			if !listed {
+				continue
+			}
+			if sum == "" {
+				sum, _ = files.Hash(c.Path)
+			}
+			c.claimants = append(c.claimants, p)
+			if hash := pyenv.RecordHash(sum); recorded == hash || recorded == "" && hashes[strings.TrimPrefix(files.Real(c.Path), base+"/")] == hash {
+				c.owners = append(c.owners, p)
+			}
+		}
+	}
+	switch {
+	case x.status.Installed && sameFile(x.status.Library, c.Path) && !slices.Contains(x.status.Changed, strings.TrimPrefix(x.status.Library, x.target.Base+"/")):
+		c.Owner, c.Code, c.owners = "installed by ncclbuild", x.status.Gencode, c.claimants
+		if len(c.claimants) > 0 {
+			c.Owner += " over " + names(c.claimants)
+		}
+		if x.status.Partial {
+			c.Owner += ", with only a few kernels (-only)"
+		}
+	case len(c.owners) > 0:
+		c.Owner = "package " + names(c.owners)
+	case len(c.claimants) > 0:
+		c.Owner = "listed by " + names(c.claimants) + ", but with another hash"
+	case files.Within(c.Path, x.env.Prefix):
+		c.Owner = "in the environment, but of no NCCL package"
+	default:
+		c.Owner = "outside the environment"
+	}
+}
+
+func names(packages []pyenv.Package) string {
+	var list []string
+	for _, p := range packages {
+		list = append(list, p.String())
+	}
+	return strings.Join(list, " and ")
+}
+
+// packageOf returns the wheel that lists a file.
+func (x *exam) packageOf(path string) (pyenv.Package, bool) {
+	for _, site := range x.env.Sites {
+		rel, inside := strings.CutPrefix(tidy(path), site+"/")
+		if !inside {
+			continue
+		}
+		for _, p := range pyenv.WheelsIn(site, "*") {
+			if _, listed := p.Files()[rel]; listed {
+				return p, true
+			}
+		}
+	}
+	return pyenv.Package{}, false
+}

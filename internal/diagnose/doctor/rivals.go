@@ -1,0 +1,127 @@
+package doctor
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/diagnose/explain"
+	"ncclbuild/internal/system/cache"
+	"ncclbuild/internal/system/loader"
+	"ncclbuild/internal/system/pyenv"
+)
+
+// newest returns the copy with the highest version, or else with the most functions.
+func (x *exam) newest(copies []*Copy) *Copy {
+	return slices.MaxFunc(copies, func(a, b *Copy) int {
+		if a.Version.Known() && b.Version.Known() {
+			return a.Version.Compare(b.Version)
+		}
+		return len(x.symbolsOf(a.Path).defined) - len(x.symbolsOf(b.Path).defined)
+	})
+}
+
+// displacedWheel returns the wheel that should own a copy that several wheels list, if another's file is there:
+// the one that torch pins, or else the newest.
+func (x *exam) displacedWheel(c *Copy) (pyenv.Package, bool) {
+	if len(c.claimants) < 2 {
+		return pyenv.Package{}, false
+	}
+	wanted := slices.MaxFunc(c.claimants, func(a, b pyenv.Package) int { return dotted.Find(a.Version).Compare(dotted.Find(b.Version)) })
+	for _, p := range c.claimants {
+		if x.Torch != nil && strings.HasPrefix(x.Torch.Requirement, p.Name+"==") {
+			wanted = p
+		}
+	}
+	return wanted, !slices.Contains(c.owners, wanted)
+}
+
+func (x *exam) checkPackages() {
+	for _, c := range x.Copies {
+		if wanted, displaced := x.displacedWheel(c); displaced {
+			x.find("conflicting-packages", fmt.Sprintf("%s install the same file, and the one there is not that of %s", names(c.claimants), wanted),
+				fmt.Sprintf("by its hash in RECORD, %s is: %s", c, c.Owner), x.reinstallCommand(wanted))
+		}
+	}
+}
+
+func (x *exam) checkInstall() {
+	if problem := x.status.Problem(); problem != nil {
+		// Only the artifact itself is sure to have the same patches, source and toolkit.
+		fix := "run `ncclbuild install` again, with the options that it had"
+		if kept := x.machine.Home.Path(cache.Artifacts, string(x.status.Key)); x.status.Key.Valid() && files.IsDir(kept) {
+			fix = text.Command("ncclbuild", "install", "-python="+x.env.Python, "-from="+kept)
+			if x.status.Partial {
+				fix += " -partial"
+			}
+		}
+		x.find(explain.Kind("install-"+x.status.State), problem.Error(), x.status.Library, fix)
+	}
+}
+
+// checkImportOrder warns when two packages would each load another file for one soname. The first import wins for both.
+func (x *exam) checkImportOrder() {
+	var copies []*Copy
+	var uses []string
+	for _, l := range x.loads {
+		if o := l.process.Loaded(artifact.Soname); o != nil && !slices.Contains(copies, x.copyAt(o.Path)) {
+			copies = append(copies, x.copyAt(o.Path))
+			uses = append(uses, fmt.Sprintf("%s loads %s through %s", l.name, x.copyAt(o.Path), o.Reason))
+		}
+	}
+	if len(copies) > 1 {
+		x.find("import-order", "the import order decides which NCCL is used: the package imported first loads its copy, and the others inherit it",
+			strings.Join(uses, "; "), "export LD_PRELOAD="+text.Quote(x.newest(copies).Path))
+	}
+}
+
+// checkBothNames looks for a libnccl.so that is not the libnccl.so.2 in use. One that belongs to the system counts
+// only if something here asks for it, as many machines have one that does no harm.
+func (x *exam) checkBothNames() {
+	i := slices.IndexFunc(x.loads, func(l *load) bool {
+		o := l.process.Loaded(artifact.Soname)
+		return o != nil && filepath.Base(o.Path) != artifact.LinkName
+	})
+	if i < 0 {
+		return
+	}
+	used := x.copyAt(x.loads[i].process.Loaded(artifact.Soname).Path)
+	tell := func(path, fix string) {
+		if !sameFile(path, used.Path) {
+			x.find("two-names", "libnccl.so and libnccl.so.2 are different files, so programs get one NCCL or the other by the name that they ask for",
+				fmt.Sprintf("libnccl.so is %s; libnccl.so.2 is %s", x.copyAt(path), used), fix)
+		}
+	}
+	link := filepath.Join(filepath.Dir(used.Path), artifact.LinkName)
+	relink := text.Command("ln", "-sfn", filepath.Base(used.Path), link)
+	if files.Exists(link) {
+		tell(link, relink)
+	}
+	for _, l := range x.loads {
+		if o := l.process.Loaded(artifact.LinkName); o != nil && !sameFile(o.Path, link) {
+			tell(o.Path, relink+" && export LD_PRELOAD="+text.Quote(artifact.LinkName)+" LD_LIBRARY_PATH="+text.Quote(filepath.Dir(link))+`"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"`)
+		}
+	}
+	process := loader.Start(x.system, x.env.Python, x.machine.Env)
+	if o, _ := process.Open(artifact.LinkName, process.Main, loader.Local); o != nil && o.Reason.Rule == loader.ByLibraryPath && !sameFile(o.Path, link) {
+		tell(o.Path, relink+" && export LD_LIBRARY_PATH="+text.Quote(filepath.Dir(link)+":"+x.machine.Env.Get("LD_LIBRARY_PATH")))
+	}
+}
+
+// checkStaticTorch tells of an NCCL that was installed for a torch that cannot use it.
+func (x *exam) checkStaticTorch() {
+	if x.Torch == nil || x.Torch.Library == "" || x.Torch.SharedNCCL {
+		return
+	}
+	for _, c := range x.Copies {
+		if len(c.LoadedBy) == 0 && files.Within(c.Path, x.env.Prefix) {
+			x.find("static-nccl", fmt.Sprintf("torch %s links NCCL statically, so installing or upgrading an NCCL has no effect on it%s", x.Torch.Version, noRebuild),
+				fmt.Sprintf("%s does not need %s, and nothing loads %s", x.Torch.Library, artifact.Soname, c), x.pip("install", "--upgrade", "torch>=2.2"))
+		}
+	}
+}

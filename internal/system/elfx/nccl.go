@@ -1,0 +1,47 @@
+package elfx
+
+import (
+	"bytes"
+	"debug/elf"
+	"io"
+	"os"
+	"regexp"
+
+	"ncclbuild/internal/base/dotted"
+)
+
+// Banner is the line that an NCCL library prints about itself.
+type Banner struct{ NCCL, CUDA dotted.Version }
+
+var banner = regexp.MustCompile(`^NCCL version (\d+\.\d+\.\d+)\w*\+cuda(\d+\.\d+)`)
+
+// ReadBanner finds NCCL's version without loading the file. The result is zero if the file holds no NCCL.
+func ReadBanner(path string) (found Banner, err error) {
+	const chunk, overlap = 1 << 20, 64
+	err = with(path, func(f *elf.File, _ *os.File) error {
+		section := f.Section(".rodata")
+		if section == nil || section.ReaderAt == nil {
+			return nil
+		}
+		buffer := make([]byte, chunk+overlap)
+		for at := int64(0); at < int64(section.Size); at += chunk {
+			n, err := section.ReadAt(buffer, at)
+			if n == 0 || err != nil && err != io.EOF {
+				return err
+			}
+			for rest := buffer[:n]; ; rest = rest[1:] {
+				i := bytes.Index(rest, []byte("NCCL version "))
+				if i < 0 || n-len(rest)+i >= chunk {
+					break
+				}
+				rest = rest[i:]
+				if m := banner.FindSubmatch(rest[:min(len(rest), overlap)]); m != nil {
+					found = Banner{dotted.Find(string(m[1])), dotted.Find(string(m[2]))}
+					return nil
+				}
+			}
+		}
+		return nil
+	})
+	return found, err
+}

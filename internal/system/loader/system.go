@@ -1,0 +1,62 @@
+package loader
+
+import (
+	"context"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"time"
+
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/text"
+)
+
+// System is what the loader knows before it reads any program.
+type System struct {
+	Cache    Cache
+	Defaults []string // the folders searched last
+	Subdirs  []string // the glibc-hwcaps folders tried first inside each folder
+	Preload  []string // from /etc/ld.so.preload
+}
+
+// CPU is this machine's processor as GNU names it.
+func CPU() string {
+	if runtime.GOARCH == "arm64" {
+		return "aarch64"
+	}
+	return "x86_64"
+}
+
+var (
+	defaultLine = regexp.MustCompile(`(?m)^ +(/\S*) \(system search path\)`)
+	hwcapsLine  = regexp.MustCompile(`(?m)^ +(x86-64-v\d) \(supported, searched\)`)
+)
+
+// ReadSystem reads the loader's settings. Its files under /etc are looked for below root.
+func ReadSystem(ctx context.Context, root string) System {
+	var s System
+	if data, err := text.ReadLimited(filepath.Join(root, "/etc/ld.so.cache"), maxCacheSize); err == nil {
+		s.Cache, _ = ParseCache(data) // the loader too goes on without a damaged cache
+	}
+	if data, err := text.ReadLimited(filepath.Join(root, "/etc/ld.so.preload"), 1<<16); err == nil {
+		s.Preload = strings.Fields(strings.ReplaceAll(string(data), ":", " "))
+	}
+	program := "/lib64/ld-linux-x86-64.so.2"
+	if runtime.GOARCH == "arm64" {
+		program = "/lib/ld-linux-aarch64.so.1"
+	}
+	// From glibc 2.33 the loader prints its own search path.
+	help, _ := run.Cmd{Path: program, Args: []string{"--help"}, Env: []string{}, Timeout: 5 * time.Second}.Output(ctx)
+	for _, m := range defaultLine.FindAllStringSubmatch(help.Stdout, -1) {
+		s.Defaults = append(s.Defaults, m[1])
+	}
+	for _, m := range hwcapsLine.FindAllStringSubmatch(help.Stdout, -1) {
+		s.Subdirs = append(s.Subdirs, "glibc-hwcaps/"+m[1])
+	}
+	if s.Defaults == nil {
+		multiarch := CPU() + "-linux-gnu"
+		s.Defaults = []string{"/lib/" + multiarch, "/usr/lib/" + multiarch, "/lib64", "/usr/lib64", "/lib", "/usr/lib"}
+	}
+	return s
+}
