@@ -42,7 +42,7 @@ func (b *Builder) readOptions(_ context.Context, p *Plan) (err error) {
 }
 
 func (b *Builder) fetcher(p *Plan) source.Fetcher {
-	return source.Fetcher{Lease: b.lease, Env: b.machine.Env, Store: p.store, Offline: p.request.Offline, Notes: b.notes}
+	return source.Fetcher{Lease: b.lease, Env: b.machine.Env, Catalog: b.machine.Catalog, Store: p.store, Offline: p.request.Offline, Notes: b.notes}
 }
 
 func (b *Builder) readSource(ctx context.Context, p *Plan) (err error) {
@@ -104,7 +104,7 @@ func (b *Builder) readDestination(ctx context.Context, p *Plan) (err error) {
 	if p.python, err = pyenv.Find(ctx, p.request.Python, b.machine.Env); p.python == nil {
 		return err
 	}
-	p.destination.Wish, p.torch = p.python.Wish(), p.python.Torch()
+	p.destination.Wish, p.torch = p.python.Requirements(), p.python.Torch()
 	if p.torch != nil {
 		p.destination.TorchCUDA = p.torch.CUDA
 	}

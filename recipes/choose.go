@@ -7,20 +7,23 @@ import (
 	"strings"
 )
 
-// Wish is what a Python environment asks of NCCL.
-type Wish struct {
+// Requirements is what a Python environment asks of NCCL.
+type Requirements struct {
 	Version Version  // what its torch pins, or was compiled against
 	Symbols []string // what its libraries need
 }
 
-// Choose returns the release for a setup: the wished one or else the default, or else the nearest newer one that
+// Wish is the earlier name of Requirements.
+type Wish = Requirements
+
+// Choose returns the release for a setup: the required one or else the default, or else the nearest newer one that
 // builds, has no bad fault and has every symbol. An older one is the last resort.
-func Choose(s Setup, wish Wish) (Release, error) {
-	start := wish.Version
+func (c Catalog) Choose(s Setup, needed Requirements) (Release, error) {
+	start := needed.Version
 	if !start.Known() {
-		start = Default(s.CUDA).Version
+		start = c.Default(s.CUDA).Version
 	}
-	all := Releases()
+	all := c.Releases()
 	split := slices.IndexFunc(all, func(r Release) bool { return !r.Version.Less(start) })
 	if split < 0 {
 		split = len(all)
@@ -30,12 +33,12 @@ func Choose(s Setup, wish Wish) (Release, error) {
 	var obstacle Fault
 	for _, r := range slices.Concat(all[split:], all[:split]) {
 		effects := []Effect{Fails, Avoid}
-		if r.Version.Equal(wish.Version) {
+		if r.Version.Equal(needed.Version) {
 			effects = effects[:1] // the environment has lived with this release's faults
 		}
-		if f, blocked := r.Obstacle(s, effects...); blocked {
+		if f, blocked := c.Obstacle(r, s, effects...); blocked {
 			obstacle = f
-		} else if len(r.Lacks(wish.Symbols)) == 0 {
+		} else if len(c.Lacks(r, needed.Symbols)) == 0 {
 			return r, nil
 		} else if newestBuilding.Version.Less(r.Version) {
 			newestBuilding = r
@@ -45,5 +48,5 @@ func Choose(s Setup, wish Wish) (Release, error) {
 		return Release{}, errors.New(obstacle.What)
 	}
 	return Release{}, fmt.Errorf("the newest pinned release that it builds, %s, lacks %s, which the Python environment needs",
-		newestBuilding.Tag, strings.Join(newestBuilding.Lacks(wish.Symbols), ", "))
+		newestBuilding.Tag, strings.Join(c.Lacks(newestBuilding, needed.Symbols), ", "))
 }

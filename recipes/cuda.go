@@ -1,18 +1,13 @@
 package recipes
 
 import (
-	_ "embed"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"ncclbuild/gencode"
-	"ncclbuild/internal/base/dotted"
-	"ncclbuild/internal/base/text"
 )
-
-//go:embed data/cuda.tsv
-var cudaData string
 
 // CUDA is what is known of a version of the toolkit.
 type CUDA struct {
@@ -23,30 +18,41 @@ type CUDA struct {
 	DriverForPTX Version // the oldest driver that compiles its PTX
 }
 
+var targetListForm = regexp.MustCompile(`^\d{2,3}( *, *\d{2,3})*$`)
+
+func (t *tables) addCUDA(r *row) {
+	c := CUDA{
+		Version:      r.version("cuda"),
+		MaxGCC:       r.number("max_gcc"),
+		DriverForPTX: r.version("driver_for_ptx"),
+		DriverToRun:  r.version("driver_to_run"),
+	}
+	c.Abilities = gencode.Abilities{ArchOnly: c.Version.Satisfies(">= 12"), Families: c.Version.Satisfies(">= 12.9")}
+	for number := range strings.SplitSeq(r.matching("targets", targetListForm, "a list such as 70,75,80"), ",") {
+		n, _ := strconv.Atoi(strings.TrimSpace(number))
+		c.Abilities.Capabilities = append(c.Abilities.Capabilities, gencode.Capability(n))
+	}
+	slices.Sort(c.Abilities.Capabilities)
+	t.cudas = replace(t.cudas, c, func(other CUDA) bool { return other.Version.Equal(c.Version) })
+}
+
 // CUDAs returns the known versions of the toolkit, oldest first.
-func CUDAs() (list []CUDA) {
-	for _, row := range text.Table(cudaData) {
-		c := CUDA{Version: dotted.Find(row[0]), DriverForPTX: dotted.Find(row[3]), DriverToRun: dotted.Find(row[4])}
-		c.MaxGCC, _ = strconv.Atoi(row[2])
-		c.Abilities = gencode.Abilities{ArchOnly: c.Version.Satisfies(">= 12"), Families: c.Version.Satisfies(">= 12.9")}
-		for number := range strings.SplitSeq(row[1], ",") {
-			n, _ := strconv.Atoi(number)
-			c.Abilities.Capabilities = append(c.Abilities.Capabilities, gencode.Capability(n))
-		}
-		list = append(list, c)
+func (c Catalog) CUDAs() (list []CUDA) {
+	for _, cuda := range c.tables().cudas {
+		cuda.Abilities.Capabilities = slices.Clone(cuda.Abilities.Capabilities)
+		list = append(list, cuda)
 	}
 	return list
 }
 
 // AboutCUDA returns the facts of the newest known version that is not newer than v, or of the oldest of all.
-func AboutCUDA(v Version) CUDA {
-	all := CUDAs()
-	for _, c := range slices.Backward(all) {
-		if !v.Less(c.Version) {
-			return c
+func (c Catalog) AboutCUDA(v Version) (found CUDA) {
+	for _, found = range slices.Backward(c.CUDAs()) {
+		if !v.Less(found.Version) {
+			break
 		}
 	}
-	return all[0]
+	return found
 }
 
 // RunsOn reports whether programs of this toolkit run on a driver. An unknown driver is taken to be new enough.

@@ -1,17 +1,12 @@
 package recipes
 
 import (
-	_ "embed"
 	"runtime"
 	"slices"
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/base/dotted"
-	"ncclbuild/internal/base/text"
 )
-
-//go:embed data/faults.tsv
-var faultData string
 
 // Effect says how bad a fault is.
 type Effect string
@@ -36,23 +31,46 @@ type Setup struct {
 	GCC     Version
 }
 
-// Faults returns what is known to go wrong when the release is built that way.
-func (r Release) Faults(s Setup) (faults []Fault) {
-	for _, row := range text.Table(faultData) {
-		onTarget := row[2] == "" || slices.ContainsFunc(s.Targets, func(c gencode.Code) bool {
-			return dotted.Find(c.From.Capability.String()).Satisfies(row[2])
-		})
-		if r.Version.Satisfies(row[0]) && s.CUDA.Satisfies(row[1]) && onTarget &&
-			(row[3] == "" || row[3] == runtime.GOARCH) && s.GCC.Satisfies(row[4]) {
-			faults = append(faults, Fault{Effect(row[5]), row[6]})
+// faultRow is a fault with the conditions under which it applies.
+type faultRow struct {
+	Fault
+	nccl, cuda, target, gcc dotted.Constraint
+	cpu                     string
+}
+
+func (t *tables) addFault(r *row) {
+	effect := r.oneOf("effect", string(Fails), string(Avoid), string(Note))
+	t.faults = append(t.faults, faultRow{
+		Fault:  Fault{Effect(effect), r.text("what")},
+		nccl:   r.constraint("nccl"),
+		cuda:   r.constraint("cuda"),
+		target: r.constraint("sm"),
+		gcc:    r.constraint("gcc"),
+		cpu:    r.oneOf("cpu", "", "amd64", "arm64"),
+	})
+}
+
+func (f faultRow) applies(r Release, s Setup) bool {
+	onTarget := f.target.Empty() || slices.ContainsFunc(s.Targets, func(c gencode.Code) bool {
+		return f.target.Allows(dotted.Find(c.From.Capability.String()))
+	})
+	onCPU := f.cpu == "" || f.cpu == runtime.GOARCH
+	return onTarget && onCPU && f.nccl.Allows(r.Version) && f.cuda.Allows(s.CUDA) && f.gcc.Allows(s.GCC)
+}
+
+// Faults returns what is known to go wrong when a release is built that way.
+func (c Catalog) Faults(r Release, s Setup) (faults []Fault) {
+	for _, f := range c.tables().faults {
+		if f.applies(r, s) {
+			faults = append(faults, f.Fault)
 		}
 	}
 	return faults
 }
 
 // Obstacle returns the first fault that has one of those effects.
-func (r Release) Obstacle(s Setup, effects ...Effect) (Fault, bool) {
-	for _, f := range r.Faults(s) {
+func (c Catalog) Obstacle(r Release, s Setup, effects ...Effect) (Fault, bool) {
+	for _, f := range c.Faults(r, s) {
 		if slices.Contains(effects, f.Effect) {
 			return f, true
 		}

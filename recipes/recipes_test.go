@@ -3,6 +3,7 @@ package recipes
 import (
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/base/dotted"
@@ -65,5 +66,47 @@ func TestVersionCode(t *testing.T) {
 		if got := VersionCode(dotted.Find(version)); got != want {
 			t.Errorf("%s: %d", version, got)
 		}
+	}
+}
+
+func TestTheEmbeddedTablesAreSound(t *testing.T) {
+	if _, err := Load(); err != nil {
+		t.Error(err)
+	}
+}
+
+func folderWith(name, content string) fstest.MapFS {
+	return fstest.MapFS{name: {Data: []byte(content)}}
+}
+
+func TestABadRowIsAnError(t *testing.T) {
+	for _, c := range []struct{ file, content, want string }{
+		{"faults.tsv", "nccl\teffect\twhat\n>> 2\tnote\tx", "faults.tsv, line 2: the column nccl"},
+		{"faults.tsv", "# A comment.\nnccl\teffect\twhat\n2\tbad\tx", "line 3: the column effect"},
+		{"faults.tsv", "nccl\teffect\n2\tnote", "the column what"},
+		{"faults.tsv", "effect\twhat\nnote\tx\ty", "more cells"},
+		{"releases.tsv", "tag\tcommit\n../../x\tabc", "the column tag"},
+		{"releases.tsv", "tag\tcommit\nv2.99.1-1\t--upload-pack=x", "the column commit"},
+		{"cuda.tsv", "cuda\n14.0", "the column max_gcc"},
+		{"symbols.tsv", "symbol\tfirst_tag\nncclNew\tsoon", "the column first_tag"},
+		{"fast.tsv", strings.Repeat("#", maxTable+1), "larger than the limit"},
+	} {
+		if _, err := Load(folderWith(c.file, c.content)); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("want %q, got %v", c.want, err)
+		}
+	}
+}
+
+func TestAFurtherTableAddsToOneCatalogOnly(t *testing.T) {
+	const saved = "\ufeffEffect\t NCCL \twhat\r\nAVOID\t= 2.29.7\t\"it hangs, we found\"\r\n\t\t\r\n"
+	catalog, err := Load(folderWith("faults.tsv", saved))
+	if err != nil {
+		t.Fatal(err)
+	}
+	setup := Setup{CUDA: dotted.Find("12.6"), Targets: gencode.ForGPUs(80)}
+	ours, _ := catalog.Choose(setup, Requirements{})
+	usual, _ := Choose(setup, Requirements{})
+	if ours.Tag != "v2.30.3-1" || usual.Tag != "v2.29.7-1" {
+		t.Errorf("the two catalogs choose %s and %s", ours.Tag, usual.Tag)
 	}
 }

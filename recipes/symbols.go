@@ -1,36 +1,33 @@
 package recipes
 
-import (
-	_ "embed"
-	"sync"
+// laterTag stands in the table for a release that is newer than every pinned one.
+const laterTag = "later"
 
-	"ncclbuild/internal/base/text"
-)
-
-//go:embed data/symbols.tsv
-var symbolData string
-
-var firstTags = sync.OnceValue(func() map[string]string {
-	tags := map[string]string{}
-	for _, row := range text.Table(symbolData) {
-		tags[row[0]] = row[1]
+func (t *tables) addSymbol(r *row) {
+	tag := laterTag
+	if r.lower("first_tag") != laterTag {
+		tag = r.tag("first_tag")
 	}
-	return tags
-})
+	t.firstTags[r.text("symbol")] = tag
+}
 
 // FirstWith returns the first release that has a public function. Known is false for a name that is not in the
 // table, and the release is unpinned for a function that is newer than every pinned release.
-func FirstWith(symbol string) (first Release, known bool) {
-	tag, known := firstTags()[symbol]
-	first, _ = Find(tag)
+func (c Catalog) FirstWith(symbol string) (first Release, known bool) {
+	tag, known := c.tables().firstTags[symbol]
+	first, _ = c.newest(func(r Release) bool { return r.Tag == tag })
 	return first, known
 }
 
 // Lacks returns those of the symbols that are known to be newer than the release.
-func (r Release) Lacks(symbols []string) (lacking []string) {
+func (c Catalog) Lacks(r Release, symbols []string) (lacking []string) {
 	for _, symbol := range symbols {
-		first, known := FirstWith(symbol)
-		if known && (first.Pinned() && r.Version.Known() && r.Version.Less(first.Version) || !first.Pinned() && r.Pinned()) {
+		first, known := c.FirstWith(symbol)
+		isNewer := r.Version.Known() && r.Version.Less(first.Version)
+		if !first.Pinned() {
+			isNewer = r.Pinned()
+		}
+		if known && isNewer {
 			lacking = append(lacking, symbol)
 		}
 	}
@@ -38,9 +35,9 @@ func (r Release) Lacks(symbols []string) (lacking []string) {
 }
 
 // FirstWithAll returns the first pinned release that has every one of the functions. Known is false if there is none.
-func FirstWithAll(symbols []string) (first Release, known bool) {
+func (c Catalog) FirstWithAll(symbols []string) (first Release, known bool) {
 	for _, symbol := range symbols {
-		release, _ := FirstWith(symbol)
+		release, _ := c.FirstWith(symbol)
 		if !release.Pinned() {
 			return Release{}, false
 		}

@@ -11,23 +11,31 @@ import (
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/system/cache"
+	"ncclbuild/recipes"
 )
 
 // Version is a dotted version number, whose zero value means unknown.
 type Version = dotted.Version
+
+// ParseVersion reads a version number such as 12.6 or 470.82.01.
+func ParseVersion(value string) (Version, error) { return recipes.ParseVersion(value) }
 
 // Machine is where look-ups happen.
 type Machine struct {
 	Root string  // stands for / in the well-known places, such as /sys and /usr/local
 	Env  run.Env // the environment, as NAME=value entries
 	Home cache.Dir
+	// Catalog is what is known of releases and toolkits. The zero value is the embedded one.
+	Catalog recipes.Catalog
 }
 
 // Local returns this machine, as this process's environment describes it.
 func Local() (Machine, error) {
 	env := run.Env(os.Environ())
-	home, err := cache.Find(env)
-	return Machine{Root: cmp.Or(env.Get("NCCLBUILD_ROOT"), "/"), Env: env, Home: home}, err
+	home, homeErr := cache.Find(env)
+	catalog, catalogErr := recipes.Load()
+	m := Machine{Root: cmp.Or(env.Get("NCCLBUILD_ROOT"), "/"), Env: env, Home: home, Catalog: catalog}
+	return m, cmp.Or(homeErr, catalogErr)
 }
 
 func (m Machine) path(absolute string) string { return filepath.Join(m.Root, absolute) }

@@ -17,7 +17,6 @@ import (
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/system/cache"
-	"ncclbuild/recipes"
 )
 
 // Toolkit is an nvcc with what belongs to it.
@@ -61,7 +60,7 @@ func (m Machine) readToolkit(ctx context.Context, nvcc, foundBy string) (Toolkit
 		return Toolkit{}, fmt.Errorf("%s does not answer --version as nvcc does", nvcc)
 	}
 	t := Toolkit{NVCC: nvcc, Version: dotted.Find(release[1]), Build: dotted.Find(release[2]), FoundBy: foundBy}
-	t.Abilities = recipes.AboutCUDA(t.Version).Abilities
+	t.Abilities = m.Catalog.AboutCUDA(t.Version).Abilities
 	if out, err := ask("--list-gpu-code"); err == nil && listedCode.MatchString(out.Stdout) { // from CUDA 11
 		t.Abilities.Capabilities = nil
 		for _, match := range listedCode.FindAllStringSubmatch(out.Stdout, -1) {

@@ -45,7 +45,7 @@ func (f Fetcher) fromDebian(ctx context.Context, want recipes.Release, dir strin
 		problems = append(problems, err)
 		for _, version := range versions {
 			// 2.29.7-1-1 is Debian's first revision of upstream's 2.29.7-1.
-			release, _ := recipes.Find(version[:max(strings.LastIndexByte(version, '-'), 0)])
+			release, _ := f.Catalog.Find(version[:max(strings.LastIndexByte(version, '-'), 0)])
 			if release.Tag == want.Tag {
 				return apt.download(ctx, version, filepath.Join(dir, "source"))
 			}

@@ -21,6 +21,7 @@ import (
 type Fetcher struct {
 	Lease   *cache.Lease
 	Env     run.Env
+	Catalog recipes.Catalog
 	Store   *store.Store // may be nil
 	Offline bool
 	Notes   io.Writer
@@ -81,7 +82,7 @@ func (f Fetcher) cached(ctx context.Context, digest files.Digest) (Tree, bool) {
 	if !files.Exists(dir) {
 		return Tree{}, false
 	}
-	tree, err := Read(dir)
+	tree, err := f.read(dir)
 	if err != nil || tree.Digest != digest {
 		fmt.Fprintf(f.Notes, "dropping the cached source %s: its files no longer have that hash\n", digest.Short())
 		_ = files.Discard(dir)
@@ -97,7 +98,7 @@ func (f Fetcher) fetch(ctx context.Context, origin Origin, want recipes.Release)
 	}
 	switch origin.Kind {
 	case Folder:
-		tree, err := Read(origin.Location)
+		tree, err := f.read(origin.Location)
 		if err != nil {
 			return Tree{}, err
 		}
@@ -137,7 +138,7 @@ func (f Fetcher) keep(ctx context.Context, origin Origin, want recipes.Release, 
 	if err != nil {
 		return Tree{}, err
 	}
-	tree, err := Read(top)
+	tree, err := f.read(top)
 	if err != nil {
 		return Tree{}, err
 	}

@@ -23,7 +23,8 @@ type Tree struct {
 	Dir     string
 	Files   files.Tree
 	Digest  files.Digest
-	Release recipes.Release // the pinned one with that digest, or else what the source says of itself
+	Version dotted.Version  // what the source says of itself
+	Release recipes.Release // the pinned one with that digest, or else one with only that version
 }
 
 // notSource names git's own files, and the folder in which a plain make leaves its output.
@@ -31,8 +32,8 @@ func notSource(rel string) bool { return rel == "build" || filepath.Base(rel) ==
 
 var versionLine = regexp.MustCompile(`(?m)^NCCL_(MAJOR|MINOR|PATCH)\s*[:?]?=\s*(\d+)`)
 
-// Read hashes the source in a folder.
-func Read(dir string) (Tree, error) {
+// read hashes the source in a folder.
+func (f Fetcher) read(dir string) (Tree, error) {
 	if !files.Exists(filepath.Join(dir, "Makefile")) {
 		return Tree{}, fault.Usage("the source has no Makefile at its top").Fix("point -source at the top folder of NCCL's source")
 	}
@@ -56,16 +57,21 @@ func Read(dir string) (Tree, error) {
 		return Tree{}, err
 	}
 	t.Digest = t.Files.Digest()
-	var pinned bool
-	if t.Release, pinned = recipes.ByTree(t.Digest); !pinned {
-		data, _ := os.ReadFile(filepath.Join(dir, "makefiles", "version.mk"))
-		var parts []string
-		for _, m := range versionLine.FindAllSubmatch(data, 3) {
-			parts = append(parts, string(m[2]))
-		}
-		t.Release.Version = dotted.Find(strings.Join(parts, "."))
+	t.Version = statedVersion(dir)
+	t.Release.Version = t.Version
+	if release, pinned := f.Catalog.ByTree(t.Digest); pinned {
+		t.Release = release
 	}
 	return t, nil
+}
+
+func statedVersion(dir string) dotted.Version {
+	data, _ := os.ReadFile(filepath.Join(dir, "makefiles", "version.mk"))
+	var parts []string
+	for _, m := range versionLine.FindAllSubmatch(data, 3) {
+		parts = append(parts, string(m[2]))
+	}
+	return dotted.Find(strings.Join(parts, "."))
 }
 
 // CopyTo copies the source into another folder, and makes sure that it did not change on the way.

@@ -4,6 +4,7 @@ package dotted
 import (
 	"fmt"
 	"regexp"
+	"strings"
 
 	version "github.com/hashicorp/go-version"
 )
@@ -17,6 +18,15 @@ var number = regexp.MustCompile(`\d{1,9}(\.\d{1,9}){0,3}`)
 func Find(s string) Version {
 	v, _ := version.NewVersion(number.FindString(s))
 	return Version{v}
+}
+
+// Parse reads a text that is one dotted number, apart from spaces and a leading v.
+func Parse(s string) (Version, error) {
+	digits := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(s)), "v")
+	if v := Find(digits); v.Known() && v.String() == digits {
+		return v, nil
+	}
+	return Version{}, fmt.Errorf("%.80q is not a version number", s)
 }
 
 // Known reports whether v holds a number.
@@ -65,10 +75,11 @@ func (v Version) Less(w Version) bool { return v.Compare(w) < 0 }
 // Equal reports whether v and w are the same number.
 func (v Version) Equal(w Version) bool { return v.Compare(w) == 0 }
 
-// Satisfies reports whether v meets constraints such as ">= 2.12, < 2.15". Empty constraints always hold.
-// It panics on malformed ones, which come from embedded data only.
+// Satisfies reports whether v meets constraints such as ">= 2.12, < 2.15". Empty constraints always hold, and
+// malformed ones never do.
 func (v Version) Satisfies(constraints string) bool {
-	return constraints == "" || v.v != nil && version.MustConstraints(version.NewConstraint(constraints)).Check(v.v)
+	c, err := ParseConstraint(constraints)
+	return err == nil && c.Allows(v)
 }
 
 func (v Version) String() string {

@@ -13,12 +13,14 @@ import (
 	"ncclbuild/builder"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/run"
+	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
 
 // Cluster describes one run.
 type Cluster struct {
 	Builder *builder.Builder
+	Catalog recipes.Catalog
 	Request builder.Request // its Python may hold %n, and its Store is required
 	Prefix  string          // in place of Python; it may hold %n
 

@@ -66,7 +66,7 @@ func (c *Cluster) planFor(ctx context.Context, p *place) (k *kind, err error) {
 	if k.plan, err = c.Builder.Plan(ctx, k.request); err != nil {
 		return nil, err
 	}
-	in := install.Installer{Hardware: p.destination.Hardware, Force: c.Request.Force}
+	in := install.Installer{Hardware: p.destination.Hardware, Catalog: c.Catalog, Force: c.Request.Force}
 	return k, in.CheckOffer(install.Offer{Targets: k.plan.Gencode, TargetsFrom: k.plan.Why.Targets, CUDA: k.plan.CUDA})
 }
 
@@ -95,7 +95,7 @@ func (c *Cluster) plan(ctx context.Context, places []*place) ([]*kind, error) {
 		return kinds, nil
 	}
 	// Jobs span nodes, so all must run one release: one that some of them chose if possible, or else the newest that suits.
-	releases := recipes.Releases()
+	releases := c.Catalog.Releases()
 	slices.Reverse(releases)
 	chosen := slices.DeleteFunc(slices.Clone(releases), func(r recipes.Release) bool {
 		return !slices.ContainsFunc(kinds, func(k *kind) bool { return k.plan.Tag == r.Tag })
@@ -114,14 +114,15 @@ func (c *Cluster) planAll(ctx context.Context, kinds []*kind, release recipes.Re
 	for i, k := range kinds {
 		request := k.request
 		request.Tag = release.Tag
-		if len(release.Lacks(request.For.Wish.Symbols)) > 0 {
+		if len(c.Catalog.Lacks(release, request.For.Wish.Symbols)) > 0 {
 			return false
 		}
 		var err error
 		if plans[i], err = c.Builder.Plan(ctx, request); err != nil {
 			return false
 		}
-		if _, faulty := release.Obstacle(recipes.Setup{CUDA: plans[i].CUDA, Targets: plans[i].Gencode}, recipes.Avoid); faulty {
+		setup := recipes.Setup{CUDA: plans[i].CUDA, Targets: plans[i].Gencode}
+		if _, faulty := c.Catalog.Obstacle(release, setup, recipes.Avoid); faulty {
 			return false
 		}
 	}

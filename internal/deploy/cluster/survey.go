@@ -29,7 +29,7 @@ type Survey struct {
 func TakeSurvey(ctx context.Context, machine toolchain.Machine, target install.Target) (s Survey, err error) {
 	s.Destination.Hardware = machine.Hardware(ctx)
 	if env := target.Env; env != nil {
-		s.Destination.Wish = env.Wish()
+		s.Destination.Wish = env.Requirements()
 		if torch := env.Torch(); torch != nil {
 			s.Destination.TorchCUDA = torch.CUDA
 		}

@@ -66,11 +66,11 @@ func (in Installer) CheckOffer(o Offer) error {
 	if err := in.checkHardware(o); err != nil {
 		return err
 	}
-	return in.checkSymbols(o.Release.Name(), o.Release.Lacks)
+	return in.checkSymbols(o.Release.Name(), func(symbols []string) []string { return in.Catalog.Lacks(o.Release, symbols) })
 }
 
 func (in Installer) checkHardware(o Offer) error {
-	cuda, driver := recipes.AboutCUDA(o.CUDA), in.Hardware.Driver
+	cuda, driver := in.Catalog.AboutCUDA(o.CUDA), in.Hardware.Driver
 	for _, gpu := range in.Hardware.GPUs {
 		support := o.Targets.Serves(gpu.Capability)
 		if gpu.Capability == 0 || support == gencode.MachineCode || support == gencode.OnlyPTX && (!driver.Known() || !driver.Less(cuda.DriverForPTX)) {
@@ -101,7 +101,7 @@ func (in Installer) checkSymbols(name string, lacks func(symbols []string) []str
 			continue
 		}
 		remedy := "use a release that has it"
-		if first, known := recipes.FirstWithAll(lacking); known {
+		if first, known := in.Catalog.FirstWithAll(lacking); known {
 			remedy = fmt.Sprintf("use -tag=%s or later, or leave out -tag", first.Version)
 		}
 		if err := in.refuse(fmt.Sprintf("%s needs %s, which NCCL %s lacks", consumer.Path, strings.Join(lacking, ", "), name), remedy); err != nil {
@@ -125,7 +125,7 @@ func (in Installer) check(ctx context.Context, a artifact.Artifact, targetsFrom 
 	}
 	if err := in.checkSymbols(a.Tag, func(symbols []string) []string {
 		return slices.DeleteFunc(slices.Clone(symbols), func(symbol string) bool {
-			_, public := recipes.FirstWith(symbol)
+			_, public := in.Catalog.FirstWith(symbol)
 			return exports[symbol] || !public // a library may name functions of its own nccl…
 		})
 	}); err != nil {

@@ -16,6 +16,7 @@ import (
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
+	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
 
@@ -23,6 +24,7 @@ import (
 type Installer struct {
 	Target
 	Hardware       toolchain.Hardware
+	Catalog        recipes.Catalog
 	Environ        run.Env // of the programs that will load the library
 	Notes          io.Writer
 	Force, Partial bool

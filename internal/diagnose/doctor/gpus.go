@@ -5,7 +5,6 @@ import (
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/base/dotted"
-	"ncclbuild/recipes"
 )
 
 // inUse returns the copies that something loads, or, in an environment where nothing needs NCCL yet, its own.
@@ -22,7 +21,7 @@ func (x *exam) inUse() (copies []*Copy) {
 func (x *exam) lacksCode(code gencode.List, cuda dotted.Version, gpu gencode.Capability) bool {
 	support, driver := code.Serves(gpu), x.Hardware.Driver
 	return gpu != 0 && len(code) > 0 && (support == gencode.NoCode ||
-		support == gencode.OnlyPTX && driver.Known() && cuda.Known() && driver.Less(recipes.AboutCUDA(cuda).DriverForPTX))
+		support == gencode.OnlyPTX && driver.Known() && cuda.Known() && driver.Less(x.machine.Catalog.AboutCUDA(cuda).DriverForPTX))
 }
 
 func (x *exam) checkGPUs() {
@@ -60,15 +59,15 @@ func torchFor(gpu gencode.Capability) string {
 func (x *exam) checkDriver() {
 	driver := x.Hardware.Driver
 	evidence := func(path string, cuda dotted.Version) string {
-		return fmt.Sprintf("%s was built with CUDA %s, which needs driver %s; the driver is %s", path, cuda, recipes.AboutCUDA(cuda).DriverToRun, driver)
+		return fmt.Sprintf("%s was built with CUDA %s, which needs driver %s; the driver is %s", path, cuda, x.machine.Catalog.AboutCUDA(cuda).DriverToRun, driver)
 	}
 	for _, c := range x.inUse() {
-		if c.CUDA.Known() && !recipes.AboutCUDA(c.CUDA).RunsOn(driver) {
+		if c.CUDA.Known() && !x.machine.Catalog.AboutCUDA(c.CUDA).RunsOn(driver) {
 			x.find("driver-too-old", "the driver is too old for this NCCL", evidence(c.Path, c.CUDA), x.installCommand())
 		}
 	}
-	if t := x.Torch; t != nil && t.CUDA.Known() && !recipes.AboutCUDA(t.CUDA).RunsOn(driver) {
+	if t := x.Torch; t != nil && t.CUDA.Known() && !x.machine.Catalog.AboutCUDA(t.CUDA).RunsOn(driver) {
 		x.find("driver-too-old", "the driver is too old for torch's CUDA runtime"+noRebuild, evidence(t.Dir, t.CUDA),
-			fmt.Sprintf("update the driver to %s or later, or install a torch for an older CUDA", recipes.AboutCUDA(t.CUDA).DriverToRun))
+			fmt.Sprintf("update the driver to %s or later, or install a torch for an older CUDA", x.machine.Catalog.AboutCUDA(t.CUDA).DriverToRun))
 	}
 }

@@ -123,7 +123,7 @@ func (x *exam) tellMismatch(by, provider *loader.Object, lacking string) {
 func (x *exam) tellTooOld(l *load, by, loaded *loader.Object, symbols []string) {
 	c, since := x.copyAt(loaded.Path), "which no pinned release has"
 	fix := x.installCommand() + " -tag=COMMIT_THAT_HAS_IT"
-	if first, known := recipes.FirstWithAll(symbols); known {
+	if first, known := x.machine.Catalog.FirstWithAll(symbols); known {
 		since, fix = "first in NCCL "+first.Version.String(), x.installCommand()
 	}
 	if variable := x.withoutEntry(loaded.Reason, ""); variable != "" {
@@ -131,11 +131,17 @@ func (x *exam) tellTooOld(l *load, by, loaded *loader.Object, symbols []string) 
 		if x.mendedWithout(l.name, loaded.Reason) {
 			fix = variable
 		}
-	} else if wheel, found := x.displacedWheel(c); found && len(recipes.Release{Version: dotted.Find(wheel.Version)}.Lacks(symbols)) == 0 {
+	} else if wheel, found := x.displacedWheel(c); found && x.hasAll(wheel, symbols) {
 		fix = x.reinstallCommand(wheel)
 	}
 	x.find("nccl-too-old", fmt.Sprintf("%s cannot load: it gets %s through %s, and needs %s, %s", l.name, c, loaded.Reason, strings.Join(symbols, ", "), since),
 		fmt.Sprintf("%s: undefined symbol: %s", tidy(by.Path), symbols[0]), fix)
+}
+
+// hasAll reports whether the release in a package of NCCL has every one of the symbols.
+func (x *exam) hasAll(p pyenv.Package, symbols []string) bool {
+	release := recipes.Release{Version: dotted.Find(p.Version)}
+	return len(x.machine.Catalog.Lacks(release, symbols)) == 0
 }
 
 func (x *exam) tellUnmet(l *load, o *loader.Object) {

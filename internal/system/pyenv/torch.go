@@ -95,17 +95,17 @@ func (t *Torch) Code() (list gencode.List) {
 	return list.Sorted()
 }
 
-// Wish returns what the environment asks of an NCCL release.
-func (e *Env) Wish() (wish recipes.Wish) {
+// Requirements returns what the environment asks of an NCCL release.
+func (e *Env) Requirements() (needed recipes.Requirements) {
 	if torch := e.Torch(); torch != nil {
-		wish.Version = torch.NCCL
+		needed.Version = torch.NCCL
 	}
 	for _, consumer := range Consumers(e.Libraries()) {
-		wish.Symbols = append(wish.Symbols, consumer.Symbols...)
+		needed.Symbols = append(needed.Symbols, consumer.Symbols...)
 	}
-	slices.Sort(wish.Symbols)
-	wish.Symbols = slices.Compact(wish.Symbols)
-	return wish
+	slices.Sort(needed.Symbols)
+	needed.Symbols = slices.Compact(needed.Symbols)
+	return needed
 }
 
 func (t *Torch) String() string {

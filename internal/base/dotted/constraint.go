@@ -1,0 +1,21 @@
+package dotted
+
+import version "github.com/hashicorp/go-version"
+
+// Constraint is a condition on versions, such as ">= 2.12, < 2.15". The zero value allows every version.
+type Constraint struct{ all version.Constraints }
+
+// ParseConstraint reads a condition, which may be empty.
+func ParseConstraint(s string) (Constraint, error) {
+	if s == "" {
+		return Constraint{}, nil
+	}
+	all, err := version.NewConstraint(s)
+	return Constraint{all}, err
+}
+
+// Empty reports whether there is no condition.
+func (c Constraint) Empty() bool { return c.all == nil }
+
+// Allows reports whether a version meets the condition. An unknown version meets only the empty one.
+func (c Constraint) Allows(v Version) bool { return c.Empty() || v.v != nil && c.all.Check(v.v) }
