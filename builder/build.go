@@ -2,13 +2,13 @@ package builder
 
 import (
 	"context"
-	"errors"
 	"os"
+	"strings"
 	"time"
 
-	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/system/cache"
@@ -28,6 +28,7 @@ type Result struct {
 	Partial      bool           `json:"partial"`
 	Reproducible bool           `json:"reproducible"`
 	Reason       string         `json:"reason,omitempty"` // why it is not reproducible
+	NVCC         string         `json:"nvcc,omitempty"`   // empty if a lock's artifact was found with no toolchain
 	Why          Reasons        `json:"why"`
 	Notes        []string       `json:"notes"`
 	Stats        *Stats         `json:"stats,omitempty"` // nil if nothing was compiled
@@ -49,134 +50,115 @@ type Stats struct {
 // Build returns the artifact for a request, from the cache, from the store, or by building it.
 // If only publishing it fails, there is both a result and an error.
 func (b *Builder) Build(ctx context.Context, request Request) (*Result, error) {
-	p, built, found, err := b.prepare(ctx, request)
+	if request.leavesAllToLock() {
+		if result, err := b.findLocked(ctx, request); result != nil || err != nil {
+			return result, err
+		}
+	}
+	r, err := b.resolve(ctx, request, untilSpec)
 	if err != nil {
 		return nil, err
+	}
+	return b.build(ctx, r)
+}
+
+// BuildPlan is Build for a plan that Plan or Lock returned. It builds that plan or nothing: it fails if the toolchain
+// or the source has changed since, and it takes no other release when the source of the planned one cannot be had.
+func (b *Builder) BuildPlan(ctx context.Context, plan *Plan) (*Result, error) {
+	const remedy = "make the plan again with Builder.Plan"
+	if plan == nil || plan.from == nil {
+		return nil, fault.Usage("the plan was not made by a Builder of this process").Fix(remedy)
+	}
+	planned := *plan.from
+	r := planned
+	r.facts = r.facts.WithoutProbes()
+	r.KeepRelease = planned.Choices.Replaces == nil
+	r, err := b.advance(ctx, r, untilSpec)
+	if err != nil {
+		return nil, err
+	}
+	if planned.Spec != nil && planned.Spec.Key() != r.Spec.Key() {
+		differences := strings.Join(planned.Spec.Lines().Diff(r.Spec.Lines()), "\n")
+		return nil, fault.Unable("the machine (+) has changed since the plan (-) was made:\n%s", differences).Fix(remedy)
+	}
+	return b.build(ctx, r)
+}
+
+// findLocked looks for the artifact of a lock by its key alone, so that a node needs no toolchain.
+func (b *Builder) findLocked(ctx context.Context, request Request) (*Result, error) {
+	t := task{given: request}
+	var err error
+	if t.Lock, err = readLock(request.Lock); err != nil {
+		return nil, err
+	}
+	if t.store, err = openStore(request); err != nil {
+		return nil, err
+	}
+	a, found, err := b.find(ctx, t.Lock.Spec.Key(), t.store, t.Lock)
+	if !found || err != nil {
+		return nil, err
+	}
+	return b.deliver(ctx, t, a, Result{Why: Reasons{asLocked, asLocked, asLocked}, Notes: []string{}})
+}
+
+// build takes a resolution that has a spec. The source is fetched only if the artifact is nowhere to be found.
+func (b *Builder) build(ctx context.Context, r resolution) (*Result, error) {
+	key := r.Spec.Key()
+	a, found, err := b.find(ctx, key, r.store, r.Lock)
+	if !found && err == nil {
+		r, err = b.advance(ctx, r, untilSource)
+	}
+	if err == nil && r.Spec.Key() != key { // another release stands in
+		a, found, err = b.find(ctx, r.Spec.Key(), r.store, r.Lock)
 	}
 	var stats *Stats
-	if !found {
-		if built, stats, err = b.buildOnce(ctx, p); err != nil {
-			return nil, err
-		}
-	}
-	if err := b.settleLock(p, built); err != nil {
-		return nil, err
-	}
-	if !built.Reproducible {
-		b.say("warning: this artifact is not reproducible: %s", built.Reason)
-	}
-	return &Result{
-		Key: built.Key, Library: built.LibraryPath(), SHA256: built.SHA256(), Cached: stats == nil, Dir: built.Dir,
-		Tag: built.Tag, Pinned: built.Pinned, Gencode: built.Targets(), Partial: built.Partial(),
-		Reproducible: built.Reproducible, Reason: built.Reason, Why: p.Why, Notes: p.Notes, Stats: stats,
-	}, b.publish(ctx, p, built)
-}
-
-// prepare finds the artifact, or else gets all that is needed to build it.
-func (b *Builder) prepare(ctx context.Context, request Request) (p *Plan, built artifact.Artifact, found bool, err error) {
-	if p, built, found, err = b.findLocked(ctx, request); found || err != nil {
-		return p, built, found, err
-	}
-	if p, err = b.readRequest(ctx, request); err != nil {
-		return nil, built, false, err
-	}
-	if err := b.resolve(ctx, p); err != nil {
-		return nil, built, false, err
-	}
-	for {
-		key := *p.Key
-		if built, found, err = b.find(ctx, key, p.store, p.lock); found || err != nil {
-			return p, built, found, err
-		}
-		if err := b.getSource(ctx, p); err != nil || *p.Key == key {
-			return p, built, false, err
-		}
-	}
-}
-
-// findLocked finds the artifact of a lock by its key alone, so that a node needs no toolchain.
-func (b *Builder) findLocked(ctx context.Context, request Request) (p *Plan, built artifact.Artifact, found bool, err error) {
-	r := request
-	if r.Lock == "" || r.Arch+r.Tag+r.Only+r.CUDA+r.CXX != "" || r.Symbols || len(r.Patches) > 0 || r.Fast == On || r.Fast == Off {
-		return nil, built, false, nil
-	}
-	p = &Plan{request: request, Notes: []string{}, Why: Reasons{"as the lock asks", "as the lock asks", "as the lock asks"}}
-	if err := b.readLock(ctx, p); err != nil {
-		return nil, built, false, err
-	}
-	if p.store, err = openStore(request); err != nil {
-		return nil, built, false, err
-	}
-	built, found, err = b.find(ctx, p.lock.Inputs.Key(), p.store, p.lock)
-	return p, built, found, err
-}
-
-// resolve completes a plan until it has a key, by fetching a source that is not pinned and providing a toolkit.
-func (b *Builder) resolve(ctx context.Context, p *Plan) error {
-	for provided := false; ; {
-		if err := b.complete(ctx, p); err != nil {
-			return err
-		}
-		for _, note := range p.Notes {
-			b.say("%s", note)
-		}
-		if approve := p.request.Approve; approve != nil {
-			if err := approve(p); err != nil {
-				return err
-			}
-		}
-		switch {
-		case p.Key != nil:
-			return nil
-		case p.tree == nil && (p.store == nil || !p.Pinned || p.origin.Own()):
-			// The source is the smaller download, so its failures come first.
-			return b.getSource(ctx, p)
-		case provided:
-			return fault.Unable("the toolkit that was provided is not usable").Fix("see the notes above, or name an installed one with -cuda")
-		}
-		if _, err := b.provide(ctx, p, *p.order); err != nil {
-			return err
-		}
-		provided = true
-	}
-}
-
-// getSource fetches the plan's source and resolves the plan again. If the release was the planner's own choice and
-// only another can be had, that one is taken.
-func (b *Builder) getSource(ctx context.Context, p *Plan) error {
-	if p.tree != nil {
-		return nil
-	}
-	tree, err := b.fetcher(p).Get(ctx, p.origin, p.asked)
-	if offer, isOffer := errors.AsType[source.NotOffered](err); isOffer && !p.fixed && len(offer.Instead.Lacks(p.destination.Wish.Symbols)) == 0 {
-		other := *p
-		other.asked, other.release, other.fixed, other.origin, other.Key = offer.Instead, offer.Instead, true, source.Origin{Kind: source.Debian}, nil
-		other.Why.Release = "the only release whose source can be had"
-		if b.complete(ctx, &other) != nil {
-			return err
-		}
-		b.say("warning: the source of NCCL %s cannot be had, so %s is built instead; -tag prevents that", p.Tag, other.Tag)
-		*p = other
-		return b.getSource(ctx, p)
+	if !found && err == nil {
+		a, stats, err = b.buildOnce(ctx, r)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	p.setTree(tree)
-	return b.resolve(ctx, p)
+	plan := b.describe(r)
+	return b.deliver(ctx, r.task, a, Result{NVCC: plan.NVCC, Why: plan.Why, Notes: plan.Notes, Stats: stats})
 }
 
-// buildOnce builds the plan, unless another process is at it, whose result it then takes.
-func (b *Builder) buildOnce(ctx context.Context, p *Plan) (artifact.Artifact, *Stats, error) {
-	key := string(*p.Key)
-	lock, err := files.WaitLock(ctx, b.machine.Home.LockPath(cache.Artifacts, key), files.Exclusive, func() {
+// deliver checks an artifact against the lock, publishes it, and adds it to a result that says how it came about.
+func (b *Builder) deliver(ctx context.Context, t task, a artifact.Artifact, result Result) (*Result, error) {
+	if err := b.settleLock(t.Lock, a); err != nil {
+		return nil, err
+	}
+	if !a.Reproducible {
+		b.say("warning: this artifact is not reproducible: %s", a.Reason)
+	}
+	a = b.named(a)
+	result.Key, result.Dir = a.Key, a.Dir
+	result.Library, result.SHA256 = a.LibraryPath(), a.SHA256()
+	result.Tag, result.Pinned = a.Tag, a.Pinned
+	result.Gencode, result.Partial = a.Targets(), a.Partial()
+	result.Reproducible, result.Reason = a.Reproducible, a.Reason
+	result.Cached = result.Stats == nil
+	return &result, b.publish(ctx, t, a)
+}
+
+// named gives an artifact the name that the catalog now has for its source. The manifest on disk never changes.
+func (b *Builder) named(a artifact.Artifact) artifact.Artifact {
+	if release, pinned := b.machine.Catalog.ByTree(spec.Decode(a.Inputs).Settings().Source); pinned {
+		a.Tag, a.Pinned = release.Tag, true
+	}
+	return a
+}
+
+// buildOnce compiles a resolution that has its source, unless another process is at it, whose result it then takes.
+func (b *Builder) buildOnce(ctx context.Context, r resolution) (artifact.Artifact, *Stats, error) {
+	key := r.Spec.Key()
+	lock, err := files.WaitLock(ctx, b.machine.Home.LockPath(cache.Artifacts, string(key)), files.Exclusive, func() {
 		b.say("waiting for another build of the same key")
 	})
 	if err != nil {
 		return artifact.Artifact{}, nil, err
 	}
 	defer lock.Remove()
-	if built, found, err := b.find(ctx, *p.Key, nil, nil); found || err != nil {
+	if built, found, err := b.find(ctx, key, nil, nil); found || err != nil {
 		return built, nil, err
 	}
 	staged, err := b.lease.Stage(ctx, cache.Artifacts)
@@ -185,11 +167,11 @@ func (b *Builder) buildOnce(ctx context.Context, p *Plan) (artifact.Artifact, *S
 	}
 	defer os.RemoveAll(staged)
 	start := time.Now()
-	built, stats, err := b.compile(ctx, p, b.lease.Hold(ctx, cache.Steps, ""), staged)
+	built, stats, err := b.compile(ctx, r, b.lease.Hold(ctx, cache.Steps, ""), staged)
 	if err != nil {
 		return artifact.Artifact{}, nil, err
 	}
 	stats.Seconds = time.Since(start).Seconds()
-	built.Dir = b.machine.Home.Path(cache.Artifacts, key)
+	built.Dir = b.machine.Home.Path(cache.Artifacts, string(key))
 	return built, stats, files.Publish(staged, built.Dir)
 }

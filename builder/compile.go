@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"ncclbuild/builder/internal/method"
 	"ncclbuild/builder/internal/shim"
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/fault"
@@ -20,19 +21,19 @@ import (
 // errMemory marks a run of make that may succeed with fewer jobs.
 var errMemory = errors.New("a compiler ran out of memory")
 
-// compile builds a plan into the empty folder out. After a compiler is killed for memory it goes on with half the jobs.
-func (b *Builder) compile(ctx context.Context, p *Plan, steps, out string) (artifact.Artifact, *Stats, error) {
+// compile builds a resolution that has its source into the empty folder out. After a compiler is killed for memory it goes on with half the jobs.
+func (b *Builder) compile(ctx context.Context, r resolution, steps, out string) (artifact.Artifact, *Stats, error) {
 	if _, err := b.machine.Home.Make(cache.Logs); err != nil {
 		return artifact.Artifact{}, nil, err
 	}
-	log, err := os.CreateTemp(b.machine.Home.Path(cache.Logs), p.Key.Short()+"-*.log")
+	log, err := os.CreateTemp(b.machine.Home.Path(cache.Logs), r.Spec.Key().Short()+"-*.log")
 	if err != nil {
 		return artifact.Artifact{}, nil, err
 	}
 	defer log.Close()
 	b.lease.Hold(ctx, cache.Logs, filepath.Base(log.Name()))
-	for jobs := p.Jobs; ; jobs /= 2 {
-		built, stats, err := b.attempt(ctx, p, steps, out, jobs, log)
+	for jobs := b.jobs(r.task); ; jobs /= 2 {
+		built, stats, err := b.attempt(ctx, r, steps, out, jobs, log)
 		if !errors.Is(err, errMemory) || jobs == 1 {
 			return built, stats, err
 		}
@@ -41,55 +42,61 @@ func (b *Builder) compile(ctx context.Context, p *Plan, steps, out string) (arti
 }
 
 // attempt starts from an empty workspace, so that it can only ever use objects that the shim saw finished.
-func (b *Builder) attempt(ctx context.Context, p *Plan, steps, out string, jobs int, log *os.File) (artifact.Artifact, *Stats, error) {
+func (b *Builder) attempt(ctx context.Context, r resolution, steps, out string, jobs int, log *os.File) (artifact.Artifact, *Stats, error) {
 	start := time.Now()
 	root, err := b.lease.Scratch(ctx)
 	if err != nil {
 		return artifact.Artifact{}, nil, err
 	}
 	defer os.RemoveAll(root)
-	w, err := b.newWorkspace(ctx, p, root, steps)
+	c := r.Choices
+	materials := method.Materials{Source: *r.facts.Source(), Patches: r.patches, Toolchain: c.Toolchain, Fingerprint: c.Fingerprint}
+	site := method.Site{Machine: b.machine, Root: root, Steps: steps}
+	site.Program = func(ctx context.Context, name string) (string, error) { return b.program(ctx, r.task, name) }
+	w, err := method.Prepare(ctx, *r.Spec, materials, site)
 	if err != nil {
 		return artifact.Artifact{}, nil, err
 	}
-	if err := w.survey(ctx); err != nil {
-		return artifact.Artifact{}, nil, err
-	}
-	fmt.Fprintf(b.notes, "building NCCL %s for %s with CUDA %s and %s, %d jobs\nlog: %s\n", p.Tag, p.Gencode.Names(), p.CUDA, p.chain.Compiler.Name(), jobs, log.Name())
+	preparing := time.Since(start)
+
+	fmt.Fprintf(b.notes, "building NCCL %s for %s with CUDA %s and %s, %d jobs\nlog: %s\n",
+		c.Release.Name(), c.Targets.Names(), c.CUDA, c.Toolchain.Compiler.Name(), jobs, log.Name())
 	logStart, _ := log.Seek(0, io.SeekEnd)
-	serial := time.Since(start)
-	if err := w.run(ctx, jobs, log, b.notes); ctx.Err() != nil {
+	err = w.Make(ctx, method.Job{Parallel: jobs, Log: log, Progress: b.notes})
+	if ctx.Err() != nil {
 		return artifact.Artifact{}, nil, ctx.Err()
-	} else if err != nil {
+	}
+	if err != nil {
 		return artifact.Artifact{}, nil, diagnose(log, logStart, err)
 	}
-	stats := &Stats{Log: log.Name()}
-	var previous, last shim.Event
-	for _, last = range shim.Events(root) {
-		if last.Reused {
-			stats.Reused++
-		} else {
-			stats.Compiled++
-			fmt.Fprintf(log, "took %6.1f s: %s\n", last.Took.Seconds(), last.Output)
-		}
-		// The last object, the device link, counts among the steps that cannot be shared out.
-		if previous.Took.Seconds() > stats.LongestSeconds {
-			stats.Longest, stats.LongestSeconds = filepath.Base(previous.Output), previous.Took.Seconds()
-		}
-		previous = last
-	}
-	if last.Output == "" {
-		last.End = time.Now()
-	}
-	built, err := w.collect(ctx, out)
-	if err == nil {
-		err = w.check(ctx, built)
-	}
-	stats.SerialSeconds = (serial + last.Took + time.Since(last.End)).Seconds()
+
+	stats, lastStepStart := count(shim.Events(root), log)
+	built, err := w.Finish(ctx, out)
+	stats.SerialSeconds = (preparing + time.Since(lastStepStart)).Seconds()
 	if err != nil && ctx.Err() == nil {
 		err = fault.Failed("the library was built, but is refused: %w", err).Fix("read %s; a patch or a fork may be at fault", log.Name())
 	}
 	return built, stats, err
+}
+
+// count sums up the objects of a build, and writes their times to its log. The last object is the device link, which
+// counts among the steps that cannot be shared out, so its start is returned too.
+func count(events []shim.Event, log *os.File) (stats *Stats, lastStepStart time.Time) {
+	stats, lastStepStart = &Stats{Log: log.Name()}, time.Now()
+	for i, event := range events {
+		if event.Reused {
+			stats.Reused++
+		} else {
+			stats.Compiled++
+			fmt.Fprintf(log, "took %6.1f s: %s\n", event.Took.Seconds(), event.Output)
+		}
+		if i == len(events)-1 {
+			lastStepStart = event.End.Add(-event.Took)
+		} else if event.Took.Seconds() > stats.LongestSeconds {
+			stats.Longest, stats.LongestSeconds = filepath.Base(event.Output), event.Took.Seconds()
+		}
+	}
+	return stats, lastStepStart
 }
 
 // diagnose turns a failure of make into the first real cause in its log.

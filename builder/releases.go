@@ -2,10 +2,8 @@ package builder
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"strings"
 
+	"ncclbuild/builder/internal/resolve"
 	"ncclbuild/recipes"
 )
 
@@ -20,34 +18,19 @@ type Suitability struct {
 // Releases judges each pinned release for the request's targets and Python environment, with the toolkits that are
 // installed or can be provided. It goes by what is known, and compiles no probe.
 func (b *Builder) Releases(ctx context.Context, request Request) ([]Suitability, error) {
-	p, err := b.readRequest(ctx, request)
+	r, err := b.start(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	search, err := b.findToolkits(ctx, p)
+	toolkits, err := b.findToolkits(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	options := slices.Concat(search.installed, slices.DeleteFunc(search.providable, func(o option) bool { return b.canProvide(p, o) != nil }))
+	judgements, err := resolve.Releases(r.Request, r.facts.WithToolkits(toolkits), b.machine.Catalog)
 	var list []Suitability
-	for _, release := range recipes.Releases() {
-		s := Suitability{Release: release, Why: "there is no toolkit", Faults: []recipes.Fault{}}
-		p.release, p.fixed = release, true
-		for _, o := range slices.Backward(options) {
-			assessed, err := p.assess(o)
-			if err == nil {
-				s.Suits, s.Why = true, ""
-				s.Faults = append(s.Faults[:0], release.Faults(recipes.Setup{CUDA: o.cuda.Version, Targets: assessed.list})...)
-			} else if f, fails := release.Obstacle(recipes.Setup{CUDA: o.cuda.Version, Targets: assessed.list}, recipes.Fails); !s.Suits && fails {
-				s.Why = f.What
-			} else if !s.Suits {
-				s.Why = fmt.Sprintf("CUDA %s %v", o.cuda.Version, err)
-			}
-		}
-		if lacking := release.Lacks(p.destination.Wish.Symbols); s.Suits && len(lacking) > 0 {
-			s.Suits, s.Why = false, "the environment needs "+strings.Join(lacking[:min(len(lacking), 2)], ", ")
-		}
-		list = append(list, s)
+	for _, j := range judgements {
+		faults := append([]recipes.Fault{}, j.Faults...)
+		list = append(list, Suitability{Release: j.Release, Suits: j.Refusal == "", Why: j.Refusal, Faults: faults})
 	}
-	return list, nil
+	return list, err
 }

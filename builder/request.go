@@ -1,112 +1,74 @@
 package builder
 
 import (
-	"context"
-	"regexp"
 	"strings"
 
-	"ncclbuild/builder/internal/source"
-	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/fault"
-	"ncclbuild/internal/base/files"
-	"ncclbuild/internal/base/text"
-	"ncclbuild/internal/system/pyenv"
 	"ncclbuild/recipes"
+	"ncclbuild/toolchain"
 )
 
-var onlyForm = regexp.MustCompile(`^[\w *|()]{1,500}$`)
+// Request says what to build. The zero value asks for the default release for this machine's GPUs.
+// The fields mean what the options of the same names do.
+type Request struct {
+	Arch, Tag, Source string
+	CUDA, CXX         string
+	Python            string
+	Only              string
+	Patches           []string
+	Fast              Switch
+	Symbols           bool
+	Lock, Store       string
+	Jobs              int
+	Partial           bool
+	Offline, Force    bool
 
-func (b *Builder) readOptions(_ context.Context, p *Plan) (err error) {
-	// NCCL matches these names in any case.
-	p.Only = strings.ToLower(strings.Join(strings.Fields(text.Value(p.request.Only)), " "))
-	p.Only = strings.NewReplacer(" | ", "|", " |", "|", "| ", "|").Replace(p.Only)
-	if p.Only != "" && (!onlyForm.MatchString(p.Only) || strings.Count(p.Only, "(") != strings.Count(p.Only, ")")) {
-		return fault.Usage("-only=%.80q is not a pattern of NCCL's functions", p.request.Only).
-			Fix(`use names, spaces, *, | and parentheses, as in -only="AllReduce Sum f32 * *|SendRecv"`)
-	}
-	if p.request.Fast, err = ParseSwitch(string(p.request.Fast)); err != nil {
-		return err
-	}
-	for _, path := range p.request.Patches {
-		patch, err := source.ReadPatch(path)
-		if err != nil {
-			return err
-		}
-		p.patches = append(p.patches, patch)
-	}
-	if p.Jobs <= 0 {
-		p.Jobs = b.machine.Jobs()
-	}
-	p.store, err = openStore(p.request)
-	return err
+	// For, if set, describes the machines that will use the library, in place of this one.
+	For *Destination
+	// NoGuess refuses to assume a target when there is no GPU and none is named.
+	NoGuess bool
+	// NoPython leaves the active Python environment out of the plan.
+	NoPython bool
+	// Approve, if set, may refuse a plan before anything is downloaded or compiled for it. It is asked again after
+	// each download. To look at a plan once, call Plan and then BuildPlan.
+	Approve func(*Plan) error
 }
 
-func (b *Builder) fetcher(p *Plan) source.Fetcher {
-	return source.Fetcher{Lease: b.lease, Env: b.machine.Env, Catalog: b.machine.Catalog, Store: p.store, Offline: p.request.Offline, Notes: b.notes}
+// Destination is what a library is built for.
+type Destination struct {
+	Hardware toolchain.Hardware
+	// Wish is what the destination's Python environment asks of NCCL.
+	Wish recipes.Requirements
+	// TorchCUDA is the CUDA that the destination's torch was built with, if it has one.
+	TorchCUDA toolchain.Version
 }
 
-func (b *Builder) readSource(ctx context.Context, p *Plan) (err error) {
-	if p.origin, err = source.ParseOrigin(p.request.Source); err != nil {
-		return err
+// Switch is a setting that may be left to the tool.
+type Switch string
+
+// The values of a Switch. The empty one means Auto.
+const (
+	Auto Switch = "auto"
+	On   Switch = "on"
+	Off  Switch = "off"
+)
+
+// ParseSwitch reads auto, on or off, or one of the usual words for the last two.
+func ParseSwitch(value string) (Switch, error) {
+	switch strings.ToLower(strings.TrimSpace(value)) {
+	case "", "auto":
+		return Auto, nil
+	case "on", "true", "yes", "1":
+		return On, nil
+	case "off", "false", "no", "0":
+		return Off, nil
 	}
-	switch {
-	case p.request.Tag != "":
-		if p.asked, err = recipes.Find(p.request.Tag); err != nil {
-			return err
-		}
-		if !p.asked.Pinned() && p.asked.Commit == "" && !p.request.Force {
-			return fault.Usage("NCCL %s is not pinned, so its source cannot be verified", p.asked.Tag).
-				Fix("give its full commit hash as -tag, or add -force; `ncclbuild releases` lists the pinned releases")
-		}
-		p.Why.Release = "as -tag asks"
-	case p.lock != nil:
-		if p.lock.Release != "" {
-			if p.asked, err = recipes.Find(p.lock.Release); err != nil {
-				return err
-			}
-		}
-		p.asked.Tree, p.Why.Release = files.Digest(p.lock.Inputs.Get(artifact.Source)), "as the lock asks"
-	case p.origin.Own():
-		p.Why.Release = "what -source holds"
-	default:
-		return nil
-	}
-	p.release, p.fixed = p.asked, true
-	if _, pinned := recipes.ByTree(p.asked.Tree); !pinned {
-		p.release.Tree = ""
-	}
-	if p.release.Pinned() && !p.origin.Own() {
-		return nil // the key needs only its hash
-	}
-	tree, found, err := b.fetcher(p).Known(ctx, p.origin, p.asked)
-	if found {
-		p.setTree(tree)
-	}
-	return err
+	return "", fault.Usage("%q is not auto, on or off", value).Fix("use one of those")
 }
 
-func (p *Plan) setTree(tree source.Tree) {
-	p.tree, p.release, p.fixed = &tree, tree.Release, true
-}
-
-func (b *Builder) readDestination(ctx context.Context, p *Plan) (err error) {
-	if p.lock != nil {
-		return nil // a locked build does not depend on the machine that it is for
-	}
-	if p.request.For != nil {
-		p.destination = *p.request.For
-		return nil
-	}
-	p.destination.Hardware = b.Hardware(ctx)
-	if p.request.NoPython {
-		return nil
-	}
-	if p.python, err = pyenv.Find(ctx, p.request.Python, b.machine.Env); p.python == nil {
-		return err
-	}
-	p.destination.Wish, p.torch = p.python.Requirements(), p.python.Torch()
-	if p.torch != nil {
-		p.destination.TorchCUDA = p.torch.CUDA
-	}
-	return nil
+// leavesAllToLock reports whether the request names a lock, and nothing that could disagree with it.
+func (r Request) leavesAllToLock() bool {
+	namesText := r.Arch+r.Tag+r.Only+r.CUDA+r.CXX != ""
+	namesMore := r.Symbols || len(r.Patches) > 0 || r.Fast == On || r.Fast == Off
+	return r.Lock != "" && !namesText && !namesMore
 }

@@ -7,10 +7,9 @@ import (
 	"os"
 	"strings"
 
+	"ncclbuild/builder/internal/resolve"
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/artifact/lockfile"
 	"ncclbuild/internal/artifact/store"
-	"ncclbuild/internal/base/archive"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/system/cache"
@@ -28,7 +27,7 @@ func openStore(request Request) (*store.Store, error) {
 }
 
 // find looks for an artifact in the cache and then in the store, which may be nil, as may the lock.
-func (b *Builder) find(ctx context.Context, key files.Digest, shared *store.Store, lock *lockfile.File) (artifact.Artifact, bool, error) {
+func (b *Builder) find(ctx context.Context, key files.Digest, shared *store.Store, lock *resolve.Lock) (artifact.Artifact, bool, error) {
 	open := func(dir string) (artifact.Artifact, error) {
 		a, err := artifact.Open(dir)
 		if err == nil && a.Key != key {
@@ -74,15 +73,15 @@ func (b *Builder) find(ctx context.Context, key files.Digest, shared *store.Stor
 	return a, true, files.Publish(staged, dir)
 }
 
-func (b *Builder) publish(ctx context.Context, p *Plan, a artifact.Artifact) error {
-	if p.store == nil {
+func (b *Builder) publish(ctx context.Context, t task, a artifact.Artifact) error {
+	if t.store == nil {
 		return nil
 	}
-	if a.Partial() && !p.request.Partial {
+	if a.Partial() && !t.given.Partial {
 		b.say("not publishing a library built with -only; -partial allows it")
 		return nil
 	}
-	err := b.put(ctx, p.store, store.ArtifactName(a.Key), a.Dir)
+	err := b.put(ctx, t.store, store.ArtifactName(a.Key), a.Dir)
 	if errors.Is(err, store.ErrReadOnly) {
 		b.say("not publishing: %v", err)
 		return nil
@@ -102,64 +101,33 @@ func (b *Builder) put(ctx context.Context, shared *store.Store, name store.Name,
 	return err
 }
 
-// Stock publishes the source and the provided toolchain of a request in its store, so that a machine with no
+// PublishInputs puts the source and the downloaded toolchain of a request in its store, so that a machine with no
 // network can build it from a lock.
-func (b *Builder) Stock(ctx context.Context, request Request) error {
-	p, err := b.readRequest(ctx, request)
-	if err != nil {
-		return err
-	}
-	if p.store == nil {
+func (b *Builder) PublishInputs(ctx context.Context, request Request) error {
+	if request.Store == "" {
 		return fault.Usage("no store is named").Fix("give -store")
 	}
-	if err := b.resolve(ctx, p); err != nil {
-		return err
-	}
-	if err := b.getSource(ctx, p); err != nil {
+	r, err := b.resolve(ctx, request, untilSource)
+	if err != nil {
 		return err
 	}
 	// A copy, because a folder of the user's holds more than its source.
-	clean, err := b.lease.Stage(ctx, cache.Work)
+	copied, err := b.lease.Stage(ctx, cache.Work)
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(clean)
-	if err := p.tree.CopyTo(clean); err != nil {
+	defer os.RemoveAll(copied)
+	tree, toolkit := r.facts.Source(), r.Choices.Toolchain.Toolkit
+	if err := tree.CopyTo(copied); err != nil {
 		return err
 	}
-	if err := b.put(ctx, p.store, store.SourceName(p.tree.Digest), clean); err != nil || !p.chain.Toolkit.Provided {
+	if err := b.put(ctx, r.store, store.SourceName(tree.Digest), copied); err != nil || !toolkit.Provided {
 		return err
 	}
-	return b.put(ctx, p.store, store.ToolchainName(toolchain.ExactOrder(p.chain.Toolkit.Packages()).Name()), p.chain.Toolkit.Root)
+	return b.put(ctx, r.store, store.ToolchainName(toolchain.ExactOrder(toolkit.Packages()).Name()), toolkit.Root)
 }
 
-var toolchainLimits = archive.Limits{Bytes: 16 << 30, Entries: 500000}
-
-// trustsStore reports whether a toolchain may come from the store. It is run before it can be checked, and a lock with
-// the artifact's hashes promises that nothing of the store's need be trusted.
-func (p *Plan) trustsStore() bool { return p.store != nil && (p.lock == nil || p.lock.Files == "") }
-
-// provide gets an order into the cache, from the store if that has it, and returns its prefix.
-func (b *Builder) provide(ctx context.Context, p *Plan, order toolchain.Order) (string, error) {
-	prefix := b.lease.Hold(ctx, cache.Toolchains, order.Name())
-	if _, there := b.machine.Provided(order); there {
-		return prefix, nil
-	}
-	if p.trustsStore() && !files.Exists(prefix) {
-		staged, err := b.lease.Stage(ctx, cache.Toolchains)
-		if err != nil {
-			return "", err
-		}
-		defer os.RemoveAll(staged)
-		if err := p.store.Get(ctx, store.ToolchainName(order.Name()), staged, toolchainLimits); err == nil {
-			b.say("took the toolchain from the store")
-			return prefix, files.Publish(staged, prefix)
-		} else if !errors.Is(err, store.ErrAbsent) {
-			return "", err
-		}
-	}
-	if p.request.Offline {
-		return "", fault.Unable("%s is needed, and -offline forbids fetching it", order).Fix("install it, or run once without -offline")
-	}
-	return b.machine.Provide(ctx, order, b.notes)
+// Stock is the earlier name of PublishInputs.
+func (b *Builder) Stock(ctx context.Context, request Request) error {
+	return b.PublishInputs(ctx, request)
 }

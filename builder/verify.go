@@ -28,26 +28,21 @@ type Verdict struct {
 // Verify builds a request again, in another folder and with no cached step, and compares the result with the
 // artifact in the cache or the store and with the hashes in the lock. With none of those, it builds the artifact first.
 func (b *Builder) Verify(ctx context.Context, request Request) (*Verdict, error) {
-	p, err := b.readRequest(ctx, request)
+	r, err := b.resolve(ctx, request, untilSource)
 	if err != nil {
 		return nil, err
 	}
-	if err := b.resolve(ctx, p); err != nil {
-		return nil, err
-	}
-	if err := b.getSource(ctx, p); err != nil {
-		return nil, err
-	}
 	// The cached files are compared as they are: were they checked first, a damaged one would be dropped unseen.
-	kept, locked := b.lease.Hold(ctx, cache.Artifacts, string(*p.Key)), p.lock != nil && p.lock.Files != ""
+	kept := b.lease.Hold(ctx, cache.Artifacts, string(r.Spec.Key()))
+	locked := r.Lock != nil && r.Lock.Files != ""
 	if !files.Exists(kept) {
-		if _, found, err := b.find(ctx, *p.Key, p.store, nil); err != nil {
-			return nil, err
-		} else if !found && !locked {
+		_, found, err := b.find(ctx, r.Spec.Key(), r.store, nil)
+		if err == nil && !found && !locked {
 			b.say("there is nothing to compare with yet, so this builds twice")
-			if _, _, err := b.buildOnce(ctx, p); err != nil {
-				return nil, err
-			}
+			_, _, err = b.buildOnce(ctx, r)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	scratch, err := b.lease.Stage(ctx, cache.Work)
@@ -55,7 +50,7 @@ func (b *Builder) Verify(ctx context.Context, request Request) (*Verdict, error)
 		return nil, err
 	}
 	defer os.RemoveAll(scratch)
-	rebuilt, _, err := b.compile(ctx, p, filepath.Join(scratch, "steps"), filepath.Join(scratch, "artifact"))
+	rebuilt, _, err := b.compile(ctx, r, filepath.Join(scratch, "steps"), filepath.Join(scratch, "artifact"))
 	if err != nil {
 		return nil, err
 	}
@@ -65,13 +60,14 @@ func (b *Builder) Verify(ctx context.Context, request Request) (*Verdict, error)
 		if err != nil {
 			return nil, err
 		}
-		verdict.Against, verdict.Differences = append(verdict.Against, kept), append(verdict.Differences, differences...)
+		verdict.Against = append(verdict.Against, kept)
+		verdict.Differences = append(verdict.Differences, differences...)
 	}
 	if locked {
-		verdict.Against = append(verdict.Against, p.request.Lock)
-		if p.lock.Library != rebuilt.SHA256() {
-			verdict.Differences = append(verdict.Differences, fmt.Sprintf("%s: the lock has %s", rebuilt.Library, p.lock.Library))
-		} else if p.lock.Files != rebuilt.Files.Digest() {
+		verdict.Against = append(verdict.Against, r.Lock.Path)
+		if r.Lock.Library != rebuilt.SHA256() {
+			verdict.Differences = append(verdict.Differences, fmt.Sprintf("%s: the lock has %s", rebuilt.Library, r.Lock.Library))
+		} else if r.Lock.Files != rebuilt.Files.Digest() {
 			verdict.Differences = append(verdict.Differences, "the lock's hash of all the files differs, though that of the library is equal")
 		}
 	}

@@ -1,6 +1,7 @@
 //go:build mage
 
-// The magefile of another project, which needs an NCCL of its own. Its go.mod has:
+// The magefile of another project, which needs an NCCL of its own. The mage:import line gives it nccl:build and the
+// other commands, and Locked shows the Go API. Its go.mod has:
 //
 //	require ncclbuild v0.0.0
 //	replace ncclbuild => ../path/to/ncclbuild
@@ -12,11 +13,13 @@ import (
 	"os"
 
 	"ncclbuild/builder"
+	//mage:import
+	_ "ncclbuild/targets"
 	"ncclbuild/toolchain"
 )
 
-// Nccl builds the NCCL that a lock file pins, or finds it in the cache, and prints the folder with its lib and include.
-func Nccl(ctx context.Context, lock string, source *string) error {
+// Locked builds the NCCL that a lock file pins, or finds it in the cache, and prints the folder with its lib and include.
+func Locked(ctx context.Context, lock string, source *string) error {
 	machine, err := toolchain.Local()
 	if err != nil {
 		return err

@@ -23,6 +23,9 @@ const (
 	Symbols  Label = "symbols"
 	CUDA     Label = "cuda"
 	CXX      Label = "cxx"
+
+	StaticRuntime Label = "static-cudart"
+	StaticStdlib  Label = "static-stdlib"
 )
 
 // Inputs is everything that can change an artifact's bytes, as lines of the form "label value".

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -23,14 +22,20 @@ type buildOutput struct {
 
 func seconds(s float64) string { return progress.Duration(time.Duration(s * float64(time.Second))) }
 
+func releaseName(tag string, pinned bool) string {
+	if !pinned {
+		return tag + " (unpinned)"
+	}
+	return tag
+}
+
 func (o buildOutput) writeText(w io.Writer) {
 	how := "found in the cache"
 	if st := o.Stats; st != nil {
 		how = fmt.Sprintf("built in %s (%d objects compiled, %d reused; critical path %s)",
 			seconds(st.Seconds), st.Compiled, st.Reused, seconds(st.LongestSeconds+st.SerialSeconds))
 	}
-	unpinned := map[bool]string{false: " (unpinned)"}[o.Pinned]
-	fmt.Fprintf(w, "NCCL %s%s for %s, %s\n", o.Tag, unpinned, o.Gencode.Names(), how)
+	fmt.Fprintf(w, "NCCL %s for %s, %s\n", releaseName(o.Tag, o.Pinned), o.Gencode.Names(), how)
 	writeRows(w, "library", "", o.Library)
 	writeRows(w, "sha256", "", string(o.SHA256))
 	writeRows(w, "key", "", string(o.Key))
@@ -38,43 +43,38 @@ func (o buildOutput) writeText(w io.Writer) {
 }
 
 func (s *session) build(ctx context.Context) (output, error) {
-	var planned *builder.Plan
-	s.request.Approve = func(p *builder.Plan) error {
-		planned = p
-		return nil
-	}
 	result, err := s.builder.Build(ctx, s.request)
 	if result == nil {
 		return nil, err
 	}
-	return buildOutput{result, s.installCommand(result, planned)}, err
+	return buildOutput{result, s.installCommand(result)}, err
 }
 
 // installCommand spells out the choices that the planner made, since it might make others in a Python environment.
-func (s *session) installCommand(result *builder.Result, planned *builder.Plan) string {
+func (s *session) installCommand(result *builder.Result) string {
 	v := maps.Clone(s.values)
-	if v[optLock] == "" {
+	delete(v, optJobs)
+	delete(v, optJSON)
+	if !v.has(optLock) {
 		if result.Pinned {
-			v[optTag] = result.Tag
+			v[optTag] = []string{result.Tag}
 		}
 		if result.Why.Targets == builder.Assumed {
-			v[optArch] = "8.0"
+			v[optArch] = []string{"8.0"}
 		}
-		v[optCUDA] = cmp.Or(v[optCUDA], planned.NVCC)
+		v[optCUDA] = []string{cmp.Or(v.text(optCUDA), result.NVCC)}
 	}
 	if result.Partial {
-		v[optPartial] = "true"
+		v[optPartial] = []string{"true"}
 	}
-	v[optPatch] = strings.Join(s.request.Patches, ",")
-	if strings.Contains(v[optSource], "@") && result.Pinned {
-		v[optSource] = "" // it may hold a password, and the artifact no longer needs it
+	if strings.Contains(v.text(optSource), "@") && result.Pinned {
+		delete(v, optSource) // it may hold a password, and the artifact no longer needs it
 	}
-	words := []string{s.self + "install"}
-	for _, o := range append(slices.Clone(planning), optOffline, optForce) {
-		if v[o] != "" && o.isFlag() {
-			words = append(words, "-"+string(o))
-		} else if v[o] != "" && o != optJobs {
-			words = append(words, "-"+string(o)+"="+text.Quote(run.Redact(v[o])))
+	words := []string{string(s.frontEnd) + "install"}
+	for _, o := range optionsOf("install") {
+		if v.has(o) {
+			value := run.Redact(strings.Join(v[o], ","))
+			words = append(words, o.argumentFor(text.Quote(value)))
 		}
 	}
 	return strings.Join(words, " ")

@@ -7,39 +7,48 @@ import (
 	"math"
 	"regexp"
 	"strconv"
-	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/progress"
-	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/system/cache"
 )
 
 // defaultAge applies when clean is given no limit.
-const defaultAge = 30 * 24 * time.Hour
+const defaultAge = 30 * day
 
-var (
-	quantityForm = regexp.MustCompile(`^(\d{1,12}(?:\.\d+)?) ?([a-z]*)$`)
-	timeUnits    = map[string]float64{"s": 1, "m": 60, "min": 60, "h": 3600, "hour": 3600, "d": 86400, "day": 86400, "w": 604800, "week": 604800}
-	sizeUnits    = map[string]float64{
-		"b": 1, "k": 1e3, "kb": 1e3, "m": 1e6, "mb": 1e6, "g": 1e9, "gb": 1e9, "t": 1e12, "tb": 1e12,
-		"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
-	}
-)
+// quantityForm is a number with a unit. It has no commas, which some people write for the decimal point.
+var quantityForm = regexp.MustCompile(`^(\d{1,12}(?:\.\d+)?) ?([a-z]+)$`)
 
-// quantity reads a number with a unit. Only zero may go without one.
-func quantity(value string, units map[string]float64) (float64, bool) {
-	m := quantityForm.FindStringSubmatch(strings.ToLower(text.Value(value)))
-	if m == nil {
-		return 0, false
+// zeroForm is the one quantity that may go without a unit.
+var zeroForm = regexp.MustCompile(`^0+(\.0+)?$`)
+
+func parseSize(value string) (int64, error) {
+	size, err := humanize.ParseBytes(value)
+	if err != nil || !quantityForm.MatchString(value) && !zeroForm.MatchString(value) {
+		return 0, fault.Usage("-size=%q is not a size", value).Fix("write it as in -size=5GB or -size=500MiB")
 	}
-	number, _ := strconv.ParseFloat(m[1], 64)
-	unit, known := units[m[2]]
-	if !known && len(m[2]) > 3 {
-		unit = units[strings.TrimSuffix(m[2], "s")] // as in "30 days"
+	return int64(min(size, math.MaxInt64/2)), nil
+}
+
+const day = 24 * time.Hour
+
+var timeUnits = map[string]time.Duration{
+	"s": time.Second, "m": time.Minute, "min": time.Minute, "mins": time.Minute, "h": time.Hour, "hour": time.Hour, "hours": time.Hour,
+	"d": day, "day": day, "days": day, "w": 7 * day, "week": 7 * day, "weeks": 7 * day,
+}
+
+func parseAge(value string) (time.Duration, error) {
+	if m := quantityForm.FindStringSubmatch(value); m != nil && timeUnits[m[2]] != 0 {
+		number, _ := strconv.ParseFloat(m[1], 64)
+		return time.Duration(min(number*float64(timeUnits[m[2]]), math.MaxInt64/2)), nil
 	}
-	return number * unit, unit != 0 || number == 0 && m[2] == ""
+	if age, err := time.ParseDuration(value); err == nil && age >= 0 || zeroForm.MatchString(value) {
+		return age, nil
+	}
+	return 0, fault.Usage("-age=%q is not a time", value).Fix("write it as in -age=30d or -age=12h")
 }
 
 type cleanOutput struct{ cache.Cleaned }
@@ -48,24 +57,18 @@ func (o cleanOutput) writeText(w io.Writer) {
 	fmt.Fprintf(w, "removed %d entries (%s); %s left; %d spared as in use\n", o.Removed, progress.Bytes(o.Freed), progress.Bytes(o.Left), o.InUse)
 }
 
-func (s *session) clean(context.Context) (output, error) {
+func (s *session) clean(context.Context) (_ output, err error) {
 	limits := cache.Limits{Age: defaultAge, Size: -1}
-	if value := s.values[optSize]; value != "" {
-		size, ok := quantity(value, sizeUnits)
-		if !ok {
-			return nil, fault.Usage("-size=%q is not a size", value).Fix("write it as in -size=5GB or -size=500MiB")
+	if s.has(optSize) {
+		limits.Age = -1
+		if limits.Size, err = parseSize(s.text(optSize)); err != nil {
+			return nil, err
 		}
-		limits = cache.Limits{Age: -1, Size: int64(min(size, math.MaxInt64/2))}
 	}
-	if value := s.values[optAge]; value != "" {
-		age, ok := quantity(value, timeUnits)
-		if d, err := time.ParseDuration(value); !ok && err == nil && d >= 0 {
-			age, ok = d.Seconds(), true
+	if s.has(optAge) {
+		if limits.Age, err = parseAge(s.text(optAge)); err != nil {
+			return nil, err
 		}
-		if !ok {
-			return nil, fault.Usage("-age=%q is not a time", value).Fix("write it as in -age=30d or -age=12h")
-		}
-		limits.Age = time.Duration(min(age*float64(time.Second), math.MaxInt64/2))
 	}
 	cleaned, err := s.machine.Home.Clean(limits)
 	return cleanOutput{cleaned}, err

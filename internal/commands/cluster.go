@@ -12,11 +12,10 @@ import (
 
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/fault"
-	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/deploy/cluster"
-	"ncclbuild/internal/deploy/install"
 	"ncclbuild/internal/system/cache"
-	"ncclbuild/toolchain"
 )
 
 type clusterOutput struct{ *cluster.Report }
@@ -49,42 +48,31 @@ func (o clusterOutput) writeText(w io.Writer) {
 
 func (s *session) cluster(ctx context.Context) (output, error) {
 	c := cluster.Cluster{
-		Builder: s.builder, Request: s.request, Prefix: s.values[optPrefix], Nodes: s.values[optNodes], Partition: text.Value(s.values[optPartition]),
-		Slurm: s.values[optSlurm], DryRun: s.flag(optDryRun), Rollback: s.flag(optRollback), Notes: s.notes,
+		Builder:   s.builder,
+		Catalog:   s.machine.Catalog,
+		Request:   s.request,
+		Prefix:    absolute(s.text(optPrefix)),
+		Nodes:     s.text(optNodes),
+		Partition: s.text(optPartition),
+		Slurm:     s.text(optSlurm),
+		DryRun:    s.has(optDryRun),
+		Rollback:  s.has(optRollback),
+		FromMage:  s.frontEnd == mage,
+		Notes:     s.notes,
 	}
-	r := &c.Request
+	// A locked build reads no conventional variable, so these become options.
+	c.Request.CUDA, _ = s.textOrConventional(optCUDA)
+	c.Request.CXX, _ = s.textOrConventional(optCXX)
 	if c.Prefix == "" {
-		r.Python = cmp.Or(r.Python, s.machine.Env.Get("VIRTUAL_ENV"), s.machine.Env.Get("CONDA_PREFIX"))
+		c.Request.Python, _ = s.textOrConventional(optPython)
 	}
-	switch {
-	case c.Nodes == "" && c.Partition == "":
-		return nil, fault.Usage("no nodes are chosen").Fix("give -nodes or -partition")
-	case (r.Python == "") == (c.Prefix == ""):
-		return nil, fault.Usage("cluster needs one place to install into").Fix("give -python or -prefix; %%n in it stands for the node's name")
-	case r.Store == "" && !c.Rollback:
-		return nil, fault.Usage("cluster needs a store that the nodes can reach").Fix("give -store a shared folder or oci://HOST/REPOSITORY")
-	case r.Lock != "":
-		return nil, fault.Usage("cluster makes a lock for each kind of node, so it takes none").Fix("leave out -lock; to use one lock everywhere, run `ncclbuild install -lock` through srun")
-	case r.Only != "" && !r.Partial:
-		return nil, artifact.RefusePartial("install")
+	if name := c.Request.Python; !strings.HasPrefix(name, "python") || strings.Contains(name, "/") {
+		c.Request.Python = absolute(name)
 	}
-	// Jobs do not start in this folder.
-	for _, path := range []*string{&r.Python, &r.Store, &c.Prefix} {
-		if isProgramName := path == &r.Python && strings.HasPrefix(*path, "python") && !strings.Contains(*path, "/"); *path != "" && !isProgramName && !strings.Contains(*path, "://") {
-			*path, _ = filepath.Abs(*path)
-		}
+	if err := checkCluster(c); err != nil {
+		return nil, err
 	}
-	// The jobs are told all that they need by options, and get no variable that chooses a toolchain.
-	for _, name := range toolchain.CUDAVariables {
-		r.CUDA = cmp.Or(r.CUDA, s.machine.Env.Get(name))
-	}
-	for _, name := range toolchain.CXXVariables {
-		r.CXX = cmp.Or(r.CXX, s.machine.Env.Get(name))
-	}
-	c.Env = s.machine.Env.Without(toolchain.CUDAVariables...).Without(toolchain.CXXVariables...)
-	for o := range optionHelp {
-		c.Env = c.Env.Without(o.variable())
-	}
+	c.Forward, c.Env = s.forNodes()
 	lease := &cache.Lease{Dir: s.machine.Home}
 	defer lease.Close()
 	var err error
@@ -99,18 +87,68 @@ func (s *session) cluster(ctx context.Context) (output, error) {
 	return clusterOutput{report}, err
 }
 
+func checkCluster(c cluster.Cluster) error {
+	switch r := c.Request; {
+	case c.Nodes == "" && c.Partition == "":
+		return fault.Usage("no nodes are chosen").Fix("give -nodes or -partition")
+	case (r.Python == "") == (c.Prefix == ""):
+		return fault.Usage("cluster needs one place to install into").Fix("give -python or -prefix; %%n in it stands for the node's name")
+	case r.Store == "" && !c.Rollback:
+		return fault.Usage("cluster needs a store that the nodes can reach").Fix("give -store a shared folder or oci://HOST/REPOSITORY")
+	case r.Lock != "":
+		return fault.Usage("cluster makes a lock for each kind of node, so it takes none").
+			Fix("leave out -lock; to use one lock everywhere, run `ncclbuild install -lock` through srun")
+	case r.Only != "" && !r.Partial:
+		return artifact.RefusePartial("install")
+	}
+	return nil
+}
+
+// absolute makes a path good for a job, which does not start in this folder.
+func absolute(location string) string {
+	if path, err := filepath.Abs(location); err == nil && location != "" && !strings.Contains(location, "://") {
+		return path
+	}
+	return location
+}
+
+// forNodes returns the arguments for each command that runs on nodes, and the jobs' environment. The jobs are told all
+// that they need by options and by the lock, so they get no variable that stands for a forwarded option.
+func (s *session) forNodes() (forward map[string][]string, env run.Env) {
+	forward, env = map[string][]string{}, s.machine.Env
+	for _, o := range options {
+		env = env.Without(o.variable())
+		if len(o.forward) == 0 {
+			continue
+		}
+		env = env.Without(o.conventional...)
+		value, _ := s.textOrConventional(o)
+		// The lock has a tool's version, so only a path need be passed on. That path must be on the nodes too.
+		if value == "" || o.kind == tool && !files.Exists(value) {
+			continue
+		}
+		if o.kind == location || o.kind == tool {
+			value = absolute(value)
+		}
+		for _, command := range o.forward {
+			forward[command] = append(forward[command], o.argumentFor(value))
+		}
+	}
+	return forward, env
+}
+
 // surveyCommand is what cluster runs on each node. It is not part of the interface.
-var surveyCommand = command{name: cluster.SurveyCommand, options: only(optPython, optPrefix, optJSON), run: (*session).survey}
+var surveyCommand = command{name: cluster.SurveyCommand, run: (*session).survey}
 
 type surveyOutput struct{ cluster.Survey }
 
 func (o surveyOutput) writeText(w io.Writer) { fmt.Fprintln(w, o.Place.Path) }
 
 func (s *session) survey(ctx context.Context) (output, error) {
-	in, err := s.installer(ctx, install.Recorded)
+	target, err := s.recordedTarget(ctx)
 	if err != nil {
 		return nil, err
 	}
-	survey, err := cluster.TakeSurvey(ctx, s.machine, in.Target)
+	survey, err := cluster.TakeSurvey(ctx, s.machine, target)
 	return surveyOutput{survey}, err
 }

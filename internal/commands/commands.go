@@ -2,6 +2,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,7 +17,6 @@ import (
 
 	"ncclbuild/builder"
 	"ncclbuild/internal/base/fault"
-	"ncclbuild/internal/deploy/cluster"
 	"ncclbuild/toolchain"
 )
 
@@ -29,23 +29,23 @@ type output interface{ writeText(w io.Writer) }
 // session is one run of one command.
 type session struct {
 	values
-	request builder.Request
-	machine toolchain.Machine
-	builder *builder.Builder
-	notes   io.Writer
-	self    string // how the user calls a command, less its name
+	request  builder.Request
+	machine  toolchain.Machine
+	builder  *builder.Builder
+	notes    io.Writer
+	frontEnd frontEnd
 }
 
-func init() {
-	if os.Getenv(cluster.AsBinary) != "" {
-		_ = os.Unsetenv(cluster.AsBinary)
-		os.Exit(Main(os.Args[1:]))
-	}
-}
+// frontEnd is the program through which the user reaches the commands. Its value is how a command's name is preceded.
+type frontEnd string
+
+const (
+	binary frontEnd = "ncclbuild "
+	mage   frontEnd = "go tool mage nccl:"
+)
 
 // Main runs the binary's command line, and returns the exit status.
 func Main(args []string) int {
-	isHelp := func(word string) bool { return slices.Contains([]string{"-h", "-help", "--help"}, word) }
 	if len(args) > 0 && (args[0] == "help" || isHelp(args[0])) {
 		if len(args) == 1 {
 			writeUsage(os.Stdout)
@@ -61,16 +61,44 @@ func Main(args []string) int {
 		fmt.Println("ncclbuild", Version)
 		return 0
 	}
+	return int(runCommand(context.Background(), args, binary))
+}
+
+func isHelp(word string) bool { return slices.Contains([]string{"-h", "-help", "--help"}, word) }
+
+// runCommand runs the command that a command line names.
+func runCommand(ctx context.Context, args []string, through frontEnd) fault.Status {
 	c, err := find(args[0])
 	if err != nil {
-		return int(finish(nil, err, slices.Contains(args, "-json") || slices.Contains(args, "--json")))
+		return finish(nil, err, slices.Contains(args, "-json") || slices.Contains(args, "--json"))
 	}
 	if slices.ContainsFunc(args[1:], isHelp) {
 		c.writeUsage(os.Stdout)
-		return 0
+		return fault.Done
 	}
-	given, err := c.parseArguments(args[1:])
-	return int(c.execute(context.Background(), given, err, "ncclbuild "))
+	debug.SetMemoryLimit(memoryTarget)
+	ctx, stop := withSignals(ctx)
+	defer stop()
+	s, err := c.newSession(args[1:], through)
+	if err != nil {
+		return finish(nil, err, s.has(optJSON))
+	}
+	defer s.builder.Close()
+	result, err := c.run(s, ctx)
+	if err != nil && ctx.Err() != nil {
+		err = fmt.Errorf("interrupted: %w", context.Canceled)
+	}
+	return finish(result, err, s.has(optJSON))
+}
+
+// newSession reads the options and the variables. With an error, the session still says whether JSON was asked for.
+func (c command) newSession(args []string, through frontEnd) (*session, error) {
+	given, parseErr := c.parseArguments(args)
+	machine, machineErr := toolchain.Local()
+	settled, settleErr := c.settle(given, machine.Env)
+	s := &session{values: settled, machine: machine, notes: noteWriter{os.Stderr}, frontEnd: through}
+	s.builder = builder.New(machine, s.notes)
+	return s, cmp.Or(parseErr, machineErr, settleErr, s.fillRequest(c))
 }
 
 func find(name string) (command, error) {
@@ -95,31 +123,6 @@ func withSignals(ctx context.Context) (context.Context, context.CancelFunc) {
 
 // memoryTarget makes the collector work harder before the process nears the 100 MB that it promises to stay under.
 const memoryTarget = 60 << 20
-
-func (c command) execute(ctx context.Context, given values, parseErr error, self string) fault.Status {
-	debug.SetMemoryLimit(memoryTarget)
-	ctx, stop := withSignals(ctx)
-	defer stop()
-	s := &session{notes: noteWriter{os.Stderr}, self: self}
-	var errs [3]error
-	s.machine, errs[0] = toolchain.Local()
-	s.values, errs[1] = c.settle(given, s.machine.Env)
-	if slices.Contains(c.options, optArch) {
-		s.request, errs[2] = s.values.request(s.machine.Env)
-	}
-	for _, err := range append([]error{parseErr}, errs[:]...) {
-		if err != nil {
-			return finish(nil, err, s.flag(optJSON))
-		}
-	}
-	s.builder = builder.New(s.machine, s.notes)
-	defer s.builder.Close()
-	result, err := c.run(s, ctx)
-	if err != nil && ctx.Err() != nil {
-		err = fmt.Errorf("interrupted: %w", context.Canceled)
-	}
-	return finish(result, err, s.flag(optJSON))
-}
 
 type failure struct {
 	Message string `json:"message"`

@@ -31,7 +31,7 @@ func (s *session) detect(ctx context.Context) (output, error) {
 	var hardware toolchain.Hardware
 	var asking sync.WaitGroup
 	asking.Go(func() { hardware = m.Hardware(ctx) })
-	python, err := pyenv.Find(ctx, s.values[optPython], m.Env)
+	python, err := pyenv.Find(ctx, s.text(optPython), m.Env)
 	if err != nil {
 		return nil, err
 	}
@@ -40,15 +40,16 @@ func (s *session) detect(ctx context.Context) (output, error) {
 		prefixes, d.Torch = []string{python.Prefix}, python.Torch()
 	}
 	d.Toolkits, d.Notes = m.Toolkits(ctx, prefixes...)
-	if path := s.values[optCUDA]; path != "" && (files.Exists(path) || !isVersion(path)) {
+	if path := s.text(optCUDA); path != "" && (files.Exists(path) || !isVersion(path)) {
 		named, err := m.ToolkitAt(ctx, path, "-cuda")
 		if err != nil {
 			return nil, err
 		}
-		d.Toolkits = append([]toolchain.Toolkit{named}, slices.DeleteFunc(d.Toolkits, func(t toolchain.Toolkit) bool { return t.Root == named.Root })...)
+		others := slices.DeleteFunc(d.Toolkits, func(t toolchain.Toolkit) bool { return t.Root == named.Root })
+		d.Toolkits = slices.Insert(others, 0, named)
 	}
 	paths := m.CompilerPaths(d.Toolkits...)
-	if name := s.values[optCXX]; name != "" {
+	if name := s.text(optCXX); name != "" {
 		named, err := m.FindCompiler(name, "-cxx")
 		if err != nil {
 			return nil, err
@@ -63,7 +64,9 @@ func (s *session) detect(ctx context.Context) (output, error) {
 		}
 	}
 	asking.Wait()
-	d.GPUs, d.Driver, d.Toolkits, d.Notes = orEmpty(hardware.GPUs), hardware.Driver, orEmpty(d.Toolkits), orEmpty(append(hardware.Notes, d.Notes...))
+	d.GPUs, d.Driver = orEmpty(hardware.GPUs), hardware.Driver
+	d.Toolkits = orEmpty(d.Toolkits)
+	d.Notes = orEmpty(append(hardware.Notes, d.Notes...))
 	return d, ctx.Err()
 }
 

@@ -66,7 +66,7 @@ func (o doctorOutput) writeText(w io.Writer) {
 
 func (s *session) doctor(ctx context.Context) (output, error) {
 	// doctor changes nothing, so with no environment active it may look at the Python on PATH.
-	env, err := pyenv.Find(ctx, s.values[optPython], s.machine.Env)
+	env, err := pyenv.Find(ctx, s.text(optPython), s.machine.Env)
 	if env == nil && err == nil {
 		env, err = pyenv.Require(ctx, s.machine.Env.Find("python3"), s.machine.Env)
 	}
@@ -100,7 +100,7 @@ func (o explainOutput) writeText(w io.Writer) {
 func (s *session) explain(context.Context) (output, error) {
 	const remedy = "give a file with -log=FILE, or pipe the log in: `make 2>&1 | ncclbuild explain -log=-`"
 	log := os.Stdin
-	if path := s.values[optLog]; path == "" && progress.Width(os.Stdin) > 0 {
+	if path := s.text(optLog); path == "" && progress.Width(os.Stdin) > 0 {
 		return nil, fault.Usage("there is no log to read").Fix(remedy)
 	} else if path != "" && path != "-" {
 		f, err := os.Open(path)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"ncclbuild/internal/artifact"
@@ -28,13 +29,13 @@ var exporters = map[string]func(artifact.Artifact) (export.File, error){
 }
 
 func (s *session) export(ctx context.Context) (output, error) {
-	out := cmp.Or(s.values[optOut], ".")
-	exporter := exporters[strings.ToLower(cmp.Or(s.values[optFormat], "tarball"))]
-	isFile := !files.IsDir(out) && (strings.HasSuffix(out, ".gz") || strings.HasSuffix(out, ".tgz") || strings.HasSuffix(out, ".tar") || strings.HasSuffix(out, ".whl"))
+	out := cmp.Or(s.text(optOut), ".")
+	exporter := exporters[cmp.Or(s.text(optFormat), "tarball")]
+	isFile := !files.IsDir(out) && slices.Contains([]string{".gz", ".tgz", ".tar", ".whl"}, filepath.Ext(out))
 	switch {
 	case exporter == nil:
-		return nil, fault.Usage("-format=%q is not a format", s.values[optFormat]).Fix("use -format=tarball or -format=wheel")
-	case isFile && (strings.HasSuffix(out, ".whl") || strings.HasPrefix(strings.ToLower(s.values[optFormat]), "wh")):
+		return nil, fault.Usage("-format=%q is not a format", s.text(optFormat)).Fix("use -format=tarball or -format=wheel")
+	case isFile && (strings.HasSuffix(out, ".whl") || strings.HasPrefix(s.text(optFormat), "wh")):
 		return nil, fault.Usage("a wheel's name says what it is, so it cannot be chosen").Fix("use -format=wheel, and give -out a folder")
 	case s.request.Only != "" && !s.request.Partial:
 		return nil, artifact.RefusePartial("export")

@@ -1,187 +1,207 @@
 package commands
 
 import (
-	"fmt"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/base/fault"
-	"ncclbuild/internal/base/files"
-	"ncclbuild/internal/base/run"
-	"ncclbuild/internal/base/text"
+	"ncclbuild/toolchain"
 )
 
-// Option is the name of an option.
-type Option string
+// option is all that is known of one option. Parsing, help, its variable, the Mage targets, and what cluster passes
+// on to the nodes all come from it.
+type option struct {
+	name     string
+	kind     kind
+	argument string // stands for the value in help
+	meaning  string
+	commands []string
+	// conventional are other tools' variables, which count when neither the option nor its own variable is set.
+	conventional []string
+	// noVariable is for an option that is too risky to stay on in a shell.
+	noVariable bool
+	// forward lists the commands to which cluster passes the option when it runs them on nodes.
+	forward []string
+	// set puts the value into a request for a build.
+	set setter
+}
 
-// The options.
-const (
-	optArch      Option = "arch"
-	optTag       Option = "tag"
-	optSource    Option = "source"
-	optCUDA      Option = "cuda"
-	optCXX       Option = "cxx"
-	optPython    Option = "python"
-	optPrefix    Option = "prefix"
-	optJobs      Option = "jobs"
-	optOnly      Option = "only"
-	optPartial   Option = "partial"
-	optFast      Option = "fast"
-	optSymbols   Option = "symbols"
-	optPatch     Option = "patch"
-	optLock      Option = "lock"
-	optStore     Option = "store"
-	optOffline   Option = "offline"
-	optForce     Option = "force"
-	optJSON      Option = "json"
-	optVerbose   Option = "verbose"
-	optFrom      Option = "from"
-	optLog       Option = "log"
-	optFormat    Option = "format"
-	optOut       Option = "out"
-	optNodes     Option = "nodes"
-	optPartition Option = "partition"
-	optSlurm     Option = "slurm"
-	optDryRun    Option = "dryrun"
-	optRollback  Option = "rollback"
-	optAge       Option = "age"
-	optSize      Option = "size"
+// options lists every option, in the order in which help shows them.
+var options []*option
+
+func declare(o option) *option {
+	options = append(options, &o)
+	return &o
+}
+
+// Groups of commands.
+var (
+	building = strings.Fields("plan build env install selftest lock verify export cluster")
+	every    = and(building, "detect gencode releases rollback status doctor explain clean")
 )
 
-// optionHelp gives each option's argument, "" for one that takes none, and its meaning.
-var optionHelp = map[Option]struct{ argument, meaning string }{
-	optArch:      {"LIST", `GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags`},
-	optTag:       {"RELEASE", "v2.21.5-1, 2.21.5, 2.21 or a full commit hash"},
-	optSource:    {"WHERE", "git URL, folder, tarball or debian"},
-	optCUDA:      {"WHICH", "toolkit folder, path of nvcc, or version"},
-	optCXX:       {"PROGRAM", "host compiler"},
-	optPython:    {"PATH", "interpreter or environment folder"},
-	optPrefix:    {"DIR", "a plain prefix, in place of a Python environment"},
-	optJobs:      {"N", "parallel compiles"},
-	optOnly:      {"PATTERN", "build few kernels (NCCL's ONLY_FUNCS), for tests"},
-	optPartial:   {"", "let an -only library be installed, exported or published"},
-	optFast:      {"WHEN", "speed-ups: auto, on or off"},
-	optSymbols:   {"", "keep host debug information"},
-	optPatch:     {"FILES", "patches, separated by commas"},
-	optLock:      {"FILE", "lock file"},
-	optStore:     {"WHERE", "shared store: a folder or oci://HOST/REPOSITORY"},
-	optOffline:   {"", "use no network"},
-	optForce:     {"", "go on past a refusal that says it can be forced"},
-	optJSON:      {"", "print one JSON object"},
-	optVerbose:   {"", "also print the key's text"},
-	optFrom:      {"FILE", "install this exported tarball, or an artifact's folder"},
-	optLog:       {"FILE", "log or traceback; - for standard input"},
-	optFormat:    {"KIND", "tarball or wheel"},
-	optOut:       {"PATH", "file or folder to write to"},
-	optNodes:     {"LIST", "Slurm nodes, as in gpu[01-04]"},
-	optPartition: {"NAME", "Slurm partition"},
-	optSlurm:     {"OPTIONS", `further srun options, as in "--account=lab --gpus=1"`},
-	optDryRun:    {"", "say what would be done, and change nothing"},
-	optRollback:  {"", "undo the latest install on each node"},
-	optAge:       {"TIME", "remove what was not used for so long, as in 30d or 12h"},
-	optSize:      {"SIZE", "trim to this size, as in 5GB"},
-}
+func and(group []string, more string) []string { return slices.Concat(group, strings.Fields(more)) }
 
-func (o Option) isFlag() bool { return optionHelp[o].argument == "" }
+func only(commands string) []string { return strings.Fields(commands) }
 
-func (o Option) variable() string { return "NCCLBUILD_" + strings.ToUpper(string(o)) }
+var (
+	optArch = declare(option{
+		name: "arch", kind: phrase, argument: "LIST", commands: and(building, "gencode releases"),
+		meaning:      `GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags`,
+		conventional: builder.ArchVariables,
+		set:          setText(func(r *builder.Request) *string { return &r.Arch }),
+	})
+	optTag = declare(option{
+		name: "tag", kind: phrase, argument: "RELEASE", commands: building,
+		meaning: "v2.21.5-1, 2.21.5, 2.21 or a full commit hash",
+		set:     setText(func(r *builder.Request) *string { return &r.Tag }),
+	})
+	optSource = declare(option{
+		name: "source", kind: location, argument: "WHERE", commands: building,
+		meaning: "git URL, folder, tarball or debian",
+		set:     setText(func(r *builder.Request) *string { return &r.Source }),
+	})
+	optCUDA = declare(option{
+		name: "cuda", kind: tool, argument: "WHICH", commands: and(building, "detect gencode releases"),
+		meaning:      "toolkit folder, path of nvcc, or version",
+		conventional: toolchain.CUDAVariables,
+		forward:      only("build"),
+		set:          setText(func(r *builder.Request) *string { return &r.CUDA }),
+	})
+	optCXX = declare(option{
+		name: "cxx", kind: tool, argument: "PROGRAM", commands: and(building, "detect"),
+		meaning:      "host compiler",
+		conventional: toolchain.CXXVariables,
+		forward:      only("build"),
+		set:          setText(func(r *builder.Request) *string { return &r.CXX }),
+	})
+	optPython = declare(option{
+		name: "python", kind: location, argument: "PATH", commands: and(building, "detect releases rollback status doctor survey"),
+		meaning:      "interpreter or environment folder",
+		conventional: only("VIRTUAL_ENV CONDA_PREFIX"),
+		set:          setText(func(r *builder.Request) *string { return &r.Python }),
+	})
+	optJobs = declare(option{
+		name: "jobs", kind: phrase, argument: "N", commands: building,
+		meaning:      "parallel compiles",
+		conventional: only("MAX_JOBS"),
+		forward:      only("build"),
+		set:          setJobs,
+	})
+	optOnly = declare(option{
+		name: "only", kind: phrase, argument: "PATTERN", commands: building,
+		meaning: "build few kernels (NCCL's ONLY_FUNCS), for tests",
+		set:     setText(func(r *builder.Request) *string { return &r.Only }),
+	})
+	optPartial = declare(option{
+		name: "partial", kind: flag, commands: building,
+		meaning:    "let an -only library be installed, exported or published",
+		noVariable: true,
+		forward:    only("build install"),
+		set:        setFlag(func(r *builder.Request) *bool { return &r.Partial }),
+	})
+	_ = declare(option{
+		name: "fast", kind: phrase, argument: "WHEN", commands: building,
+		meaning: "speed-ups: auto, on or off",
+		set:     setFast,
+	})
+	_ = declare(option{
+		name: "symbols", kind: flag, commands: building,
+		meaning: "keep host debug information",
+		set:     setFlag(func(r *builder.Request) *bool { return &r.Symbols }),
+	})
+	_ = declare(option{
+		name: "patch", kind: fileList, argument: "FILES", commands: building,
+		meaning: "patches, separated by commas",
+		set:     setList(func(r *builder.Request) *[]string { return &r.Patches }),
+	})
+	optLock = declare(option{
+		name: "lock", kind: location, argument: "FILE", commands: building,
+		meaning: "lock file",
+		set:     setText(func(r *builder.Request) *string { return &r.Lock }),
+	})
+	_ = declare(option{
+		name: "store", kind: location, argument: "WHERE", commands: building,
+		meaning: "shared store: a folder or oci://HOST/REPOSITORY",
+		forward: only("build install"),
+		set:     setText(func(r *builder.Request) *string { return &r.Store }),
+	})
+	optPrefix = declare(option{
+		name: "prefix", kind: location, argument: "DIR", commands: only("install rollback status selftest cluster survey"),
+		meaning: "a plain prefix, in place of a Python environment",
+	})
+	optFrom = declare(option{
+		name: "from", kind: location, argument: "FILE", commands: only("install"),
+		meaning: "install this exported tarball, or an artifact's folder",
+	})
+	optVerbose = declare(option{
+		name: "verbose", kind: flag, commands: only("plan"),
+		meaning: "also print the key's text",
+	})
+	optLog = declare(option{
+		name: "log", kind: location, argument: "FILE", commands: only("explain"),
+		meaning: "log or traceback; - for standard input",
+	})
+	optFormat = declare(option{
+		name: "format", kind: keyword, argument: "KIND", commands: only("export"),
+		meaning: "tarball or wheel",
+	})
+	optOut = declare(option{
+		name: "out", kind: location, argument: "PATH", commands: only("export"),
+		meaning: "file or folder to write to",
+	})
+	optNodes = declare(option{
+		name: "nodes", kind: word, argument: "LIST", commands: only("cluster"),
+		meaning: "Slurm nodes, as in gpu[01-04]",
+	})
+	optPartition = declare(option{
+		name: "partition", kind: word, argument: "NAME", commands: only("cluster"),
+		meaning: "Slurm partition",
+	})
+	optSlurm = declare(option{
+		name: "slurm", kind: commandLine, argument: "OPTIONS", commands: only("cluster"),
+		meaning: `further srun options, as in "--account=lab --gpus=1"`,
+	})
+	optDryRun = declare(option{
+		name: "dryrun", kind: flag, commands: only("install rollback cluster"),
+		meaning: "say what would be done, and change nothing",
+	})
+	optRollback = declare(option{
+		name: "rollback", kind: flag, commands: only("cluster"),
+		meaning: "undo the latest install on each node",
+	})
+	optAge = declare(option{
+		name: "age", kind: keyword, argument: "TIME", commands: only("clean"),
+		meaning: "remove what was not used for so long, as in 30d or 12h",
+	})
+	optSize = declare(option{
+		name: "size", kind: keyword, argument: "SIZE", commands: only("clean"),
+		meaning: "trim to this size, as in 5GB",
+	})
+	_ = declare(option{
+		name: "offline", kind: flag, commands: every,
+		meaning: "use no network",
+		forward: only("build install"),
+		set:     setFlag(func(r *builder.Request) *bool { return &r.Offline }),
+	})
+	optForce = declare(option{
+		name: "force", kind: flag, commands: every,
+		meaning: "go on past a refusal that says it can be forced",
+		forward: only("build install rollback"),
+		set:     setFlag(func(r *builder.Request) *bool { return &r.Force }),
+	})
+	optJSON = declare(option{
+		name: "json", kind: flag, commands: and(every, "survey"),
+		meaning: "print one JSON object",
+	})
+)
 
-// values holds the options of one command, cleaned.
-type values map[Option]string
+func (o *option) variable() string { return "NCCLBUILD_" + strings.ToUpper(o.name) }
 
-// parseArguments reads -name=value, -name value and the same with two dashes. After an error it reads on, so that -json is seen.
-func (c command) parseArguments(args []string) (given values, err error) {
-	given = values{}
-	for i := 0; i < len(args); i++ {
-		name, value, hasValue := strings.Cut(args[i], "=")
-		name = text.Plain(name)
-		o := Option(strings.ReplaceAll(strings.ToLower(name), "-", ""))
-		var problem error
-		switch {
-		case !strings.HasPrefix(name, "-") || o == "":
-			problem = fmt.Errorf("%s takes options only, and %q is not one", c.name, run.Redact(args[i]))
-		case !slices.Contains(c.options, o):
-			problem = fmt.Errorf("%s has no option %s", c.name, name)
-		case hasValue:
-		case o.isFlag():
-			value = "true"
-		case i+1 < len(args):
-			i++
-			value = args[i]
-		default:
-			problem = fmt.Errorf("%s needs a value", name)
-		}
-		if problem == nil && o == optPatch && given[o] != "" {
-			value = given[o] + "\x00" + value
-		}
-		if problem == nil {
-			given[o] = value
-		} else if err == nil {
-			err = fault.Usage("%w", problem).Fix("see `ncclbuild %s --help`", c.name)
-		}
+// argumentFor writes the option as one word of a command line.
+func (o *option) argumentFor(value string) string {
+	if o.kind == flag {
+		return "-" + o.name
 	}
-	return given, err
-}
-
-// settle adds the options that variables set, and cleans every value.
-func (c command) settle(given values, env run.Env) (v values, err error) {
-	v = values{}
-	for _, o := range c.options {
-		value, isGiven := given[o]
-		from := "-" + string(o)
-		if !isGiven && o != optPartial {
-			value, from = env.Get(o.variable()), o.variable()
-		}
-		// A shell does not expand the ~ in -python=~/env.
-		if value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff")); strings.HasPrefix(value, "~/") {
-			value = filepath.Join(env.Get("HOME"), value[2:])
-		}
-		if o.isFlag() && value != "" {
-			state, bad := builder.ParseSwitch(value)
-			if (bad != nil || state == builder.Auto) && err == nil {
-				err = fault.Usage("%s is %q, which is neither true nor false", from, value).Fix("use true or false")
-			}
-			value = map[builder.Switch]string{builder.On: "true"}[state]
-		}
-		v[o] = value
-	}
-	return v, err
-}
-
-func (v values) flag(o Option) bool { return v[o] != "" }
-
-// maxJobs is above the number of files in any release.
-const maxJobs = 4096
-
-func (v values) request(env run.Env) (builder.Request, error) {
-	r := builder.Request{
-		Arch: v[optArch], Tag: v[optTag], Source: v[optSource], CUDA: v[optCUDA], CXX: v[optCXX], Python: v[optPython], Only: v[optOnly],
-		Lock: v[optLock], Store: v[optStore], Symbols: v.flag(optSymbols), Partial: v.flag(optPartial), Offline: v.flag(optOffline), Force: v.flag(optForce),
-	}
-	var err error
-	if r.Fast, err = builder.ParseSwitch(v[optFast]); err != nil {
-		return r, fmt.Errorf("-fast: %w", err)
-	}
-	for group := range strings.SplitSeq(v[optPatch], "\x00") {
-		if files.Exists(group) {
-			r.Patches = append(r.Patches, group)
-			continue
-		}
-		for path := range strings.FieldsFuncSeq(group, func(c rune) bool { return strings.ContainsRune(",;:\n", c) }) {
-			r.Patches = append(r.Patches, strings.TrimSpace(path))
-		}
-	}
-	jobs, from := v[optJobs], "-jobs"
-	if jobs == "" {
-		jobs, from = strings.TrimSpace(env.Get("MAX_JOBS")), "MAX_JOBS"
-	}
-	if jobs != "" {
-		if r.Jobs, err = strconv.Atoi(jobs); err != nil || r.Jobs < 1 || r.Jobs > maxJobs {
-			return r, fault.Usage("%s is %q, not a number from 1 to %d", from, jobs, maxJobs).Fix("give such a number, or leave it out")
-		}
-	}
-	return r, nil
+	return "-" + o.name + "=" + value
 }

@@ -55,11 +55,7 @@ func (s *session) releases(ctx context.Context) (output, error) {
 type planOutput struct{ *builder.Plan }
 
 func (p planOutput) writeText(w io.Writer) {
-	release := p.Tag
-	if !p.Pinned {
-		release += " (unpinned)"
-	}
-	writeRows(w, "release", "", release+": "+p.Why.Release)
+	writeRows(w, "release", "", releaseName(p.Tag, p.Pinned)+": "+p.Why.Release)
 	writeRows(w, "source", "", p.Source)
 	writeRows(w, "targets", "", p.Gencode.Names()+": "+p.Why.Targets)
 	writeRows(w, "gencode", "", each(p.Gencode, func(c gencode.Code) string { return gencode.List{c}.String() })...)
@@ -89,7 +85,7 @@ func (s *session) plan(ctx context.Context) (output, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !s.flag(optVerbose) {
+	if !s.has(optVerbose) {
 		p.KeyText = ""
 	}
 	return planOutput{p}, nil

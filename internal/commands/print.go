@@ -8,25 +8,19 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/mitchellh/go-wordwrap"
+
 	"ncclbuild/internal/base/progress"
 )
 
 // writeWrapped writes text after a lead. On a terminal it breaks lines between words, and indents the later ones.
 func writeWrapped(w io.Writer, lead, text string) {
-	width, indent := progress.Width(w), utf8.RuneCountInString(lead)
-	line, column := lead, indent
-	for i, word := range strings.Split(text, " ") {
-		size := utf8.RuneCountInString(word)
-		switch {
-		case i == 0:
-		case width > 0 && column+1+size > width:
-			line, column = line+"\n"+strings.Repeat(" ", indent), indent
-		default:
-			line, column = line+" ", column+1
-		}
-		line, column = line+word, column+size
+	indent := utf8.RuneCountInString(lead)
+	if width := progress.Width(w); width > indent {
+		text = wordwrap.WrapString(text, uint(width-indent))
+		text = strings.ReplaceAll(text, "\n", "\n"+strings.Repeat(" ", indent))
 	}
-	fmt.Fprintln(w, line)
+	fmt.Fprintln(w, lead+text)
 }
 
 // noteWriter breaks whole lines between words, on a terminal. All else, such as a progress bar, passes as it is.

@@ -20,13 +20,13 @@ var outputs = map[string]output{
 func TestOptionsAndJSONKeepAllThatWasReleased(t *testing.T) {
 	lines := jsonFields("json error", reflect.TypeFor[failure]())
 	for _, c := range table {
-		for _, o := range c.options {
+		for _, o := range c.options() {
 			kind := "value"
-			if o.isFlag() {
+			if o.kind == flag {
 				kind = "flag"
 			}
-			lines = append(lines, "option "+c.name+" -"+string(o)+" "+kind)
-			if o != optPartial {
+			lines = append(lines, "option "+c.name+" -"+o.name+" "+kind)
+			if !o.noVariable {
 				lines = append(lines, "variable "+o.variable())
 			}
 		}

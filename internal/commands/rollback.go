@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"io"
 
-	"ncclbuild/internal/deploy/install"
+	"ncclbuild/builder"
 )
 
 type rollbackOutput struct {
-	install.Outcome
+	*builder.RolledBack
 	DryRun bool `json:"dry_run,omitempty"`
 }
 
@@ -26,18 +26,15 @@ func (o rollbackOutput) writeText(w io.Writer) {
 }
 
 func (s *session) rollback(ctx context.Context) (output, error) {
-	in, err := s.installer(ctx, install.Recorded)
+	request := builder.RollbackRequest{Place: s.place(), Force: s.has(optForce), DryRun: s.has(optDryRun)}
+	done, err := s.builder.Rollback(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	outcome, err := in.Rollback(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return rollbackOutput{outcome, in.DryRun}, nil
+	return rollbackOutput{done, request.DryRun}, nil
 }
 
-type statusOutput struct{ install.Status }
+type statusOutput struct{ builder.InstallStatus }
 
 func (o statusOutput) writeText(w io.Writer) {
 	if !o.Installed {
@@ -54,11 +51,7 @@ func (o statusOutput) writeText(w io.Writer) {
 }
 
 func (s *session) status(ctx context.Context) (output, error) {
-	in, err := s.installer(ctx, install.Recorded)
-	if err != nil {
-		return nil, err
-	}
-	status, err := in.Status()
+	status, err := s.builder.Status(ctx, s.place())
 	if err != nil {
 		return nil, err
 	}

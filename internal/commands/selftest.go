@@ -9,7 +9,6 @@ import (
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
-	"ncclbuild/internal/deploy/install"
 	"ncclbuild/internal/diagnose/selftest"
 )
 
@@ -41,12 +40,14 @@ func (s *session) selftest(ctx context.Context) (output, error) {
 func (s *session) libraryToTest(ctx context.Context) (string, error) {
 	r := s.request
 	describesBuild := r.Arch+r.Tag+r.Source+r.CUDA+r.Only+r.Lock != ""
-	if named := s.flag(optPython) || s.flag(optPrefix); named || !describesBuild && s.machine.Env.Get("VIRTUAL_ENV")+s.machine.Env.Get("CONDA_PREFIX") != "" {
-		in, err := s.installer(ctx, install.Recorded)
+	named := s.has(optPython) || s.has(optPrefix)
+	active, _ := s.textOrConventional(optPython)
+	if named || active != "" && !describesBuild {
+		target, err := s.recordedTarget(ctx)
 		if err != nil {
 			return "", err
 		}
-		status, err := in.Status()
+		status, err := target.Status()
 		if err != nil {
 			return "", err
 		}
@@ -55,7 +56,7 @@ func (s *session) libraryToTest(ctx context.Context) (string, error) {
 			return status.Library, status.Problem()
 		}
 		if named && !describesBuild {
-			return "", fault.Failed("ncclbuild has installed no NCCL in %s, so the test program is not there", in.Base).
+			return "", fault.Failed("ncclbuild has installed no NCCL in %s, so the test program is not there", target.Base).
 				Fix("run `ncclbuild install` first; `ncclbuild doctor` examines any NCCL")
 		}
 	}

@@ -5,43 +5,40 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 )
 
 // command is one thing that the tool does.
 type command struct {
 	name, summary string
-	options       []Option
 	run           func(*session, context.Context) (output, error)
 }
 
-var (
-	everywhere = []Option{optOffline, optForce, optJSON}
-	planning   = []Option{optArch, optTag, optSource, optCUDA, optCXX, optPython, optJobs, optOnly, optPartial, optFast, optSymbols, optPatch, optLock, optStore}
-)
-
-func with(groups ...[]Option) []Option { return slices.Concat(append(groups, everywhere)...) }
-
-func only(options ...Option) []Option { return options }
-
-// table lists the commands, in the order in which help shows them. Each has a twin in magefile.go.
+// table lists the commands, in the order in which help shows them.
 var table = []command{
-	{"detect", "list GPUs, driver, toolkits, compilers and the Python environment", with(only(optCUDA, optCXX, optPython)), (*session).detect},
-	{"gencode", "print the value of NVCC_GENCODE", with(only(optArch, optCUDA)), (*session).gencode},
-	{"releases", "list the pinned releases, and which suit this machine", with(only(optArch, optCUDA, optPython)), (*session).releases},
-	{"plan", "show what would be built, and why", with(planning, only(optVerbose)), (*session).plan},
-	{"build", "build NCCL, or find it in the cache or a store", with(planning), (*session).build},
-	{"env", "print shell settings for PyTorch's build, CMake and pkg-config", with(planning), (*session).env},
-	{"install", "build if needed, and install where Python loads it", with(planning, only(optPrefix, optFrom, optDryRun)), (*session).install},
-	{"rollback", "undo the latest install", with(only(optPython, optPrefix, optDryRun)), (*session).rollback},
-	{"status", "say what is installed, and whether it is intact", with(only(optPython, optPrefix)), (*session).status},
-	{"selftest", "load the library, and check an all-reduce on the GPUs", with(planning, only(optPrefix)), (*session).selftest},
-	{"lock", "write a lock file", with(planning), (*session).lock},
-	{"verify", "rebuild with no cache, and compare", with(planning), (*session).verify},
-	{"doctor", "find what is wrong with a Python environment", with(only(optPython)), (*session).doctor},
-	{"explain", "name the cause in a build log or a traceback", with(only(optLog)), (*session).explain},
-	{"export", "write a tarball or a wheel", with(planning, only(optFormat, optOut)), (*session).export},
-	{"cluster", "survey, build and install across Slurm nodes", with(planning, only(optPrefix, optNodes, optPartition, optSlurm, optDryRun, optRollback)), (*session).cluster},
-	{"clean", "trim the cache", with(only(optAge, optSize)), (*session).clean},
+	{"detect", "lists GPUs, driver, toolkits, compilers and the Python environment", (*session).detect},
+	{"gencode", "prints the value of NVCC_GENCODE", (*session).gencode},
+	{"releases", "lists the pinned releases, and which suit this machine", (*session).releases},
+	{"plan", "shows what would be built, and why", (*session).plan},
+	{"build", "builds NCCL, or finds it in the cache or a store", (*session).build},
+	{"env", "prints shell settings for PyTorch's build, CMake and pkg-config", (*session).env},
+	{"install", "builds if needed, and installs where Python loads it", (*session).install},
+	{"rollback", "undoes the latest install", (*session).rollback},
+	{"status", "says what is installed, and whether it is intact", (*session).status},
+	{"selftest", "loads the library, and checks an all-reduce on the GPUs", (*session).selftest},
+	{"lock", "writes a lock file", (*session).lock},
+	{"verify", "rebuilds with no cache, and compares", (*session).verify},
+	{"doctor", "finds what is wrong with a Python environment", (*session).doctor},
+	{"explain", "names the cause in a build log or a traceback", (*session).explain},
+	{"export", "writes a tarball or a wheel", (*session).export},
+	{"cluster", "surveys, builds and installs across Slurm nodes", (*session).cluster},
+	{"clean", "trims the cache", (*session).clean},
+}
+
+func (c command) options() []*option { return optionsOf(c.name) }
+
+func optionsOf(command string) []*option {
+	return slices.DeleteFunc(slices.Clone(options), func(o *option) bool { return !slices.Contains(o.commands, command) })
 }
 
 func writeUsage(w io.Writer) {
@@ -53,13 +50,16 @@ func writeUsage(w io.Writer) {
 }
 
 func (c command) writeUsage(w io.Writer) {
-	fmt.Fprintf(w, "ncclbuild %s: %s\n\n", c.name, c.summary)
-	for _, o := range c.options {
-		name := "-" + string(o)
-		if !o.isFlag() {
-			name += "=" + optionHelp[o].argument
+	fmt.Fprintf(w, "ncclbuild %s %s.\n\n", c.name, c.summary)
+	exceptions := ""
+	for _, o := range c.options() {
+		fmt.Fprintf(w, "  %-15s %s\n", o.argumentFor(o.argument), o.meaning)
+		if len(o.conventional) > 0 {
+			fmt.Fprintf(w, "  %-15s (if not given: %s)\n", "", strings.Join(o.conventional, ", "))
 		}
-		fmt.Fprintf(w, "  %-15s %s\n", name, optionHelp[o].meaning)
+		if o.noVariable {
+			exceptions += " but -" + o.name
+		}
 	}
-	fmt.Fprint(w, "\nEach option but -partial can also be set as NCCLBUILD_<NAME>.\n")
+	fmt.Fprintf(w, "\nEach option%s can also be set as NCCLBUILD_<NAME>.\n", exceptions)
 }

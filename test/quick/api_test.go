@@ -27,7 +27,7 @@ func TestTheGoAPIKeepsAllThatWasReleased(t *testing.T) {
 	for _, object := range list.objects {
 		list.addObject(object)
 	}
-	kit.KeepsAll(t, "testdata/api-c04e714.txt", list.lines)
+	kit.KeepsAll(t, "testdata/api-c04e714.list", list.lines)
 }
 
 // apiList describes an API in lines that each state one thing on which a caller can rely.

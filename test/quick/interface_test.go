@@ -54,7 +54,7 @@ func TestMageIsTheSameAsTheBinary(t *testing.T) {
 	kit.Finish(t, compile).Want(0)
 	options := func(help string) []string {
 		var names []string
-		for _, m := range regexp.MustCompile(`[\s\[]-([a-z]+)`).FindAllStringSubmatch(help, -1) {
+		for _, m := range regexp.MustCompile(`(?m)^\s+-([a-z]+)`).FindAllStringSubmatch(help, -1) {
 			names = append(names, m[1])
 		}
 		slices.Sort(names)
@@ -62,11 +62,10 @@ func TestMageIsTheSameAsTheBinary(t *testing.T) {
 	}
 	commands := regexp.MustCompile(`(?m)^  (\w+) `).FindAllStringSubmatch(s.Run("--help").Want(0).Stdout, -1)
 	for _, m := range commands {
-		binary, _, _ := strings.Cut(s.Run(m[1], "--help").Want(0).Stdout, "\nEach option")
-		_, binary, _ = strings.Cut(binary, "\n")
-		binary = regexp.MustCompile(`(?m)^(  -\w+).*`).ReplaceAllString(binary, "$1")
-		if mage := options(s.Exec("mage", "-h", "nccl:"+m[1]).Want(0).Stdout); !slices.Equal(mage, options(binary)) {
-			t.Errorf("%s: Mage has %v, and the binary %v", m[1], mage, options(binary))
+		binary := options(s.Run(m[1], "--help").Want(0).Stdout)
+		mage := options(s.Exec("mage", "-h", "nccl:"+m[1]).Want(0).Stdout)
+		if len(mage) == 0 || !slices.Equal(mage, binary) {
+			t.Errorf("%s: Mage has %v, and the binary %v", m[1], mage, binary)
 		}
 	}
 	if len(commands) != 17 {
@@ -78,4 +77,11 @@ func TestMageIsTheSameAsTheBinary(t *testing.T) {
 			t.Errorf("%q: Mage gives %+v, and the binary %+v", args, mage, binary)
 		}
 	}
+
+	t.Log("cluster sends the compiled magefile to a node, where it runs the job")
+	s.Write("bin/sinfo", "#!/bin/sh\necho 'n1 idle 4 gpu up'\n")
+	s.Write("bin/srun", "#!/bin/sh\nwhile [ \"$1\" != -- ]; do shift; done\nshift\nexec \"$@\"\n")
+	s.Run("install", "-prefix=p", from(s, s.Artifact("2.29.7", 70))).Want(0)
+	s.Exec("mage", "nccl:cluster", "-partition=gpu", "-prefix=p", "-rollback").Want(0, "rolled back")
+	s.Run("status", "-prefix=p").Want(0, "installed nothing")
 }

@@ -21,9 +21,13 @@ func TestTheExamples(t *testing.T) {
 	s.Exec(repo+"/examples/bootstrap.sh", lock, s.Path("store"), v.Python).Want(0, "nothing changed")
 
 	// With an empty cache the compiled magefile must serve as the compiler shim too.
-	mage := exec.Command("go", "tool", "mage", "-d", "examples/magefile", "nccl", lock, "-source="+mini(s, "new"))
+	mage := exec.Command("go", "tool", "mage", "-d", "examples/magefile", "locked", lock, "-source="+mini(s, "new"))
 	mage.Dir, mage.Env = repo, append(os.Environ(), "NCCLBUILD_HOME="+s.Path("mage"))
 	kit.Finish(t, mage).Want(0, "building NCCL", s.Path("mage/artifacts"))
+
+	imported := exec.Command("go", "tool", "mage", "-d", "examples/magefile", "nccl:build", "-lock="+lock)
+	imported.Dir, imported.Env = mage.Dir, mage.Env
+	kit.Finish(t, imported).Want(0, "found in the cache")
 
 	v = s.Venv("by Ansible", false)
 	playbook := s.Write("play.yml", fmt.Sprintf("- hosts: localhost\n  gather_facts: false\n  roles: [ncclbuild]\n  vars:\n"+

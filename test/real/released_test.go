@@ -31,7 +31,7 @@ func buildReleasedLock(t *testing.T, s *kit.Shell, name string, options ...strin
 	t.Helper()
 	lock := kit.Must(lockfile.Read(method1 + name))(t)
 	options = append(options, "-lock="+s.Write(name, string(lock.Bytes())), "-cuda="+lockedToolkit(t))
-	if got := plan(s, append(options, "-verbose")...).KeyText; got != lock.Inputs.Text() {
+	if got := plan(s, append(options, "-verbose")...).KeyText; got != lock.Spec.Text() {
 		t.Fatalf("the key's text is now:\n%s", got)
 	}
 	result := build(s, options...)
@@ -105,7 +105,7 @@ func TestSlowWhatTheReleasedBinaryMadeStillWorks(t *testing.T) {
 	s.Run("rollback", v.Option()).Want(0)
 	before.Unchanged(t)
 	s.Run("clean", "-size=0").Want(0)
-	if left := files.Glob(s.Home, "[asl]*/*"); len(left) > 0 {
+	if left := files.Glob(s.Home, "[as]*/*"); len(left) > 0 {
 		t.Errorf("clean left %v", left)
 	}
 

@@ -20,8 +20,8 @@ var gitSettings = []string{
 	"core.fsmonitor=false", "protocol.ext.allow=never", "apply.whitespace=nowarn", "apply.ignoreWhitespace=no", "http.lowSpeedLimit=100", "http.lowSpeedTime=60",
 }
 
-func (f Fetcher) git(ctx context.Context, dir string, args ...string) (run.Result, error) {
-	program := f.Env.Find("git")
+func git(ctx context.Context, env run.Env, dir string, args ...string) (run.Result, error) {
+	program := env.Find("git")
 	if program == "" {
 		return run.Result{}, fault.Unable("git is not on PATH").Fix("install git")
 	}
@@ -29,7 +29,7 @@ func (f Fetcher) git(ctx context.Context, dir string, args ...string) (run.Resul
 	for _, setting := range gitSettings {
 		settings = append(settings, "-c", setting)
 	}
-	env := f.Env.Without("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_DEFAULT_HASH").
+	env = env.Without("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_DEFAULT_HASH").
 		With("GIT_TERMINAL_PROMPT=0", "GIT_CEILING_DIRECTORIES="+filepath.Dir(dir), "LC_ALL=C")
 	return run.Cmd{Path: program, Args: append(settings, args...), Dir: dir, Env: env}.Output(ctx)
 }
@@ -43,10 +43,10 @@ func (f Fetcher) clone(ctx context.Context, url string, want recipes.Release, di
 	if !strings.HasPrefix(url, "file://") {
 		fmt.Fprintf(f.Notes, "fetching %s of %s\n", ref, run.Redact(url))
 	}
-	if _, err := f.git(ctx, dir, "init", "--quiet", "--template="); err != nil {
+	if _, err := git(ctx, f.Env, dir, "init", "--quiet", "--template="); err != nil {
 		return err
 	}
-	if out, err := f.git(ctx, dir, "fetch", "--quiet", "--depth=1", "--no-tags", "--", url, ref); err != nil {
+	if out, err := git(ctx, f.Env, dir, "fetch", "--quiet", "--depth=1", "--no-tags", "--", url, ref); err != nil {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -56,6 +56,6 @@ func (f Fetcher) clone(ctx context.Context, url string, want recipes.Release, di
 		return fault.Unable("cannot reach %s: %s", run.Redact(url), run.Redact(text.FirstError(out.Stderr))).
 			Fix("check the address and the network, or give a folder or a tarball with -source")
 	}
-	_, err := f.git(ctx, dir, "checkout", "--quiet", "--detach", "FETCH_HEAD")
+	_, err := git(ctx, f.Env, dir, "checkout", "--quiet", "--detach", "FETCH_HEAD")
 	return err
 }

@@ -10,6 +10,7 @@ import (
 
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/base/text"
 )
 
@@ -41,13 +42,21 @@ func ReadPatch(path string) (Patch, error) {
 // Digest hashes the patch's content.
 func (p Patch) Digest() files.Digest { return files.HashBytes(p.data) }
 
+// Digests hashes each of several patches.
+func Digests(patches []Patch) (digests []files.Digest) {
+	for _, p := range patches {
+		digests = append(digests, p.Digest())
+	}
+	return digests
+}
+
 // Apply patches a private copy of the source, and leaves a file beside that folder.
-func (f Fetcher) Apply(ctx context.Context, p Patch, dir string) error {
+func (p Patch) Apply(ctx context.Context, env run.Env, dir string) error {
 	file := filepath.Join(filepath.Dir(dir), "change.patch")
 	if err := os.WriteFile(file, p.data, 0o644); err != nil {
 		return err
 	}
-	out, err := f.git(ctx, dir, "apply", file)
+	out, err := git(ctx, env, dir, "apply", file)
 	if out.Stderr != "" && err != nil {
 		return fault.Usage("%s does not apply: %s", p.Path, strings.TrimSpace(out.Stderr)).
 			Fix("make it again with `git diff` against this release, with paths from the source's top (a/src/…)")

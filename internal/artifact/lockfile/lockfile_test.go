@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"ncclbuild/internal/artifact/spec"
+
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -56,4 +58,15 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("it does not read back: %v", err)
 		}
 	})
+}
+
+func TestHashedTextKeepsItsLetterCase(t *testing.T) {
+	f, err := Parse([]byte(sample(t)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	f.Spec = spec.Decode(append(f.Spec.Lines(), "make TRACE=1"))
+	if again, err := Parse(f.Bytes()); err != nil || again.Spec.Key() != f.Spec.Key() {
+		t.Errorf("%v\n%s", err, again.Bytes())
+	}
 }

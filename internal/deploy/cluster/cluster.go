@@ -27,6 +27,11 @@ type Cluster struct {
 	Nodes, Partition, Slurm string
 	DryRun, Rollback        bool
 
+	// Forward holds the user's options for each command that runs on nodes.
+	Forward map[string][]string
+	// FromMage is set when this program is a compiled magefile, and not the ncclbuild binary.
+	FromMage bool
+
 	Env     run.Env // for Slurm's commands, and through them for the nodes
 	Scratch string  // an empty folder
 	Notes   io.Writer
@@ -55,6 +60,7 @@ func (c *Cluster) Run(ctx context.Context) (_ *Report, err error) {
 	if c.slurm, err = newSlurm(c.Env, c.Partition, c.Slurm); err != nil {
 		return nil, err
 	}
+	c.slurm.fromMage = c.FromMage
 	defer func() {
 		if ctx.Err() != nil {
 			c.slurm.cancel()
@@ -89,6 +95,11 @@ func (c *Cluster) Run(ctx context.Context) (_ *Report, err error) {
 		return r, fault.Failed("%d of %d nodes failed: %s", len(failed), len(r.Nodes), namesOf(failed)).Fix("%s", fix)
 	}
 	return r, ctx.Err()
+}
+
+// arguments returns the command line of a job.
+func (c *Cluster) arguments(command string, own ...string) []string {
+	return slices.Concat([]string{command}, own, c.Forward[command])
 }
 
 func (c *Cluster) target(n *Node) string {

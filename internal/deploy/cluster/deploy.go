@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -14,11 +13,8 @@ import (
 	"ncclbuild/internal/diagnose/selftest"
 )
 
-// shared returns the options that every job which uses a lock gets.
-func (c *Cluster) shared() []string {
-	return []string{"-lock=lock", "-store=" + c.Request.Store, fmt.Sprint("-partial=", c.Request.Partial), fmt.Sprint("-force=", c.Request.Force),
-		fmt.Sprint("-offline=", c.Request.Offline)}
-}
+// lockOption names the lock in a job's payload.
+const lockOption = "-lock=lock"
 
 func (c *Cluster) deploy(ctx context.Context, r *Report, places []*place) error {
 	kinds, err := c.plan(ctx, places)
@@ -40,7 +36,7 @@ func (c *Cluster) deploy(ctx context.Context, r *Report, places []*place) error 
 	})
 	if !c.DryRun {
 		inParallel(healthy(r.Nodes), func(n *Node) {
-			result, err := runJob[selftest.Result](ctx, c.slurm, job{n, c.binaryOnly, 1, []string{"selftest", c.target(n)}})
+			result, err := runJob[selftest.Result](ctx, c.slurm, job{n, c.binaryOnly, 1, c.arguments("selftest", c.target(n))})
 			if n.Selftest, n.Message = result.AllReduce, result.Reason; err != nil {
 				n.Selftest = selftest.Failed
 				n.fail(err)
@@ -50,7 +46,7 @@ func (c *Cluster) deploy(ctx context.Context, r *Report, places []*place) error 
 	return ctx.Err()
 }
 
-// prepare locks a kind's plan here, where there is a network, and stocks the store with what its build needs.
+// prepare locks a kind's plan here, where there is a network, and puts what its build needs in the store.
 func (c *Cluster) prepare(ctx context.Context, r *Report, k *kind) (err error) {
 	b := &Build{nodes: k.nodes, lock: filepath.Join(c.Scratch, fmt.Sprint("lock-", len(r.Builds))), Missing: true}
 	if !c.DryRun {
@@ -84,7 +80,7 @@ func (c *Cluster) prepare(ctx context.Context, r *Report, k *kind) (err error) {
 	if b.Missing {
 		locked := k.request
 		locked.Lock = b.lock
-		if err := c.stock(ctx, b, locked); err != nil {
+		if err := c.publish(ctx, b, locked); err != nil {
 			return err
 		}
 	}
@@ -96,14 +92,14 @@ func (c *Cluster) prepare(ctx context.Context, r *Report, k *kind) (err error) {
 	return err
 }
 
-// stock publishes the artifact if this host has it, and otherwise what a node needs to build it.
-func (c *Cluster) stock(ctx context.Context, b *Build, locked builder.Request) error {
+// publish puts the artifact in the store if this host has it, and otherwise what a node needs to build it.
+func (c *Cluster) publish(ctx context.Context, b *Build, locked builder.Request) error {
 	lock, err := lockfile.Read(b.lock)
 	if err != nil {
 		return err
 	}
 	if lock.Files == "" {
-		return c.Builder.Stock(ctx, locked)
+		return c.Builder.PublishInputs(ctx, locked)
 	}
 	b.Missing = false
 	_, err = c.Builder.Build(ctx, locked)
@@ -117,19 +113,9 @@ func (c *Cluster) build(ctx context.Context, b *Build) {
 	if !b.Missing {
 		return
 	}
-	n, args := b.nodes[0], append([]string{"build"}, c.shared()...)
+	n, args := b.nodes[0], c.arguments("build", lockOption)
 	for i := range c.Request.Patches {
 		args = append(args, fmt.Sprint("-patch=patch-", i))
-	}
-	if c.Request.Jobs > 0 {
-		args = append(args, fmt.Sprint("-jobs=", c.Request.Jobs))
-	}
-	// A toolkit or compiler that is named by its path must be on the nodes too.
-	for _, option := range [][2]string{{"cuda", c.Request.CUDA}, {"cxx", c.Request.CXX}} {
-		if _, err := os.Stat(option[1]); err == nil {
-			path, _ := filepath.Abs(option[1])
-			args = append(args, "-"+option[0]+"="+path)
-		}
 	}
 	fmt.Fprintf(c.Notes, "building for %s on %s\n", b.Targets, n.Name)
 	result, err := runJob[builder.Result](ctx, c.slurm, job{n, b.payload, min(n.cpus, buildCPUs), args})
@@ -145,7 +131,7 @@ func (c *Cluster) install(ctx context.Context, p *place, b *Build) {
 	case c.DryRun:
 		outcome = WouldInstall
 	default:
-		result, err := runJob[install.Outcome](ctx, c.slurm, job{first, b.payload, 1, append([]string{"install", c.target(first)}, c.shared()...)})
+		result, err := runJob[install.Outcome](ctx, c.slurm, job{first, b.payload, 1, c.arguments("install", c.target(first), lockOption)})
 		if err != nil {
 			failAll(p.nodes, err)
 			return
@@ -166,7 +152,7 @@ func (c *Cluster) rollBack(ctx context.Context, p *place) {
 	case c.DryRun:
 		outcome = WouldRollBack
 	default:
-		if _, err := runJob[install.Outcome](ctx, c.slurm, job{first, c.binaryOnly, 1, []string{"rollback", c.target(first), fmt.Sprint("-force=", c.Request.Force)}}); err != nil {
+		if _, err := runJob[install.Outcome](ctx, c.slurm, job{first, c.binaryOnly, 1, c.arguments("rollback", c.target(first))}); err != nil {
 			failAll(p.nodes, err)
 			return
 		}

@@ -15,12 +15,7 @@ import (
 
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/run"
-	"ncclbuild/internal/base/text"
 )
-
-// AsBinary is the variable that makes any program holding the commands act as the ncclbuild binary. A compiled
-// magefile can then be sent to the nodes too.
-const AsBinary = "_NCCLBUILD_AS_BINARY"
 
 // slurm runs this program on nodes.
 type slurm struct {
@@ -28,6 +23,7 @@ type slurm struct {
 	partition string
 	options   []string // the user's, for srun
 	jobName   string
+	fromMage  bool
 }
 
 var (
@@ -44,7 +40,7 @@ func newSlurm(env run.Env, partition, options string) (*slurm, error) {
 	if strings.ContainsAny(options, "$`{") {
 		return nil, fault.Usage("-slurm is not given to a shell, so it cannot hold $, ` or {").Fix(form)
 	}
-	words, err := shell.Fields(text.Plain(options), func(string) string { return "" })
+	words, err := shell.Fields(options, func(string) string { return "" })
 	if err != nil || len(words) > 0 && !strings.HasPrefix(words[0], "-") {
 		return nil, fault.Usage("-slurm=%q is not a list of srun options", options).Fix(form)
 	}
@@ -68,7 +64,8 @@ func newSlurm(env run.Env, partition, options string) (*slurm, error) {
 	if env.Find("srun") == "" || env.Find("sinfo") == "" {
 		return nil, fault.Unable("srun and sinfo are not on PATH").Fix("run this on a Slurm login node; without Slurm, use the Ansible role")
 	}
-	return &slurm{outsideJob(env), partition, words, "ncclbuild-" + strings.ToLower(rand.Text()[:8])}, nil
+	jobName := "ncclbuild-" + strings.ToLower(rand.Text()[:8])
+	return &slurm{env: outsideJob(env), partition: partition, options: words, jobName: jobName}, nil
 }
 
 // outsideJob drops the variables of an allocation that we may be running in. srun would make steps of that job,
@@ -97,7 +94,7 @@ func (s *slurm) nodes(ctx context.Context, list string) (nodes []*Node, err erro
 		args = append(args, "--partition="+s.partition)
 	}
 	var wanted []string
-	if list = listSeparator.ReplaceAllString(text.Value(list), ","); list != "" {
+	if list = listSeparator.ReplaceAllString(list, ","); list != "" {
 		out, err := run.Result{}, errors.New("bad form")
 		if nodeListForm.MatchString(list) {
 			out, err = s.run(ctx, "scontrol", "show", "hostnames", list)

@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/system/loader"
 	"ncclbuild/internal/system/pyenv"
 )
@@ -32,6 +34,24 @@ type Target struct {
 }
 
 const wheelTop = "nvidia/nccl"
+
+// Place is a Python environment or a plain prefix, as the user names it. The zero value is the active environment.
+type Place struct{ Python, Prefix string }
+
+// Locate returns the target for a place. InEnv finds it in a Python environment, and is ForEnv or Recorded.
+func Locate(ctx context.Context, place Place, environ run.Env, inEnv func(context.Context, *pyenv.Env) Target) (Target, error) {
+	if place.Prefix != "" && place.Python != "" {
+		return Target{}, fault.Usage("both -prefix and -python are set").Fix("give one of the two")
+	}
+	if place.Prefix != "" {
+		return ForPrefix(place.Prefix)
+	}
+	env, err := pyenv.Require(ctx, place.Python, environ)
+	if err != nil {
+		return Target{}, err
+	}
+	return inEnv(ctx, env), nil
+}
 
 // ForPrefix returns the target for a plain tree.
 func ForPrefix(dir string) (Target, error) {

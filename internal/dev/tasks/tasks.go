@@ -18,6 +18,7 @@ import (
 	"ncclbuild/internal/artifact/compare"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/commands"
 	"ncclbuild/internal/dev/bench"
 	"ncclbuild/internal/dev/parts"
 	"ncclbuild/toolchain"
@@ -50,6 +51,15 @@ func Test(ctx context.Context, level, pattern string) error {
 	}
 	// Verbose, so that whatever is skipped is seen to be. Tests that wait for downloads and servers run beside those that compile.
 	return show(ctx, []string{"NCCLBUILD_TEST=" + level}, "go", "test", "-v", "-count=1", "-parallel=3", "-timeout=4h", "-run", pattern, "./test/real")
+}
+
+// Generate writes the Mage targets of the commands.
+func Generate() error {
+	source, err := commands.MageTargets()
+	if err != nil {
+		return err
+	}
+	return files.Write("targets/generated.go", source)
 }
 
 // Lint runs go vet and golangci-lint on all the code, the magefile included.

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/charmbracelet/x/ansi"
+
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/base/text"
 	"ncclbuild/recipes"
@@ -209,14 +211,14 @@ func squash(dst, src []byte) []byte {
 	return dst
 }
 
-var (
-	colour = regexp.MustCompile(`\x1b(\[[0-9;?]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))|[│┃]`)
-	// margin is what torchrun, srun, Docker and CI put before each line.
-	margin = regexp.MustCompile(`^(\[(rank|default)\d+\]:|#\d+ [\d.]+ |\d{4}-\d\d-\d\dT[\d:.]+Z |\d+: )`)
-)
+// margin is what torchrun, srun, Docker and CI put before each line.
+var margin = regexp.MustCompile(`^(\[(rank|default)\d+\]:|#\d+ [\d.]+ |\d{4}-\d\d-\d\dT[\d:.]+Z |\d+: )`)
+
+// frame removes the bars with which pip and uv frame another program's output.
+var frame = strings.NewReplacer("│", "", "┃", "")
 
 func clean(line []byte) string {
-	s := strings.TrimSpace(text.Plain(colour.ReplaceAllString(string(line), "")))
+	s := strings.TrimSpace(text.Plain(frame.Replace(ansi.Strip(string(line)))))
 	return strings.Join(strings.Fields(margin.ReplaceAllString(s, "")), " ")
 }
 

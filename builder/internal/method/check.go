@@ -1,4 +1,4 @@
-package builder
+package method
 
 import (
 	"context"
@@ -19,15 +19,17 @@ import (
 )
 
 // check decides whether a fresh artifact may be kept.
-func (w *workspace) check(ctx context.Context, a artifact.Artifact) error {
+func (w *Workspace) check(ctx context.Context, a artifact.Artifact) error {
 	for _, check := range []func(artifact.Artifact) error{checkNames, checkExports, checkCode} {
 		if err := check(a); err != nil {
 			return err
 		}
 	}
 	// Nothing of the toolchain or of the user's environment may serve it.
-	out, err := run.Cmd{Path: w.path("build", artifact.Selftest), Args: []string{a.LibraryPath()}, Timeout: time.Minute,
-		Env: []string{"LD_LIBRARY_PATH=" + filepath.Join(a.Dir, artifact.RuntimeDir)}}.Output(ctx)
+	load := run.Command(w.path("build", artifact.Selftest), a.LibraryPath())
+	load.Env = []string{"LD_LIBRARY_PATH=" + filepath.Join(a.Dir, artifact.RuntimeDir)}
+	load.Timeout = time.Minute
+	out, err := load.Output(ctx)
 	if err != nil {
 		return fmt.Errorf("it does not load: %w", err)
 	}

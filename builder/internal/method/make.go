@@ -1,4 +1,4 @@
-package builder
+package method
 
 import (
 	"bytes"
@@ -23,7 +23,7 @@ import (
 )
 
 // make runs `make src.build` under the shim's guard, which ends every compiler when we end.
-func (w *workspace) make(ctx context.Context, output io.Writer, flags ...string) error {
+func (w *Workspace) make(ctx context.Context, output io.Writer, flags ...string) error {
 	lifeline, held, err := os.Pipe()
 	if err != nil {
 		return err
@@ -48,8 +48,8 @@ const (
 	deviceWeight = 8
 )
 
-// survey has make generate the kernels' sources, groups them if the plan is fast, and lists what make will compile.
-func (w *workspace) survey(ctx context.Context) error {
+// listObjects has make generate the kernels' sources, groups them for a fast build, and lists what make will compile.
+func (w *Workspace) listObjects(ctx context.Context) error {
 	var commands bytes.Buffer
 	dryRun := func() error {
 		commands.Reset()
@@ -65,12 +65,12 @@ func (w *workspace) survey(ctx context.Context) error {
 		if !files.Exists(deviceDir + "/gensrc/rules.mk") {
 			return fault.Unable("NCCL's kernel generator failed: %s", generatorError(commands.String())).Fix("check python3, the patches and -only")
 		}
-		if w.plan.Only != "" && len(files.Glob(deviceDir, "gensrc/*.cu")) < 2 {
-			return fault.Usage("-only=%q matches none of NCCL's functions", w.plan.Only).Fix(`use a pattern such as "SendRecv" or "AllReduce Sum f32 * *"`)
+		if w.settings.Only != "" && len(files.Glob(deviceDir, "gensrc/*.cu")) < 2 {
+			return fault.Usage("-only=%q matches none of NCCL's functions", w.settings.Only).Fix(`use a pattern such as "SendRecv" or "AllReduce Sum f32 * *"`)
 		}
 	}
 	var batches batch.Result
-	if w.plan.Fast {
+	if w.settings.Fast {
 		if batches, err = w.addBatches(deviceDir); err != nil {
 			return err
 		}
@@ -80,10 +80,12 @@ func (w *workspace) survey(ctx context.Context) error {
 	for line := range strings.Lines(commands.String()) {
 		for _, m := range objectOutput.FindAllStringSubmatch(line, -1) {
 			weight, isBatch := batches.Weights[filepath.Base(m[1])]
-			if !isBatch {
-				if weight = hostWeight; strings.Contains(line, w.path("bin", shim.NVCC)) {
-					weight = deviceWeight
-				}
+			switch {
+			case isBatch:
+			case strings.Contains(line, w.path("bin", shim.NVCC)):
+				weight = deviceWeight
+			default:
+				weight = hostWeight
 			}
 			w.weights[strings.TrimPrefix(m[1], w.root+"/")] = weight
 		}
@@ -103,8 +105,8 @@ func generatorError(output string) string {
 	return text.FirstError(output)
 }
 
-func (w *workspace) addBatches(deviceDir string) (batch.Result, error) {
-	batches, err := batch.Write(w.path("nccl", "src", "device"), deviceDir, w.plan.Gencode)
+func (w *Workspace) addBatches(deviceDir string) (batch.Result, error) {
+	batches, err := batch.Write(w.path("nccl", "src", "device"), deviceDir, w.settings.Targets)
 	if errors.Is(err, batch.ErrLayout) {
 		return batches, fault.Usage("the speed-ups cannot apply to this source: %w", err).Fix("use -fast=off")
 	}
@@ -120,11 +122,20 @@ func (w *workspace) addBatches(deviceDir string) (batch.Result, error) {
 	return batches, files.Write(path, append(append(makefile, '\n'), batches.Rules...))
 }
 
-// run makes the library, and shows the progress.
-func (w *workspace) run(ctx context.Context, jobs int, log, notes io.Writer) error {
+// Job says how make is run.
+type Job struct {
+	Parallel int
+	Log      io.Writer
+	Progress io.Writer
+}
+
+// Make builds the library, and shows the progress.
+func (w *Workspace) Make(ctx context.Context, job Job) error { return w.method.run(w, ctx, job) }
+
+func (w *Workspace) makeWithProgress(ctx context.Context, job Job) error {
 	done := make(chan error, 1)
-	go func() { done <- w.make(ctx, log, fmt.Sprint("-j", jobs)) }()
-	meter := progress.NewMeter(notes)
+	go func() { done <- w.make(ctx, job.Log, fmt.Sprint("-j", job.Parallel)) }()
+	meter := progress.NewMeter(job.Progress)
 	defer meter.Stop()
 	ticker := time.NewTicker(500 * time.Millisecond)
 	defer ticker.Stop()
@@ -141,14 +152,15 @@ func (w *workspace) run(ctx context.Context, jobs int, log, notes io.Writer) err
 	}
 }
 
-func (w *workspace) count() progress.Count {
+func (w *Workspace) count() progress.Count {
 	events := shim.Events(w.root)
 	count := progress.Count{Done: len(events), Total: max(len(w.weights), len(events))}
 	for _, weight := range w.weights {
 		count.WorkLeft += weight
 	}
 	for _, event := range events {
-		if count.WorkLeft -= w.weights[event.Output]; !event.Reused {
+		count.WorkLeft -= w.weights[event.Output]
+		if !event.Reused {
 			count.WorkDone += w.weights[event.Output]
 		}
 	}

@@ -1,0 +1,61 @@
+package builder
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"ncclbuild/internal/artifact/store"
+	"ncclbuild/internal/base/archive"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/system/cache"
+	"ncclbuild/toolchain"
+)
+
+var toolchainLimits = archive.Limits{Bytes: 16 << 30, Entries: 500000}
+
+// download gets a toolchain or a program into the cache, from the store if that has it, and returns its prefix.
+func (b *Builder) download(ctx context.Context, t task, d toolchain.Download) (string, error) {
+	prefix := b.lease.Hold(ctx, cache.Toolchains, d.Name())
+	if _, there := b.machine.Provided(d); there {
+		return prefix, nil
+	}
+	if t.TrustsStore() && !files.Exists(prefix) {
+		if err := b.takeToolchain(ctx, t.store, d, prefix); !errors.Is(err, store.ErrAbsent) {
+			return prefix, err
+		}
+	}
+	if t.Offline {
+		return "", fault.Unable("%s is needed, and -offline forbids fetching it", d).Fix("install it, or run once without -offline")
+	}
+	return b.machine.Provide(ctx, d, b.notes)
+}
+
+func (b *Builder) takeToolchain(ctx context.Context, shared *store.Store, d toolchain.Download, prefix string) error {
+	staged, err := b.lease.Stage(ctx, cache.Toolchains)
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(staged)
+	if err := shared.Get(ctx, store.ToolchainName(d.Name()), staged, toolchainLimits); err != nil {
+		return err
+	}
+	b.say("took the toolchain from the store")
+	return files.Publish(staged, prefix)
+}
+
+// program returns make or python3 from PATH, or else downloads the conda package that has it.
+func (b *Builder) program(ctx context.Context, t task, name string) (string, error) {
+	if path := b.machine.Env.Find(name); path != "" {
+		return path, nil
+	}
+	condaPackage := strings.TrimSuffix(name, "3")
+	prefix, err := b.download(ctx, t, toolchain.ProgramOrder(condaPackage))
+	if err != nil {
+		return "", fault.Unable("%s is not on PATH, and could not be provided: %w", name, err).Fix("install %s", name)
+	}
+	return filepath.Join(prefix, "bin", name), nil
+}

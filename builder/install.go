@@ -1,0 +1,149 @@
+package builder
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/lockfile"
+	"ncclbuild/internal/base/archive"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/deploy/install"
+	"ncclbuild/internal/system/cache"
+	"ncclbuild/recipes"
+)
+
+// InstallRequest says what to install, and where: into Prefix, or else into the Python environment of the Request.
+type InstallRequest struct {
+	Request
+	Prefix string
+	From   string // an exported tarball or an artifact's folder, to install in place of a build
+	DryRun bool   // get and check the library, and change nothing
+}
+
+// Installation says what Install did.
+type Installation struct {
+	Changed bool   `json:"changed"`
+	Library string `json:"library"`
+	Tag     string `json:"tag,omitempty"`
+	// Loaded is the file that the environment's interpreter loaded afterwards.
+	Loaded string         `json:"loaded,omitempty"`
+	Key    recipes.Digest `json:"key"`
+	SHA256 recipes.Digest `json:"sha256"`
+}
+
+// Install builds a library if need be, checks that it suits the place, and puts it there. It keeps a backup of all
+// that it replaces, and takes itself back if the environment's interpreter does not load the new library.
+func (b *Builder) Install(ctx context.Context, request InstallRequest) (*Installation, error) {
+	if request.Only != "" && !request.Partial {
+		return nil, artifact.RefusePartial("install")
+	}
+	target, err := install.Locate(ctx, install.Place{Python: request.Python, Prefix: request.Prefix}, b.machine.Env, install.ForEnv)
+	if err != nil {
+		return nil, err
+	}
+	in := b.installer(target)
+	in.Force, in.Partial, in.DryRun = request.Force, request.Partial, request.DryRun
+	if err := in.CheckTarget(); err != nil {
+		return nil, err
+	}
+	in.Hardware = b.Hardware(ctx)
+	if request.From != "" {
+		return b.installExport(ctx, in, request)
+	}
+	return b.installBuild(ctx, in, request.Request)
+}
+
+func (b *Builder) installer(target install.Target) install.Installer {
+	return install.Installer{Target: target, Catalog: b.machine.Catalog, Environ: b.machine.Env, Notes: b.notes}
+}
+
+func (b *Builder) place(ctx context.Context, in install.Installer, a artifact.Artifact, targetsFrom string) (*Installation, error) {
+	done, err := in.Install(ctx, b.named(a), targetsFrom)
+	if err != nil {
+		return nil, err
+	}
+	return &Installation{Changed: done.Changed, Library: done.Library, Tag: done.Tag, Loaded: done.Loaded, Key: a.Key, SHA256: a.SHA256()}, nil
+}
+
+// installBuild refuses before the compile what the installer would refuse after it.
+func (b *Builder) installBuild(ctx context.Context, in install.Installer, request Request) (*Installation, error) {
+	request.NoGuess = true
+	request.NoPython = request.NoPython || in.Kind == install.Prefix
+	callers := request.Approve
+	request.Approve = func(p *Plan) error {
+		if err := checkPlan(in, p, len(request.Patches) > 0); err != nil || callers == nil {
+			return err
+		}
+		return callers(p)
+	}
+	result, err := b.Build(ctx, request)
+	if result == nil || ctx.Err() != nil {
+		return nil, cmp.Or(err, ctx.Err())
+	}
+	if err != nil {
+		fmt.Fprintln(b.notes, "warning:", err) // it is built, and only publishing failed
+	}
+	a, err := artifact.ReadManifest(result.Dir)
+	if err != nil {
+		return nil, err
+	}
+	return b.place(ctx, in, a, result.Why.Targets)
+}
+
+func checkPlan(in install.Installer, p *Plan, patched bool) error {
+	if p.Only != "" && !in.Partial {
+		return artifact.RefusePartial("install")
+	}
+	release := recipes.Release{Tag: p.Tag, Version: p.Version}
+	if !p.Pinned || patched {
+		release.Version = recipes.Version{} // only the library itself can tell what it has
+	}
+	return in.CheckOffer(install.Offer{Release: release, Targets: p.Gencode, TargetsFrom: p.Why.Targets, CUDA: p.CUDA})
+}
+
+func (b *Builder) installExport(ctx context.Context, in install.Installer, request InstallRequest) (*Installation, error) {
+	dir, err := b.lease.Stage(ctx, cache.Work)
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	a, err := openExport(request.From, dir)
+	if err != nil {
+		return nil, err
+	}
+	if request.Lock != "" {
+		lock, err := lockfile.Read(request.Lock)
+		if err != nil {
+			return nil, err
+		}
+		if err := lock.Check(a.Manifest); err != nil {
+			return nil, err
+		}
+	}
+	return b.place(ctx, in, a, "as it was exported")
+}
+
+// openExport checks an artifact's folder, or a tarball of one, which it unpacks into dir.
+func openExport(path, dir string) (a artifact.Artifact, err error) {
+	const remedy = "give -from a whole tarball that `ncclbuild export` wrote; a wheel is for pip or uv"
+	if !files.Exists(path) {
+		return a, fault.Usage("there is no file %s", path).Fix(remedy)
+	}
+	if path, err = filepath.Abs(path); err != nil {
+		return a, err
+	}
+	if files.IsDir(path) {
+		a, err = artifact.Open(files.Real(path))
+	} else if err = archive.UnpackFile(path, dir, artifact.Limits); err == nil {
+		a, err = artifact.Open(archive.Top(dir))
+	}
+	if err != nil {
+		return a, fault.Failed("%s is not an intact export: %w", path, err).Fix(remedy)
+	}
+	return a, nil
+}

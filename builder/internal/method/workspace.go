@@ -1,0 +1,185 @@
+package method
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"ncclbuild/builder/internal/shim"
+	"ncclbuild/builder/internal/source"
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/text"
+	"ncclbuild/toolchain"
+)
+
+// Materials are the files that a spec names by their hashes.
+type Materials struct {
+	Source      source.Tree
+	Patches     []source.Patch
+	Toolchain   toolchain.Toolchain
+	Fingerprint toolchain.Fingerprint
+}
+
+// match makes sure that the materials are those of a spec.
+func (m Materials) match(s spec.Spec) error {
+	actual := s.Settings()
+	actual.Source = m.Source.Digest
+	actual.Patches = source.Digests(m.Patches)
+	actual.Toolchain = spec.Identify(m.Toolchain, m.Fingerprint)
+	if differences := s.Lines().Diff(spec.New(actual).Lines()); len(differences) > 0 {
+		return fmt.Errorf("the files at hand (+) are not those of the build (-):\n%s", strings.Join(differences, "\n"))
+	}
+	return nil
+}
+
+// Site is where a build runs. Nothing in it changes the artifact.
+type Site struct {
+	Machine toolchain.Machine
+	Root    string // an empty folder with a plain path
+	Steps   string // the folder in which the shim keeps finished work
+	// Program returns the path of make or python3.
+	Program func(ctx context.Context, name string) (string, error)
+}
+
+// Workspace is the private folder of one run of make:
+//
+//	nccl/   a copy of the source
+//	build/  BUILDDIR
+//	tools/  links to the toolchain
+//	bin/    the shim, first on PATH
+//	tmp/
+type Workspace struct {
+	method    Method
+	spec      spec.Spec
+	settings  spec.Settings
+	materials Materials
+
+	root      string
+	tools     toolchain.Mounted
+	env       run.Env
+	variables []string           // make's arguments
+	weights   map[string]float64 // of the objects that make will compile, by their path in the workspace
+}
+
+func (w *Workspace) path(parts ...string) string {
+	return filepath.Join(append([]string{w.root}, parts...)...)
+}
+
+// Prepare makes the workspace in which the spec's method builds it, and lists what will be compiled.
+func Prepare(ctx context.Context, s spec.Spec, materials Materials, site Site) (*Workspace, error) {
+	w := &Workspace{spec: s, settings: s.Settings(), materials: materials, root: site.Root}
+	var found bool
+	if w.method, found = Find(w.settings.Method); !found {
+		return nil, fmt.Errorf("there is no build method %d", w.settings.Method)
+	}
+	if err := materials.match(s); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(os.Mkdir(w.path("tmp"), 0o755), os.MkdirAll(site.Steps, 0o755)); err != nil {
+		return nil, err
+	}
+	headerNames, err := w.placeSource(ctx, site)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.placeTools(ctx, site, headerNames); err != nil {
+		return nil, err
+	}
+	if files.Exists(w.path("nccl", generator)) {
+		if err := w.placePython(ctx, site); err != nil {
+			return nil, err
+		}
+	}
+	w.variables = w.method.variables(w)
+	return w, w.listObjects(ctx)
+}
+
+// placeTools links the toolchain, the shim and make into the workspace, and sets make's environment.
+func (w *Workspace) placeTools(ctx context.Context, site Site, headerNames []string) (err error) {
+	chain := w.materials.Toolchain
+	if w.tools, err = chain.Mount(w.path("tools")); err != nil {
+		return err
+	}
+	makeProgram, err := site.Program(ctx, "make")
+	if err != nil {
+		return err
+	}
+	config := w.method.configure(w)
+	config.Tools, config.Linker, config.Archiver = w.tools, chain.Linker, chain.Archiver
+	config.Make, config.Cache = w.path("bin", "make"), site.Steps
+	// A new header could hide one that a cached step read, so their names count too.
+	lines := w.spec.Lines()
+	options := []string{lines.Get(artifact.Method), lines.Get(artifact.Symbols)}
+	config.Salt = files.HashWords(slices.Concat(options, w.settings.Toolchain.Lines(), headerNames)...)
+	marker, err := shim.Install(w.root, config, w.materials.Fingerprint.Headers)
+	if err != nil {
+		return err
+	}
+	if err := os.Symlink(makeProgram, config.Make); err != nil {
+		return err
+	}
+
+	env := site.Machine.BuildEnv(w.path("tmp"))
+	w.env = env.With(marker, "PATH="+w.path("bin")+":"+env.Get("PATH")).With(w.method.environment...)
+	trial := run.Cmd{Path: w.path("bin", "which"), Env: w.env}
+	if _, err := trial.Output(ctx); errors.Is(err, fs.ErrPermission) {
+		return fault.Unable("programs cannot be run in %s, so NCCL's generator cannot: is it mounted noexec?", filepath.Dir(w.root)).
+			Fix("set NCCLBUILD_HOME to a folder on another file system")
+	}
+	return nil
+}
+
+// generator is the script that writes the kernels, from 2.19.
+const generator = "src/device/generate.py"
+
+// placeSource copies and patches the source, and returns the names of the files in it that could be included.
+func (w *Workspace) placeSource(ctx context.Context, site Site) (names []string, err error) {
+	dir := w.path("nccl")
+	if err := w.materials.Source.CopyTo(dir); err != nil {
+		return nil, err
+	}
+	for _, patch := range w.materials.Patches {
+		if err := patch.Apply(ctx, site.Machine.Env, dir); err != nil {
+			return nil, err
+		}
+	}
+	err = files.Walk(dir, nil, func(rel string, d fs.DirEntry) error {
+		switch path := filepath.Join(dir, rel); filepath.Ext(rel) {
+		case ".cc", ".cu", ".cpp", ".md":
+		case ".py", ".sh":
+			// A source that came through a zip file or Windows has lost its execute bits.
+			if data, _ := os.ReadFile(path); d.Type().IsRegular() && bytes.HasPrefix(data, []byte("#!")) {
+				return os.Chmod(path, 0o755)
+			}
+		default:
+			names = append(names, rel)
+		}
+		return nil
+	})
+	return names, err
+}
+
+// placePython links the interpreter itself, since a launcher such as pyenv's needs the user's environment.
+func (w *Workspace) placePython(ctx context.Context, site Site) error {
+	python, err := site.Program(ctx, "python3")
+	if err != nil {
+		return err
+	}
+	args := []string{"-I", "-S", "-c", "import sys; print(sys.executable)"}
+	out, err := run.Cmd{Path: python, Args: args, Env: site.Machine.Env, Timeout: time.Minute}.Output(ctx)
+	if err != nil || !run.IsProgram(text.LastLine(out.Stdout)) {
+		return fault.Unable("NCCL's kernel generator needs python3, and %s does not run: %v", python, err).Fix("put a working python3 first on PATH")
+	}
+	return os.Symlink(files.Real(text.LastLine(out.Stdout)), w.path("bin", "python3"))
+}

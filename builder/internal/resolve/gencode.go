@@ -1,0 +1,59 @@
+package resolve
+
+import (
+	"slices"
+
+	"ncclbuild/gencode"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/recipes"
+	"ncclbuild/toolchain"
+)
+
+// Gencode returns the value of NVCC_GENCODE for a request, and notes on it. The facts must have the toolkits, unless
+// the request names CUDA by its version.
+func Gencode(request Request, facts Facts, catalog recipes.Catalog) (gencode.List, Notes, error) {
+	r, err := newResolver(request, facts, catalog)
+	if err != nil {
+		return nil, nil, err
+	}
+	candidates, err := r.gencodeCandidates()
+	if err != nil {
+		return nil, nil, err
+	}
+	var refusal error
+	var best *assessment
+	for _, c := range candidates {
+		list, notes, err := r.targets.Fit(c.cuda.Abilities)
+		switch {
+		case err != nil && refusal == nil:
+			refusal = fault.Unable("%s %w", c, err).Fix("%s", r.whatWouldWork())
+		case err != nil:
+		// As in a plan, an installed toolkit that knows every target beats one that does not.
+		case best == nil, len(best.notes) > 0 && len(notes) == 0 && c.toolkit != nil:
+			best = &assessment{targets: list, notes: notes}
+		}
+	}
+	if best == nil {
+		return nil, nil, refusal
+	}
+	return best.targets, slices.Concat(r.targets.notes, best.notes), nil
+}
+
+// gencodeCandidates needs no toolkit to be at hand: it falls back on what is known of CUDA's versions.
+func (r resolver) gencodeCandidates() ([]candidate, error) {
+	named := r.request.CUDA
+	if constraint, isVersion := toolchain.ParseCUDAVersion(named.Value); isVersion {
+		list := r.knownVersions(constraint)
+		if list == nil {
+			return nil, fault.Usage("CUDA %s is not a known version", named.Value).
+				Fix("give a version from %s on, or the folder of a toolkit", r.catalog.CUDAs()[0].Version)
+		}
+		return list, nil
+	}
+	list, err := r.candidates()
+	list = slices.DeleteFunc(list, func(c candidate) bool { return c.toolkit == nil })
+	if named.By == "" {
+		list = append(list, r.knownVersions("")...)
+	}
+	return list, err
+}

@@ -1,0 +1,58 @@
+package resolve
+
+import (
+	"ncclbuild/builder/internal/method"
+	"ncclbuild/builder/internal/source"
+	"ncclbuild/gencode"
+	"ncclbuild/internal/artifact/lockfile"
+	"ncclbuild/recipes"
+)
+
+// Request is what the user asked for, with the options, the variables and the lock already read.
+type Request struct {
+	Targets   gencode.Request
+	TargetsBy string // the option, variable or lock that named them; "" if none did
+
+	Origin source.Origin
+	// Release is what to ask the origin for. It is zero for whatever the origin holds, or for the planner's choice.
+	Release recipes.Release
+	// WhyRelease says what fixed the release. It is "" if the planner may choose.
+	WhyRelease string
+
+	CUDA, CXX Named
+	Only      string
+	Fast      *bool // nil leaves it to the catalog
+	Symbols   bool
+	Patches   []recipes.Digest
+	Lock      *Lock
+
+	Offline, Force bool
+	HasStore       bool
+	NoGuess        bool // refuse to assume a target
+	ForOthers      bool // other machines will use the library
+	WithSource     bool // the source itself is needed, and not only its hash
+	KeepRelease    bool // no other release may stand in for the chosen one
+}
+
+// Named is a value with the option or variable that gave it. Both are empty if none did.
+type Named struct{ Value, By string }
+
+// Lock is a lock file that has been read.
+type Lock struct {
+	lockfile.File
+	Path   string
+	Method method.Method
+}
+
+// TrustsStore reports whether a toolchain may come from the store. It is run before it can be checked, and a lock with
+// the artifact's hashes promises that nothing of the store's need be trusted.
+func (r Request) TrustsStore() bool { return r.HasStore && (r.Lock == nil || r.Lock.Files == "") }
+
+// FixesRelease reports whether the release is not the planner's to choose.
+func (r Request) FixesRelease() bool { return r.WhyRelease != "" }
+
+// MustReadSource reports whether only the source itself can tell its hash.
+func (r Request) MustReadSource(catalog recipes.Catalog) bool {
+	_, pinned := catalog.ByTree(r.Release.Tree)
+	return r.FixesRelease() && (!pinned || r.Origin.Own())
+}

@@ -1,0 +1,140 @@
+package builder
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"runtime"
+
+	"ncclbuild/builder/internal/resolve"
+	"ncclbuild/builder/internal/source"
+	"ncclbuild/internal/system/cache"
+	"ncclbuild/internal/system/pyenv"
+)
+
+// platform is that of this machine, as a key names it.
+const platform = runtime.GOOS + "/" + runtime.GOARCH
+
+// resolution is a task with the facts that are known so far, and what the planner makes of them. It is passed by
+// value, so a step that takes one further leaves the earlier one as it was.
+type resolution struct {
+	task
+	facts    resolve.Facts
+	prefixes []string // further places in which to look for a toolkit
+	resolve.Outcome
+}
+
+// start reads a request, and gathers the facts that every plan needs.
+func (b *Builder) start(ctx context.Context, request Request) (r resolution, err error) {
+	if r.task, err = b.read(request); err != nil {
+		return r, err
+	}
+	r.facts.Platform = platform
+	if r.MustReadSource(b.machine.Catalog) {
+		tree, found, err := b.fetcher(r.task).Known(ctx, r.Origin, r.Release)
+		if err != nil {
+			return r, err
+		}
+		if found {
+			r.facts = r.facts.WithSource(tree)
+		}
+	}
+	switch d := request.For; {
+	case r.Lock != nil: // a locked build does not depend on the machine that it is for
+	case d != nil:
+		r.facts.Destination = resolve.Destination{Hardware: d.Hardware, Needed: d.Wish, TorchCUDA: d.TorchCUDA}
+	default:
+		r.facts.Destination.Hardware = b.Hardware(ctx)
+		if !request.NoPython {
+			return b.withPython(ctx, r)
+		}
+	}
+	return r, ctx.Err()
+}
+
+func (b *Builder) withPython(ctx context.Context, r resolution) (resolution, error) {
+	python, err := pyenv.Find(ctx, r.given.Python, b.machine.Env)
+	if python == nil {
+		return r, cmp.Or(err, ctx.Err())
+	}
+	r.prefixes = []string{python.Prefix}
+	r.facts.Destination.Needed = python.Requirements()
+	if torch := python.Torch(); torch != nil {
+		r.facts.Destination.TorchCUDA = torch.CUDA
+		if torch.Library != "" {
+			r.facts.Torch = &resolve.Torch{Version: torch.Version, CUDA: torch.CUDA, Code: torch.Code()}
+		}
+	}
+	return r, nil
+}
+
+// goal says how far to take a resolution.
+type goal int
+
+const (
+	untilChoices goal = iota // look at this machine, and download nothing
+	untilSpec                // download what it takes to know the key
+	untilSource              // have all that a build needs
+)
+
+// advance is the planner's one loop. It resolves the task, meets the need that comes back, and tries again.
+func (b *Builder) advance(ctx context.Context, r resolution, until goal) (_ resolution, err error) {
+	r.WithSource = until == untilSource
+	for {
+		if r.Outcome, err = resolve.Resolve(r.Request, r.facts, b.machine.Catalog); err != nil {
+			return r, err
+		}
+		if r.Choices != nil {
+			b.holdToolchain(ctx, r.Choices)
+			if until == untilChoices {
+				return r, nil
+			}
+			if err := b.announce(r); err != nil {
+				return r, err
+			}
+		}
+		if r.Need == nil {
+			return r, nil
+		}
+		if r.facts, err = b.meet(ctx, r); err != nil {
+			return r, err
+		}
+		if err := ctx.Err(); err != nil {
+			return r, err // an answer that was cut short is no fact
+		}
+	}
+}
+
+// resolve takes a request as far as a goal.
+func (b *Builder) resolve(ctx context.Context, request Request, until goal) (resolution, error) {
+	r, err := b.start(ctx, request)
+	if err != nil {
+		return r, err
+	}
+	return b.advance(ctx, r, until)
+}
+
+// holdToolchain keeps clean away from a downloaded toolchain.
+func (b *Builder) holdToolchain(ctx context.Context, c *resolve.Choices) {
+	if toolkit := c.Toolchain.Toolkit; toolkit.Provided {
+		b.lease.Hold(ctx, cache.Toolchains, filepath.Base(toolkit.Root))
+	}
+}
+
+// announce tells the user of the choices, and lets the caller refuse them.
+func (b *Builder) announce(r resolution) error {
+	if c := r.Choices; c.Replaces != nil {
+		b.say("warning: the source of NCCL %s cannot be had, so %s is built instead; -tag prevents that", c.Replaces.Name(), c.Release.Name())
+	}
+	for _, note := range r.Choices.Notes {
+		b.say("%s", note)
+	}
+	if r.given.Approve == nil {
+		return nil
+	}
+	return r.given.Approve(b.describe(r))
+}
+
+func (b *Builder) fetcher(t task) source.Fetcher {
+	return source.Fetcher{Lease: b.lease, Env: b.machine.Env, Catalog: b.machine.Catalog, Store: t.store, Offline: t.Offline, Notes: b.notes}
+}

@@ -1,0 +1,53 @@
+package builder
+
+import (
+	"context"
+
+	"ncclbuild/internal/deploy/install"
+)
+
+// Place is a Python environment or a plain prefix. The zero value is the active Python environment.
+type Place struct{ Python, Prefix string }
+
+// RollbackRequest says where to undo an install.
+type RollbackRequest struct {
+	Place
+	Force  bool // go on even if that loses an edit to an installed file
+	DryRun bool
+}
+
+// RolledBack says what Rollback did.
+type RolledBack struct {
+	Changed bool   `json:"changed"`
+	Library string `json:"library"`
+	Tag     string `json:"tag,omitempty"`    // of the install that was undone
+	Loaded  string `json:"loaded,omitempty"` // always empty
+}
+
+// Rollback undoes the latest install. With nothing to undo it changes nothing.
+func (b *Builder) Rollback(ctx context.Context, request RollbackRequest) (*RolledBack, error) {
+	target, err := install.Locate(ctx, install.Place(request.Place), b.machine.Env, install.Recorded)
+	if err != nil {
+		return nil, err
+	}
+	in := b.installer(target)
+	in.Force, in.DryRun = request.Force, request.DryRun
+	done, err := in.Rollback(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &RolledBack{Changed: done.Changed, Library: done.Library, Tag: done.Tag}, nil
+}
+
+// InstallStatus has the fields that `ncclbuild status -json` prints, such as Installed, Intact, Tag and Library.
+// Its Problem method returns an error unless the install is intact, or there is none.
+type InstallStatus = install.Status
+
+// Status says what is installed in a place, and checks its files. It changes nothing.
+func (b *Builder) Status(ctx context.Context, place Place) (InstallStatus, error) {
+	target, err := install.Locate(ctx, install.Place(place), b.machine.Env, install.Recorded)
+	if err != nil {
+		return InstallStatus{}, err
+	}
+	return target.Status()
+}

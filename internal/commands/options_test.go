@@ -1,0 +1,113 @@
+package commands
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"ncclbuild/builder"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/dev/kit"
+)
+
+// read returns the session of a command line, in which words of the form NAME=value are variables.
+func read(t *testing.T, line ...string) (*session, error) {
+	t.Setenv("HOME", "/home/me")
+	for _, o := range options {
+		for _, name := range append([]string{o.variable()}, o.conventional...) {
+			t.Setenv(name, "")
+		}
+	}
+	for strings.Contains(line[0], "=") {
+		name, value, _ := strings.Cut(line[0], "=")
+		t.Setenv(name, value)
+		line = line[1:]
+	}
+	return kit.Must(find(line[0]))(t).newSession(line[1:], binary)
+}
+
+func TestOptionsBecomeARequest(t *testing.T) {
+	for _, c := range []struct {
+		line []string
+		want builder.Request
+	}{
+		{[]string{"build", "--arch", "v100", "-TAG=2.21", "–symbols"}, builder.Request{Arch: "v100", Tag: "2.21", Symbols: true}},
+		{[]string{"build", "-python=~/env", "-lock=\ufeff my lock \r"}, builder.Request{Python: "/home/me/env", Lock: "my lock"}},
+		{[]string{"build", "-patch=a, ~/b", "-patch", "c"}, builder.Request{Patches: []string{"a", "/home/me/b", "c"}}},
+		{[]string{"NCCLBUILD_ARCH=70", "NCCLBUILD_OFFLINE=Yes", "build"}, builder.Request{Arch: "70", Offline: true}},
+		{[]string{"NCCLBUILD_ARCH=70", "NCCLBUILD_FORCE=1", "build", "-arch=", "-force=off"}, builder.Request{}},
+		{[]string{"NCCLBUILD_PARTIAL=1", "build"}, builder.Request{}},
+		{[]string{"MAX_JOBS= 3", "build"}, builder.Request{Jobs: 3}},
+		{[]string{"MAX_JOBS=many", "build", "-jobs=2"}, builder.Request{Jobs: 2}},
+	} {
+		c.want.Fast = builder.Auto
+		s, err := read(t, c.line...)
+		if diff := cmp.Diff(c.want, s.request); err != nil || diff != "" {
+			t.Errorf("%q: %v\n%s", c.line, err, diff)
+		}
+	}
+}
+
+func TestBadOptionsAreNamed(t *testing.T) {
+	for want, line := range map[string][]string{
+		"has no option -nodes":         {"build", "-nodes=a"},
+		`"v100" is not one`:            {"build", "v100"},
+		`NCCLBUILD_OFFLINE is "maybe"`: {"NCCLBUILD_OFFLINE=maybe", "build"},
+		`MAX_JOBS is "0"`:              {"MAX_JOBS=0", "build"},
+		"-fast: ":                      {"build", "-fast=very"},
+		"-tag needs a value":           {"build", "-tag"},
+	} {
+		s, err := read(t, append([]string{"NCCLBUILD_JSON=1"}, line...)...)
+		if fault.StatusOf(err) != fault.StatusUsage || !strings.Contains(err.Error(), want) || !s.has(optJSON) {
+			t.Errorf("%q: %v, want %q", line, err, want)
+		}
+	}
+}
+
+func TestWhatClusterForwards(t *testing.T) {
+	t.Chdir("/")
+	s := kit.Must(read(t, "CXX=/bin/sh", "NCCLBUILD_TAG=2.21", "cluster", "-store=shared", "-cuda=12.6", "-jobs=4", "-force", "-arch=70"))(t)
+	forward, env := s.forNodes()
+	const want = "map[build:[-cxx=/bin/sh -jobs=4 -store=/shared -force] install:[-store=/shared -force] rollback:[-force]]"
+	if got := fmt.Sprint(forward); got != want || env.Get("CXX")+env.Get("NCCLBUILD_TAG") != "" {
+		t.Errorf("forwards %s, with CXX=%s", got, env.Get("CXX"))
+	}
+}
+
+func TestSizesAndAges(t *testing.T) {
+	for value, want := range map[string]int64{"0": 0, "5gb": 5e9, "1.5 g": 15e8, "500mib": 500 << 20, "5": -1, "1,5gb": -1, "5 apples": -1} {
+		if got, err := parseSize(value); err == nil && got != want || err != nil && want >= 0 {
+			t.Errorf("-size=%s gives %d, %v", value, got, err)
+		}
+	}
+	for value, want := range map[string]time.Duration{"0": 0, "30 days": 30 * day, "1h30m": 90 * time.Minute, "2w": 14 * day, "5": -1, "-1h": -1} {
+		if got, err := parseAge(value); err == nil && got != want || err != nil && want >= 0 {
+			t.Errorf("-age=%s gives %v, %v", value, got, err)
+		}
+	}
+}
+
+func TestEveryOptionNamesRealCommands(t *testing.T) {
+	for _, o := range options {
+		for _, name := range o.commands {
+			kit.Must(find(name))(t)
+		}
+		for _, name := range o.forward {
+			if !slices.Contains(o.commands, name) {
+				t.Errorf("-%s is forwarded to %s, which lacks it", o.name, name)
+			}
+		}
+	}
+}
+
+func TestTheMageTargetsAreUpToDate(t *testing.T) {
+	want := string(kit.Must(MageTargets())(t))
+	if got := string(kit.Must(os.ReadFile("../../targets/generated.go"))(t)); got != want {
+		t.Errorf("run `go tool mage dev:generate`:\n%s", cmp.Diff(got, want))
+	}
+}
