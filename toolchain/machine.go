@@ -35,7 +35,7 @@ func Local() (Machine, error) {
 	home, homeErr := cache.Find(env)
 	catalog, catalogErr := recipes.Load()
 	m := Machine{Root: cmp.Or(env.Get("NCCLBUILD_ROOT"), "/"), Env: env, Home: home, Catalog: catalog}
-	return m, cmp.Or(homeErr, catalogErr)
+	return m, cmp.Or(catalogErr, homeErr)
 }
 
 func (m Machine) path(absolute string) string { return filepath.Join(m.Root, absolute) }

@@ -17,7 +17,7 @@ func (s *shim) cxx(given []string) error {
 	case a.asksDependencies():
 		return answerDependencies(a)
 	case a.has("-c") && a.source() != "" && a.value("-o") != "":
-		return s.compileHost(s.normal(a))
+		return s.compileHost(append(s.normal(a), s.HostFlags...))
 	case !a.has("-c", "-E", "-S") && a.value("-o") != "":
 		return s.link(s.normal(a))
 	}

@@ -25,10 +25,11 @@ type Config struct {
 	Archiver string
 	Make     string
 	// Salt stands for all that can change a step's output besides its arguments and the files of the workspace.
-	Salt     files.Digest
-	Cache    string   // the folder of finished steps
-	PathMaps []string // compiler flags that keep paths out of the output
-	Standard string   // if set, replaces -std=c++11
+	Salt      files.Digest
+	Cache     string   // the folder of finished steps
+	PathMaps  []string // compiler flags that keep paths out of the output
+	Standard  string   // if set, replaces -std=c++11
+	HostFlags []string // added to each compile of a host source
 
 	Symbols       bool // keep host debug information
 	Fast          bool

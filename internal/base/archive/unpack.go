@@ -13,6 +13,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
+	"github.com/mikelolasagasti/xz"
 
 	"ncclbuild/internal/base/files"
 )
@@ -33,7 +34,7 @@ func UnpackFile(path, dir string, limits Limits) error {
 	return Unpack(f, dir, limits)
 }
 
-// Unpack reads a tarball, plain or compressed with gzip, bzip2 or zstd, into an empty folder.
+// Unpack reads a tarball, plain or compressed with gzip, bzip2, xz or zstd, into an empty folder.
 // Nothing is written outside that folder or over another entry, whatever the names and links in the archive.
 func Unpack(r io.Reader, dir string, limits Limits) error {
 	root, err := os.OpenRoot(dir)
@@ -80,8 +81,12 @@ func decompress(r *bufio.Reader) (io.ReadCloser, error) {
 			return nil, err
 		}
 		return decoder.IOReadCloser(), nil
-	case bytes.HasPrefix(magic, []byte("\xfd7zX")), bytes.HasPrefix(magic, []byte("PK")):
-		return nil, errors.New("xz and zip archives are not read")
+	case bytes.HasPrefix(magic, []byte("\xfd7zX")):
+		// This reader also takes the BCJ filters, with which archives of programs may be packed.
+		decoder, err := xz.NewReader(r, 0)
+		return io.NopCloser(decoder), err
+	case bytes.HasPrefix(magic, []byte("PK")):
+		return nil, errors.New("zip archives are not read")
 	}
 	return io.NopCloser(r), nil
 }
