@@ -47,13 +47,16 @@ func (b *Builder) takeToolchain(ctx context.Context, shared *store.Store, d tool
 	return files.Publish(staged, prefix)
 }
 
+func programDownload(name string) toolchain.Download {
+	return toolchain.ProgramOrder(strings.TrimSuffix(name, "3"))
+}
+
 // program returns make or python3 from PATH, or else downloads the conda package that has it.
 func (b *Builder) program(ctx context.Context, t task, name string) (string, error) {
 	if path := b.machine.Env.Find(name); path != "" {
 		return path, nil
 	}
-	condaPackage := strings.TrimSuffix(name, "3")
-	prefix, err := b.download(ctx, t, toolchain.ProgramOrder(condaPackage))
+	prefix, err := b.download(ctx, t, programDownload(name))
 	if err != nil {
 		return "", fault.Unable("%s is not on PATH, and could not be provided: %w", name, err).Fix("install %s", name)
 	}

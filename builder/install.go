@@ -72,6 +72,9 @@ func (b *Builder) place(ctx context.Context, in install.Installer, a artifact.Ar
 
 // installBuild refuses before the compile what the installer would refuse after it.
 func (b *Builder) installBuild(ctx context.Context, in install.Installer, request Request) (*Installation, error) {
+	if err := in.CheckEffect(b.machine.Loader(ctx)); err != nil {
+		return nil, err
+	}
 	request.NoGuess = true
 	request.NoPython = request.NoPython || in.Kind == install.Prefix
 	callers := request.Approve
@@ -99,11 +102,8 @@ func checkPlan(in install.Installer, p *Plan, patched bool) error {
 	if p.Only != "" && !in.Partial {
 		return artifact.RefusePartial("install")
 	}
-	release := recipes.Release{Tag: p.Tag, Version: p.Version}
-	if !p.Pinned || patched {
-		release.Version = recipes.Version{} // only the library itself can tell what it has
-	}
-	return in.CheckOffer(install.Offer{Release: release, Targets: p.Gencode, TargetsFrom: p.Why.Targets, CUDA: p.CUDA})
+	// Only the library itself can tell which functions a fork or a patched release has.
+	return in.CheckOffer(install.Offer{Library: p.Library(), Name: p.Tag, IsStock: p.Pinned && !patched, TargetsFrom: p.Why.Targets})
 }
 
 func (b *Builder) installExport(ctx context.Context, in install.Installer, request InstallRequest) (*Installation, error) {
@@ -112,6 +112,12 @@ func (b *Builder) installExport(ctx context.Context, in install.Installer, reque
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
+	// No build is at stake, so the install itself may show what LD_PRELOAD does.
+	withoutPreload := in
+	withoutPreload.Environ = in.Environ.Without("LD_PRELOAD")
+	if err := withoutPreload.CheckEffect(b.machine.Loader(ctx)); err != nil {
+		return nil, err
+	}
 	a, err := openExport(request.From, dir)
 	if err != nil {
 		return nil, err

@@ -48,10 +48,13 @@ func (b *Builder) Lock(ctx context.Context, request Request, path string) (*Plan
 	if err != nil {
 		return nil, err
 	}
+	fetched := r.SourceOf(*r.Choices).Release
+	toolkit, compiler := downloadedPrefixes(r.Choices.Toolchain)
 	lock := lockfile.File{
-		Release:  cmp.Or(r.Choices.Release.Tag, r.Release.Commit, r.Release.Tag),
+		Release:  cmp.Or(resolve.Fetches(r.Choices.Release).Tag, fetched.Commit, fetched.Tag),
 		Spec:     *r.Spec,
-		Packages: r.Choices.Toolchain.Toolkit.Packages(),
+		Toolkit:  b.machine.Receipt(toolkit),
+		Compiler: b.machine.Receipt(compiler),
 	}
 	built, found, err := b.find(ctx, r.Spec.Key(), r.store, nil)
 	if err != nil {

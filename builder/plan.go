@@ -31,6 +31,16 @@ type Plan struct {
 	Notes   []string          `json:"notes"`
 	KeyText string            `json:"key_text,omitempty"`
 
+	// WhyNotFast says why the speed-ups are off.
+	WhyNotFast string `json:"why_not_fast,omitempty"`
+	// PoolFallback is set if the fallback for GPUs without memory pools is linked in.
+	PoolFallback bool `json:"pool_fallback"`
+
+	// These say what the plan will cost. Only Builder.Plan fills them in.
+	Artifact  Whereabouts `json:"artifact"`
+	Downloads []Download  `json:"downloads"`
+	Existing  *Existing   `json:"existing"` // nil if there is no NCCL that counts
+
 	from *resolution // for BuildPlan
 }
 
@@ -50,7 +60,22 @@ func (b *Builder) Plan(ctx context.Context, request Request) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return b.describe(r), nil
+	if need := r.SourceOf(*r.Choices); r.facts.Source() == nil && !r.MustReadSource(b.machine.Catalog) {
+		if tree, found, _ := b.fetcher(r.task).Known(ctx, need.Origin, need.Release); found {
+			r.facts = r.facts.WithSource(tree)
+			if r, err = b.advance(ctx, r, untilChoices); err != nil {
+				return nil, err
+			}
+		}
+	}
+	p := b.describe(r)
+	b.addCost(ctx, p, r)
+	return p, ctx.Err()
+}
+
+// Library describes the library that the plan would give.
+func (p *Plan) Library() recipes.Library {
+	return recipes.Library{Version: p.Version, CUDA: p.CUDA, Code: p.Gencode, PoolFallback: p.PoolFallback}
 }
 
 // describe reports a resolution whose choices are made.
@@ -71,7 +96,10 @@ func (b *Builder) describe(r resolution) *Plan {
 		Jobs:    b.jobs(r.task),
 		Why:     Reasons(c.Why),
 		Notes:   append([]string{}, c.Notes...),
-		from:    &r,
+
+		WhyNotFast:   c.WhyNotFast,
+		PoolFallback: c.PoolFallback,
+		from:         &r,
 	}
 	if r.Spec != nil {
 		p.Key, p.KeyText = new(r.Spec.Key()), r.Spec.Text()

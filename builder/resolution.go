@@ -19,8 +19,8 @@ const platform = runtime.GOOS + "/" + runtime.GOARCH
 // value, so a step that takes one further leaves the earlier one as it was.
 type resolution struct {
 	task
-	facts    resolve.Facts
-	prefixes []string // further places in which to look for a toolkit
+	facts  resolve.Facts
+	python *pyenv.Env // nil if no environment counts
 	resolve.Outcome
 }
 
@@ -31,7 +31,7 @@ func (b *Builder) start(ctx context.Context, request Request) (r resolution, err
 	}
 	r.facts.Platform = platform
 	if r.MustReadSource(b.machine.Catalog) {
-		tree, found, err := b.fetcher(r.task).Known(ctx, r.Origin, r.Release)
+		tree, found, err := b.fetcher(r.task).Known(ctx, r.Origin, resolve.Fetches(r.Release))
 		if err != nil {
 			return r, err
 		}
@@ -57,7 +57,7 @@ func (b *Builder) withPython(ctx context.Context, r resolution) (resolution, err
 	if python == nil {
 		return r, cmp.Or(err, ctx.Err())
 	}
-	r.prefixes = []string{python.Prefix}
+	r.python = python
 	r.facts.Destination.Needed = python.Requirements()
 	if torch := python.Torch(); torch != nil {
 		r.facts.Destination.TorchCUDA = torch.CUDA
@@ -66,6 +66,14 @@ func (b *Builder) withPython(ctx context.Context, r resolution) (resolution, err
 		}
 	}
 	return r, nil
+}
+
+// prefixes are further places in which to look for a toolkit.
+func (r resolution) prefixes() []string {
+	if r.python == nil {
+		return nil
+	}
+	return []string{r.python.Prefix}
 }
 
 // goal says how far to take a resolution.
@@ -116,8 +124,11 @@ func (b *Builder) resolve(ctx context.Context, request Request, until goal) (res
 
 // holdToolchain keeps clean away from a downloaded toolchain.
 func (b *Builder) holdToolchain(ctx context.Context, c *resolve.Choices) {
-	if toolkit := c.Toolchain.Toolkit; toolkit.Provided {
-		b.lease.Hold(ctx, cache.Toolchains, filepath.Base(toolkit.Root))
+	toolkit, compiler := downloadedPrefixes(c.Toolchain)
+	for _, prefix := range []string{toolkit, compiler} {
+		if prefix != "" {
+			b.lease.Hold(ctx, cache.Toolchains, filepath.Base(prefix))
+		}
 	}
 }
 

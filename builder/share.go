@@ -13,7 +13,6 @@ import (
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/system/cache"
-	"ncclbuild/toolchain"
 )
 
 func openStore(request Request) (*store.Store, error) {
@@ -117,14 +116,28 @@ func (b *Builder) PublishInputs(ctx context.Context, request Request) error {
 		return err
 	}
 	defer os.RemoveAll(copied)
-	tree, toolkit := r.facts.Source(), r.Choices.Toolchain.Toolkit
+	tree := r.facts.Source()
 	if err := tree.CopyTo(copied); err != nil {
 		return err
 	}
-	if err := b.put(ctx, r.store, store.SourceName(tree.Digest), copied); err != nil || !toolkit.Provided {
+	if err := b.put(ctx, r.store, store.SourceName(tree.Digest), copied); err != nil {
 		return err
 	}
-	return b.put(ctx, r.store, store.ToolchainName(toolchain.ExactOrder(toolkit.Packages()).Name()), toolkit.Root)
+	toolkit, compiler := downloadedPrefixes(r.Choices.Toolchain)
+	return errors.Join(b.publishDownload(ctx, r.store, toolkit), b.publishDownload(ctx, r.store, compiler))
+}
+
+// publishDownload puts a prefix in the store, under the name by which a lock will ask for it.
+func (b *Builder) publishDownload(ctx context.Context, shared *store.Store, prefix string) error {
+	receipt := b.machine.Receipt(prefix)
+	if receipt.Empty() {
+		return nil
+	}
+	d, err := receipt.Download()
+	if err != nil {
+		return err
+	}
+	return b.put(ctx, shared, store.ToolchainName(d.Name()), prefix)
 }
 
 // Stock is the earlier name of PublishInputs.

@@ -99,6 +99,10 @@ func (b *Builder) readRelease(t *task) (err error) {
 	case t.given.Tag != "":
 		t.WhyRelease = "as -tag asks"
 		t.Release, err = b.machine.Catalog.Find(t.given.Tag)
+		hasHistory := t.Origin.Kind == source.Git || t.Origin.Kind == source.Upstream
+		if t.Force && !hasHistory && !t.Release.Pinned() && t.Release.Tag != "" {
+			t.Release.Commit = "" // files with no history cannot be checked against it
+		}
 		if err == nil && !t.Release.Pinned() && t.Release.Commit == "" && !t.Force {
 			return fault.Usage("NCCL %s is not pinned, so its source cannot be verified", t.Release.Tag).
 				Fix("give its full commit hash as -tag, or add -force; `ncclbuild releases` lists the pinned releases")

@@ -5,8 +5,12 @@ package recipes
 import (
 	"embed"
 	"errors"
+	"fmt"
 	"io/fs"
+	"maps"
+	"path"
 	"slices"
+	"strings"
 	"sync"
 
 	"ncclbuild/internal/base/dotted"
@@ -33,11 +37,13 @@ func ParseVersion(value string) (Version, error) {
 type Catalog struct{ loaded *tables }
 
 type tables struct {
-	releases     []releaseRow // oldest first
-	firstTags    map[string]string
-	faults       []faultRow
-	cudas        []CUDA // oldest first
-	fastVerified []fastRow
+	releases           []releaseRow // oldest first
+	firstTags          map[string]string
+	faults             []faultRow
+	cudas              []CUDA // oldest first
+	fastVerified       []fastRow
+	torches            []torchRow
+	packages, archives []pinRow
 }
 
 //go:embed data/*.tsv
@@ -57,7 +63,7 @@ func (c Catalog) tables() *tables {
 }
 
 // Load reads and checks the embedded tables, and then those of each further folder. A later row takes the place of
-// an earlier one for the same release, symbol or CUDA version.
+// an earlier one for the same release, symbol, CUDA version or download.
 func Load(more ...fs.FS) (Catalog, error) {
 	t := &tables{firstTags: map[string]string{}}
 	data, err := fs.Sub(embeddedFiles, "data")
@@ -69,14 +75,41 @@ func Load(more ...fs.FS) (Catalog, error) {
 	return Catalog{t}, err
 }
 
+// readers gives the reader of a row of each table.
+var readers = map[string]func(*tables, *row){
+	"releases.tsv": (*tables).addRelease,
+	"symbols.tsv":  (*tables).addSymbol,
+	"faults.tsv":   (*tables).addFault,
+	"cuda.tsv":     (*tables).addCUDA,
+	"fast.tsv":     (*tables).addFast,
+	"torch.tsv":    (*tables).addTorch,
+	"conda.tsv":    (*tables).addPackage,
+	"redist.tsv":   (*tables).addArchive,
+}
+
+// read takes every table in a folder. A table of an unknown name is an error, so that a typing mistake is not ignored.
 func (t *tables) read(folder fs.FS) error {
-	return errors.Join(
-		readTable(folder, "releases.tsv", t.addRelease),
-		readTable(folder, "symbols.tsv", t.addSymbol),
-		readTable(folder, "faults.tsv", t.addFault),
-		readTable(folder, "cuda.tsv", t.addCUDA),
-		readTable(folder, "fast.tsv", t.addFast),
-	)
+	entries, err := fs.ReadDir(folder, ".")
+	if err != nil {
+		return err
+	}
+	known := strings.Join(slices.Sorted(maps.Keys(readers)), ", ")
+	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool {
+		return !strings.EqualFold(path.Ext(e.Name()), ".tsv") || strings.HasPrefix(e.Name(), ".")
+	})
+	if len(entries) == 0 {
+		return fmt.Errorf("the folder has none of the tables %s", known)
+	}
+	for _, entry := range entries {
+		add := readers[strings.ToLower(entry.Name())]
+		if add == nil {
+			return fmt.Errorf("%s is not one of the tables %s", entry.Name(), known)
+		}
+		if err := readTable(folder, entry.Name(), func(r *row) { add(t, r) }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // replace puts an element in the place of the one that matches, or else at the end of the list.

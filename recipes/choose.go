@@ -1,6 +1,7 @@
 package recipes
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,37 +17,61 @@ type Requirements struct {
 // Wish is the earlier name of Requirements.
 type Wish = Requirements
 
-// Choose returns the release for a setup: the required one or else the default, or else the nearest newer one that
-// builds, has no bad fault and has every symbol. An older one is the last resort.
+// Choose returns the release for a setup. That is the required one, or else the default, if it builds, has no bad
+// fault and has every symbol; or else the nearest newer one that does. A release that needs the pool fallback comes
+// after those that do not, and one that is older than the required one is the last resort.
 func (c Catalog) Choose(s Setup, needed Requirements) (Release, error) {
-	start := needed.Version
-	if !start.Known() {
-		start = c.Default(s.CUDA).Version
-	}
-	all := c.Releases()
-	split := slices.IndexFunc(all, func(r Release) bool { return !r.Version.Less(start) })
-	if split < 0 {
-		split = len(all)
-	}
-	slices.Reverse(all[:split])
-	var newestBuilding Release
+	s.PoolFallback = true
+	var lastResort, newestBuilding Release
 	var obstacle Fault
-	for _, r := range slices.Concat(all[split:], all[:split]) {
-		effects := []Effect{Fails, Avoid}
-		if r.Version.Equal(needed.Version) {
-			effects = effects[:1] // the environment has lived with this release's faults
-		}
-		if f, blocked := c.Obstacle(r, s, effects...); blocked {
+	for _, r := range c.inOrderOfPreference(s.CUDA, needed.Version) {
+		switch f, blocked := c.ruleOut(r, s, needed); {
+		case blocked:
 			obstacle = f
-		} else if len(c.Lacks(r, needed.Symbols)) == 0 {
+		case len(c.Lacks(r, needed.Symbols)) > 0:
+			if newestBuilding.Version.Less(r.Version) {
+				newestBuilding = r
+			}
+		case !r.Version.Less(needed.Version) && !c.NeedsPoolFallback(r, s):
 			return r, nil
-		} else if newestBuilding.Version.Less(r.Version) {
-			newestBuilding = r
+		default:
+			lastResort = cmp.Or(lastResort, r)
 		}
 	}
-	if !newestBuilding.Pinned() {
+	switch {
+	case lastResort.Tag != "":
+		return lastResort, nil
+	case !newestBuilding.Pinned():
 		return Release{}, errors.New(obstacle.What)
 	}
 	return Release{}, fmt.Errorf("the newest pinned release that it builds, %s, lacks %s, which the Python environment needs",
 		newestBuilding.Tag, strings.Join(c.Lacks(newestBuilding, needed.Symbols), ", "))
+}
+
+// inOrderOfPreference lists the releases from the required or the default one upwards, and then the older ones
+// downwards. Those that were never built are there only for an environment that asks for more than the others have.
+func (c Catalog) inOrderOfPreference(cuda, required Version) []Release {
+	all := c.Releases()
+	if all[len(all)-1].Version.Less(required) {
+		all = append(all, c.PinnedByCommit()...)
+	}
+	start := required
+	if !start.Known() {
+		start = c.Default(cuda).Version
+	}
+	split, _ := slices.BinarySearchFunc(all, start, func(r Release, v Version) int { return r.Version.Compare(v) })
+	slices.Reverse(all[:split])
+	return slices.Concat(all[split:], all[:split])
+}
+
+// ruleOut returns a fault that keeps the planner from choosing a release. The environment has lived with those faults
+// that every build of its own release has, but not with those that depend on the GPU or the toolchain.
+func (c Catalog) ruleOut(r Release, s Setup, needed Requirements) (Fault, bool) {
+	for _, f := range c.faultRows(r, s) {
+		livedWith := f.isUniversal() && r.Version.Equal(needed.Version)
+		if f.Effect == Fails || f.Effect == Avoid && !livedWith {
+			return f.Fault, true
+		}
+	}
+	return Fault{}, false
 }

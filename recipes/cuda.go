@@ -47,12 +47,19 @@ func (c Catalog) CUDAs() (list []CUDA) {
 
 // AboutCUDA returns the facts of the newest known version that is not newer than v, or of the oldest of all.
 func (c Catalog) AboutCUDA(v Version) (found CUDA) {
-	for _, found = range slices.Backward(c.CUDAs()) {
+	for _, found = range slices.Backward(c.tables().cudas) {
 		if !v.Less(found.Version) {
 			break
 		}
 	}
+	found.Abilities.Capabilities = slices.Clone(found.Abilities.Capabilities)
 	return found
+}
+
+// NewestCUDA returns the newest version of the toolkit that is known.
+func (c Catalog) NewestCUDA() Version {
+	cudas := c.tables().cudas
+	return cudas[len(cudas)-1].Version
 }
 
 // RunsOn reports whether programs of this toolkit run on a driver. An unknown driver is taken to be new enough.

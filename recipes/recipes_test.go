@@ -1,6 +1,8 @@
 package recipes
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -45,7 +47,9 @@ func TestChoose(t *testing.T) {
 		{"12.0", 80, "", "", "v2.28.9-1"},
 		{"10.2", 30, "", "", "v2.4.8-1"},
 		{"10.2", 37, "", "", "v2.16.5-1"},
-		{"12.6", 52, "", "", "v2.29.7-1"},
+		{"12.6", 52, "", "", "v2.22.3-1"}, // the last without memory pools
+		{"12.6", 52, "2.27.5", "", "v2.27.5-1"},
+		{"12.9", 120, "2.25.1", "", "v2.26.2-1"}, // torch's own is broken on this GPU
 		{"12.6", 70, "2.21.5", "ncclCommSplit", "v2.21.5-1"},
 		{"12.6", 70, "2.21.5", "ncclCommInitRankScalable", "v2.23.4-1"},
 		{"13.0", 90, "2.21.5", "", "v2.27.3-1"},
@@ -89,6 +93,11 @@ func TestABadRowIsAnError(t *testing.T) {
 		{"releases.tsv", "tag\tcommit\nv2.99.1-1\t--upload-pack=x", "the column commit"},
 		{"cuda.tsv", "cuda\n14.0", "the column max_gcc"},
 		{"symbols.tsv", "symbol\tfirst_tag\nncclNew\tsoon", "the column first_tag"},
+		{"faults.tsv", "gpu\teffect\twhat\n9.0\tnote\tx", `no column "gpu"`},
+		{"faults.tsv", "sm\teffect\twhat\n>= 90\tnote\tx", "with a dot in it"},
+		{"fault.tsv", "", "is not one of the tables"},
+		{"README", "", "has none of the tables"},
+		{"redist.tsv", fmt.Sprintf("cuda\tcomponent\trelative_path\tsha256\tsize\n11.8\tx\t../x.tar.xz\t%064d\t1", 0), "relative_path"},
 		{"fast.tsv", strings.Repeat("#", maxTable+1), "larger than the limit"},
 	} {
 		if _, err := Load(folderWith(c.file, c.content)); err == nil || !strings.Contains(err.Error(), c.want) {
@@ -108,5 +117,41 @@ func TestAFurtherTableAddsToOneCatalogOnly(t *testing.T) {
 	usual, _ := Choose(setup, Requirements{})
 	if ours.Tag != "v2.30.3-1" || usual.Tag != "v2.29.7-1" {
 		t.Errorf("the two catalogs choose %s and %s", ours.Tag, usual.Tag)
+	}
+}
+
+func TestProblems(t *testing.T) {
+	for _, c := range []struct {
+		nccl, cuda, code string
+		fallback         bool
+		gpu              gencode.Capability
+		driver, headers  string
+		want             []ProblemKind
+	}{
+		{"2.29.7", "12.6", "7.0", false, 70, "550.54", "2.29.7", nil},
+		{"2.29.7", "12.6", "7.0", false, 80, "", "", []ProblemKind{NoCode}},
+		{"2.29.7", "12.6", "7.0+PTX", false, 80, "560.35", "", nil},
+		{"2.29.7", "12.6", "7.0+PTX", false, 80, "550.54", "", []ProblemKind{NoCode}},
+		{"2.29.7", "12.6", "8.0+PTX", false, 90, "580.65", "", []ProblemKind{BrokenOnGPU}},
+		{"2.29.7", "12.6", "-gencode=arch=compute_80,code=sm_90", false, 90, "", "", []ProblemKind{BrokenOnGPU}},
+		{"2.29.7", "12.6", "8.0+PTX;9.0", false, 90, "", "", nil},
+		{"2.29.7", "12.6", "8.0+PTX;9.0+PTX", false, 120, "", "", nil},
+		{"2.29.7", "12.6", "5.2;7.0", false, 52, "", "", []ProblemKind{BrokenOnGPU}},
+		{"2.29.7", "12.6", "5.2;7.0", true, 52, "", "", nil},
+		{"2.29.7", "12.6", "5.2;7.0", false, 70, "", "", nil},
+		{"2.22.3", "12.6", "5.2", false, 52, "470.1", "", []ProblemKind{DriverTooOld}},
+		{"2.25.1", "12.8", "12.0", false, 120, "", "", []ProblemKind{BrokenOnGPU}},
+		{"2.27.7", "12.6", "7.0", false, 70, "", "2.28.9", []ProblemKind{OlderThanTorch}},
+		{"2.20.5", "12.6", "7.0", false, 70, "", "2.21.5", nil},
+	} {
+		code, _ := gencode.Parse(c.code, gencode.Torch)
+		library := Library{dotted.Find(c.nccl), dotted.Find(c.cuda), code.Codes, c.fallback}
+		var got []ProblemKind
+		for _, p := range (Catalog{}).Problems(library, Host{[]gencode.Capability{c.gpu}, dotted.Find(c.driver), dotted.Find(c.headers)}) {
+			got = append(got, p.Kind)
+		}
+		if !slices.Equal(got, c.want) || len(code.Codes) == 0 {
+			t.Errorf("%+v has the problems %v", c, got)
+		}
 	}
 }

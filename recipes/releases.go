@@ -57,25 +57,37 @@ func (r *row) tag(column string) string {
 }
 
 func (t *tables) addRelease(r *row) {
-	release := releaseRow{
-		Release: Release{
-			Tag:    r.tag("tag"),
-			Commit: r.matching("commit", commitForm, "a commit hash of 40 hexadecimal digits"),
-			Tree:   r.digest("tree_sha256"),
-			Date:   r.cells["commit_date"],
-		},
-		generator:        r.oneOf("generator", "none", "gen_rules.sh", "generate.py"),
-		standard:         r.matching("cxx_std", standardForm, "a standard such as c++14"),
-		standardOnCUDA13: r.matching("cxx_std_cuda13", standardForm, "a standard such as c++17"),
+	release := releaseRow{Release: Release{
+		Tag:    r.tag("tag"),
+		Commit: r.matching("commit", commitForm, "a commit hash of 40 hexadecimal digits"),
+		Date:   r.cell("commit_date"),
+	}}
+	if r.has("tree_sha256") {
+		release.Tree = r.digest("tree_sha256")
+	}
+	if r.has("generator") {
+		release.generator = r.oneOf("generator", "none", "gen_rules.sh", "generate.py")
+		release.standard = r.matching("cxx_std", standardForm, "a standard such as c++14")
+		release.standardOnCUDA13 = r.matching("cxx_std_cuda13", standardForm, "a standard such as c++17")
 	}
 	release.Version = dotted.Find(release.Tag)
 	t.releases = replace(t.releases, release, func(other releaseRow) bool { return other.Tag == release.Tag })
 }
 
-// Releases returns the pinned releases, oldest first.
-func (c Catalog) Releases() (list []Release) {
+// Releases returns the releases that are pinned by the hash of their files, oldest first.
+func (c Catalog) Releases() []Release { return c.releasesThat(Release.Pinned) }
+
+// PinnedByCommit returns the releases of which only the commit is known, oldest first. They have not been built yet.
+func (c Catalog) PinnedByCommit() []Release {
+	return c.releasesThat(func(r Release) bool { return !r.Pinned() })
+}
+
+func (c Catalog) releasesThat(match func(Release) bool) []Release {
+	list := make([]Release, 0, len(c.tables().releases))
 	for _, r := range c.tables().releases {
-		list = append(list, r.Release)
+		if match(r.Release) {
+			list = append(list, r.Release)
+		}
 	}
 	return list
 }

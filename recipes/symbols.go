@@ -24,7 +24,7 @@ func (c Catalog) Lacks(r Release, symbols []string) (lacking []string) {
 	for _, symbol := range symbols {
 		first, known := c.FirstWith(symbol)
 		isNewer := r.Version.Known() && r.Version.Less(first.Version)
-		if !first.Pinned() {
+		if first.Tag == "" {
 			isNewer = r.Pinned()
 		}
 		if known && isNewer {

@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"ncclbuild/gencode"
 	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/memo"
 	"ncclbuild/internal/base/text"
 )
 
@@ -21,15 +24,13 @@ const maxTable = 1 << 20
 // row is one line of a table. Its methods read a cell by the name of its column, and keep the first fault in err.
 type row struct {
 	cells map[string]string
+	read  map[string]bool // the columns that were asked for
 	err   error
 }
 
-// readTable passes each row of a tab-separated file to add. A folder need not have every table.
+// readTable passes each row of a tab-separated file to add.
 func readTable(folder fs.FS, name string, add func(*row)) error {
 	file, err := folder.Open(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
 	if err != nil {
 		return err
 	}
@@ -59,6 +60,7 @@ func readTable(folder fs.FS, name string, add func(*row)) error {
 		default:
 			r := newRow(header, cells)
 			add(r)
+			r.rejectUnread()
 			if r.err != nil {
 				line, _ := reader.FieldPos(0)
 				return fmt.Errorf("%s, line %d: %w", name, line, r.err)
@@ -68,7 +70,7 @@ func readTable(folder fs.FS, name string, add func(*row)) error {
 }
 
 func newRow(header, cells []string) *row {
-	r := &row{cells: map[string]string{}}
+	r := &row{cells: map[string]string{}, read: map[string]bool{}}
 	for i, cell := range cells {
 		cell = strings.TrimSpace(cell)
 		if i < len(header) {
@@ -86,9 +88,23 @@ func (r *row) reject(column, want string) {
 	}
 }
 
-func (r *row) has(column string) bool { return r.cells[column] != "" }
+// rejectUnread refuses a cell in an unknown column. A condition in a mistyped column would otherwise always hold.
+func (r *row) rejectUnread() {
+	for _, column := range slices.Sorted(maps.Keys(r.cells)) {
+		if r.err == nil && r.cells[column] != "" && !r.read[column] && column != "note" {
+			r.err = fmt.Errorf("this table has no column %.80q", column)
+		}
+	}
+}
 
-func (r *row) lower(column string) string { return strings.ToLower(r.cells[column]) }
+func (r *row) cell(column string) string {
+	r.read[column] = true
+	return r.cells[column]
+}
+
+func (r *row) has(column string) bool { return r.cell(column) != "" }
+
+func (r *row) lower(column string) string { return strings.ToLower(r.cell(column)) }
 
 // text returns a cell that must not be empty.
 func (r *row) text(column string) string {
@@ -114,7 +130,7 @@ func (r *row) oneOf(column string, allowed ...string) string {
 }
 
 func (r *row) number(column string) int {
-	n, err := strconv.Atoi(r.cells[column])
+	n, err := strconv.Atoi(r.cell(column))
 	if err != nil || n < 0 {
 		r.reject(column, "a number")
 	}
@@ -122,7 +138,7 @@ func (r *row) number(column string) int {
 }
 
 func (r *row) version(column string) Version {
-	version, err := dotted.Parse(r.cells[column])
+	version, err := dotted.Parse(r.cell(column))
 	if err != nil {
 		r.reject(column, "a version such as 12.6")
 	}
@@ -130,11 +146,26 @@ func (r *row) version(column string) Version {
 }
 
 func (r *row) constraint(column string) dotted.Constraint {
-	constraint, err := dotted.ParseConstraint(r.cells[column])
+	constraint, err := dotted.ParseConstraint(r.cell(column))
 	if err != nil {
 		r.reject(column, `a condition such as ">= 2.18, < 2.19"`)
 	}
 	return constraint
+}
+
+// capabilities refuses "= 90" for 9.0, which no GPU would ever meet.
+func (r *row) capabilities(column string) capabilities {
+	if dotted.Find(r.cell(column)).Major() >= 20 {
+		r.reject(column, `a capability with a dot in it, as in ">= 9.0"`)
+	}
+	constraint := r.constraint(column)
+	if constraint.Empty() {
+		return nil
+	}
+	var answers memo.Table[gencode.Capability, bool]
+	return func(c gencode.Capability) bool {
+		return answers.Get(c, func() bool { return constraint.Allows(dotted.Find(c.String())) })
+	}
 }
 
 func (r *row) digest(column string) Digest {

@@ -2,12 +2,13 @@ package recipes
 
 import "slices"
 
-// traits returns the row of the newest pinned release that is not newer than r, or the newest row of all if the
-// version of r is unknown.
+// traits returns the newest row that has traits and is not newer than r, or the newest of all if the version of r is
+// unknown.
 func (c Catalog) traits(r Release) (found releaseRow) {
-	for _, found = range slices.Backward(c.tables().releases) {
-		if !r.Version.Known() || !r.Version.Less(found.Version) {
-			break
+	for _, row := range c.tables().releases {
+		isReached := !r.Version.Known() || !r.Version.Less(row.Version)
+		if row.generator != "" && (isReached || found.generator == "") {
+			found = row
 		}
 	}
 	return found

@@ -32,6 +32,8 @@ type Compiler struct {
 	// Private is set for a compiler whose libstdc++ is not the system's. Its code may need a newer libstdc++ than
 	// the machine has, so it is linked statically.
 	Private bool `json:"private"`
+	// Prefix is the folder in the cache that holds a downloaded compiler, and is empty for any other.
+	Prefix string `json:"-"`
 
 	includes []string // its search path for <headers>
 }
@@ -46,8 +48,8 @@ func (c Compiler) Name() string { return fmt.Sprintf("%s %s", c.Family, c.Versio
 
 var compilerName = regexp.MustCompile(`^(\w+-conda\w*-linux-gnu-g\+\+|(g|clang)\+\+(-?[\d.]+)?|c\+\+)$`)
 
-// CompilerPaths lists the compilers to try: those that came with the toolkits given, the default g++, and then the
-// rest, GCC before Clang and newer names first.
+// CompilerPaths lists the compilers to try: those that came with the toolkits given, the default g++, the other
+// installed ones with GCC before Clang and newer names first, and last those that were downloaded by themselves.
 func (m Machine) CompilerPaths(toolkits ...Toolkit) (paths []string) {
 	add := func(candidates ...string) {
 		for _, path := range candidates {
@@ -74,6 +76,11 @@ func (m Machine) CompilerPaths(toolkits ...Toolkit) (paths []string) {
 		return dotted.Find(b).Compare(dotted.Find(a))
 	})
 	add(rest...)
+	for _, prefix := range m.downloaded() {
+		if nvccIn(prefix) == "" {
+			add(files.Glob(prefix, "bin/*-conda*-g++")...)
+		}
+	}
 	return paths
 }
 
@@ -119,7 +126,7 @@ var (
 
 // ReadCompiler asks a compiler what it is.
 func (m Machine) ReadCompiler(ctx context.Context, path string) (Compiler, error) {
-	c := Compiler{Path: path}
+	c := Compiler{Path: path, Prefix: m.prefixOf(path)}
 	out, err := m.askCompiler(ctx, c, "-v", "-E", "-x", "c++", "/dev/null")
 	if err != nil {
 		return c, fmt.Errorf("%s does not run: %w", path, err)

@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"path/filepath"
-	"regexp"
-	"runtime"
+	"os"
 	"slices"
 	"strings"
 
@@ -15,61 +13,13 @@ import (
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/base/text"
+	"ncclbuild/recipes"
 )
-
-// Providable lists the toolkits that conda-forge has, in order of preference. It has no nvcc before CUDA 12.
-var Providable = []string{"12.6", "12.9", "13.0", "12.8", "13.1", "13.2", "12.5", "12.4", "12.3", "12.2", "12.1", "12.0"}
-
-// Package is an exact conda package, as name=version=build.
-type Package string
-
-var packageForm = regexp.MustCompile(`^\w[\w.+-]*=[\w.+!]+=[\w.+]+$`)
-
-// Valid reports whether p has that form, and so cannot be taken for an option, a URL or another channel.
-func (p Package) Valid() bool { return packageForm.MatchString(string(p)) }
-
-// ToolkitOrder asks for a toolkit with a compiler whose code runs on glibc 2.28 and later.
-// GCC stays below 14, which refuses the C++11 of older releases.
-func ToolkitOrder(cuda Version) Download {
-	platform := "linux-64"
-	if runtime.GOARCH == "arm64" {
-		platform = "linux-aarch64"
-	}
-	return Download{
-		provider: condaForge{},
-		name:     "cuda-" + cuda.String(),
-		what:     fmt.Sprintf("CUDA %s with g++ and a glibc 2.28 sysroot %s", cuda, toolkitTerms),
-		cuda:     cuda,
-		specs: []string{
-			"cuda-version=" + cuda.String(), "cuda-nvcc", "cuda-cuobjdump", "cuda-nvdisasm",
-			"gxx_" + platform + "<14", "sysroot_" + platform + "=2.28",
-		},
-	}
-}
-
-const toolkitTerms = "(about 1 GB; CUDA comes under NVIDIA's End User License Agreement, https://docs.nvidia.com/cuda/eula/)"
-
-// ExactOrder asks for the packages of a lock file.
-func ExactOrder(packages []Package) Download {
-	d := Download{provider: condaForge{}, what: "the locked toolchain " + toolkitTerms}
-	for _, p := range packages {
-		d.specs = append(d.specs, string(p))
-		if version, isCUDA := strings.CutPrefix(string(p), "cuda-version="); isCUDA {
-			d.cuda = dotted.Find(version)
-		}
-	}
-	d.name = "locked-" + files.HashWords(d.specs...).Short()
-	return d
-}
-
-// ProgramOrder asks for make or python.
-func ProgramOrder(name string) Download {
-	return Download{provider: condaForge{}, name: name, what: name + " (under 200 MB; free software)", specs: []string{name}}
-}
 
 // Installer returns micromamba, mamba or conda, or "" if the machine has none.
 func (m Machine) Installer() string {
-	for _, path := range []string{m.Env.Find("micromamba"), m.Env.Get("MAMBA_EXE"), m.Env.Find("mamba"), m.Env.Find("conda"), m.Env.Get("CONDA_EXE")} {
+	env := m.Env
+	for _, path := range []string{env.Find("micromamba"), env.Get("MAMBA_EXE"), env.Find("mamba"), env.Find("conda"), env.Get("CONDA_EXE")} {
 		if run.IsProgram(path) {
 			return path
 		}
@@ -82,51 +32,107 @@ type condaForge struct{}
 
 func (condaForge) name() string { return "conda-forge" }
 
-func (condaForge) toolkits(Machine) (list []Download) {
+func (condaForge) toolkits(catalog recipes.Catalog) (list []Download) {
 	for _, version := range Providable {
-		list = append(list, ToolkitOrder(dotted.Find(version)))
+		list = append(list, condaToolkit(catalog, dotted.Find(version)))
 	}
 	return list
 }
 
-func (condaForge) obstacle(m Machine, _ Download) error {
-	if m.Installer() == "" {
+func (condaForge) exact(list []recipes.File) (Download, error) {
+	if i := slices.IndexFunc(list, func(f recipes.File) bool { return !f.IsPackage() }); i >= 0 {
+		return Download{}, fmt.Errorf("%.80q is not a conda package", list[i].Name)
+	}
+	return lockedPackages(list), nil
+}
+
+func (condaForge) obstacle(h host, _ Download) error {
+	if h.installer == "" {
 		return fault.Unable("there is no micromamba, mamba or conda").Fix("install micromamba")
 	}
 	return nil
 }
 
-func (condaForge) fetch(ctx context.Context, m Machine, d Download, prefix string, notes io.Writer) error {
-	installer := m.Installer()
-	if installer == "" {
-		return fault.Unable("%s is needed, and there is no micromamba, mamba or conda to install it with", d.name).
-			Fix("install micromamba, or install these yourself from conda-forge: %s", text.Command(d.specs...))
+// fetch takes the pinned packages if there are any. If those cannot be had, the catalog's pins give way to whatever
+// conda-forge has now, and a lock's do not.
+func (c condaForge) fetch(ctx context.Context, m Machine, d Download, prefix string, notes io.Writer) error {
+	if len(d.files) == 0 {
+		return m.create(ctx, d, prefix, d.specs)
 	}
-	fmt.Fprintf(notes, "installing %s from conda-forge into %s\n", d.what, prefix)
-	args := append([]string{"create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix", prefix}, d.specs...)
-	// This setting keeps the prefix out of the user's list of environments.
+	err := m.create(ctx, d, prefix, namesOf(d.files))
+	if err == nil {
+		return checkPackages(d.files, c.receipt(prefix))
+	}
+	if d.specs == nil || ctx.Err() != nil {
+		return err
+	}
+	if err := m.create(ctx, d, prefix, d.specs); err != nil {
+		return err
+	}
+	fmt.Fprintf(notes, "warning: a package pinned for %s is not available, so conda chose afresh. "+
+		"Other machines may get another key; `ncclbuild lock` pins what this one has\n", d.name)
+	return nil
+}
+
+// create has the conda client make an environment.
+func (m Machine) create(ctx context.Context, d Download, prefix string, specs []string) error {
+	if err := os.RemoveAll(prefix); err != nil {
+		return err
+	}
+	h := m.host()
+	// The first setting keeps the prefix out of the user's list of environments. The others tell the solver what counts
+	// for a build: a compiler needs no driver, so a machine with an old one can still build for others.
 	env := m.Env.With("CONDA_REGISTER_ENVS=false")
-	out, err := run.Cmd{Path: installer, Args: args, Env: env}.Output(ctx)
-	if err != nil {
-		command := text.Command(append([]string{installer}, args...)...)
-		return fault.Unable("could not install %s: %w\n%s", d.name, err, run.Redact(strings.TrimSpace(out.Stderr))).
-			Fix("check the way to conda-forge, or name an installed toolkit with -cuda; the command was: %s", command)
+	if d.cuda.Known() {
+		env = env.With("CONDA_OVERRIDE_CUDA=" + d.cuda.String())
+	}
+	if h.glibc.Known() {
+		env = env.With("CONDA_OVERRIDE_GLIBC=" + h.glibc.String())
+	}
+	args := append([]string{"create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix", prefix}, specs...)
+	out, err := run.Cmd{Path: h.installer, Args: args, Env: env}.Output(ctx)
+	if err == nil {
+		return nil
+	}
+	failure := fault.Unable("could not install %s: %w\n%s", d.name, err, run.Redact(strings.TrimSpace(out.Stderr)))
+	if strings.Contains(out.All(), "__glibc") {
+		return failure.Fix("this machine's glibc is too old for those packages: build on a newer machine, or in a container")
+	}
+	return failure.Fix("check the way to conda-forge, or name an installed toolkit with -cuda; the command was: %s",
+		text.Command(append([]string{h.installer}, args...)...))
+}
+
+// checkPackages compares the pinned hashes with those that the conda client checked its downloads against.
+func checkPackages(pinned, installed []recipes.File) error {
+	for _, want := range pinned {
+		i := slices.IndexFunc(installed, func(f recipes.File) bool { return f.Name == want.Name })
+		// A client records no hash for a package from a mirror whose index has none.
+		if i >= 0 && want.SHA256 != "" && installed[i].SHA256 != "" && installed[i].SHA256 != want.SHA256 {
+			return fault.Failed("the conda package %s has the SHA-256 %s, and should have %s", want.Name, installed[i].SHA256, want.SHA256).
+				Fix("do not use it: check which mirror of conda-forge your conda client is set to")
+		}
 	}
 	return nil
 }
 
-// Packages returns the exact packages of a provided toolkit, sorted.
-func (t Toolkit) Packages() (packages []Package) {
-	if !t.Provided {
-		return nil
+func (condaForge) receipt(prefix string) (list []recipes.File) {
+	type record struct {
+		Name, Version, Build string
+		SHA256               files.Digest
+		Size                 int64
 	}
-	for _, path := range files.Glob(t.Root, "conda-meta/*.json") {
-		// The name is <name>-<version>-<build>.json, and only the first part may hold hyphens.
-		parts := strings.Split(strings.TrimSuffix(filepath.Base(path), ".json"), "-")
-		if n := len(parts); n >= 3 {
-			packages = append(packages, Package(strings.Join(parts[:n-2], "-")+"="+parts[n-2]+"="+parts[n-1]))
+	for _, path := range files.Glob(prefix, "conda-meta/*.json") {
+		if r, err := files.ReadJSON[record](path); err == nil {
+			list = append(list, recipes.File{Name: r.Name + "=" + r.Version + "=" + r.Build, SHA256: r.SHA256, Size: r.Size})
 		}
 	}
-	slices.Sort(packages)
-	return packages
+	slices.SortFunc(list, func(a, b recipes.File) int { return strings.Compare(a.Name, b.Name) })
+	return list
+}
+
+func namesOf(list []recipes.File) (names []string) {
+	for _, f := range list {
+		names = append(names, f.Name)
+	}
+	return names
 }

@@ -7,32 +7,51 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/system/cache"
+	"ncclbuild/recipes"
 )
 
 // provider is one way to download a toolchain into the cache.
 type provider interface {
-	// name says where the files come from.
+	// name stands for the provider in locks and in messages.
 	name() string
-	// toolkits lists the CUDA toolkits that it has for a machine, the preferred one first.
-	toolkits(m Machine) []Download
-	// obstacle says why a machine cannot have a download, or returns nil.
-	obstacle(m Machine, d Download) error
-	// fetch makes the folder prefix, which does not exist yet.
+	// toolkits lists the CUDA toolkits that it has, the preferred one first.
+	toolkits(recipes.Catalog) []Download
+	// exact returns the download of just those files, or an error if one of them cannot be its own.
+	exact(list []recipes.File) (Download, error)
+	// obstacle says why a host cannot have a download, or returns nil.
+	obstacle(h host, d Download) error
+	// fetch fills the folder prefix.
 	fetch(ctx context.Context, m Machine, d Download, prefix string, notes io.Writer) error
+	// receipt lists the files from which it filled a prefix, or nothing if the prefix is not its work.
+	receipt(prefix string) []recipes.File
 }
 
 // providers are tried in this order.
-var providers = []provider{condaForge{}}
+var providers = []provider{condaForge{}, nvidia{}}
 
-// Download is a toolkit or a program that can be downloaded into the cache.
+// host is what decides which downloads a machine can have.
+type host struct {
+	installer string
+	glibc     Version
+}
+
+func (m Machine) host() host { return host{m.Installer(), m.glibc()} }
+
+// Download is a toolkit, a compiler or a program that can be downloaded into the cache.
 type Download struct {
-	provider   provider
-	name, what string
-	cuda       Version  // of a toolkit
-	specs      []string // conda's
+	provider    provider
+	name, what  string
+	cuda        Version // of a toolkit
+	hasCompiler bool
+	glibc       Version        // the oldest on which it, and what it builds, can run
+	files       []recipes.File // if they are known beforehand
+	specs       []string       // what conda is to solve if there are no files, or if they are gone
 }
 
 // Order is the earlier name of Download.
@@ -41,13 +60,30 @@ type Order = Download
 // Name returns the name of the download's folder in the cache.
 func (d Download) Name() string { return d.name }
 
-// From names the place that it is downloaded from.
+// From names the provider.
 func (d Download) From() string { return d.provider.name() }
 
-// CUDA returns the version of a toolkit.
+// CUDA returns the version of a toolkit. It is unknown for any other download.
 func (d Download) CUDA() Version { return d.cuda }
 
+// HasCompiler reports whether a host compiler comes with it.
+func (d Download) HasCompiler() bool { return d.hasCompiler }
+
+// Size returns the number of bytes to download, or zero if that is not known.
+func (d Download) Size() (total int64) {
+	for _, f := range d.files {
+		total += f.Size
+	}
+	return total
+}
+
 func (d Download) String() string { return d.what }
+
+// cudaLicence is said before any part of CUDA is downloaded.
+const cudaLicence = "CUDA comes under NVIDIA's End User License Agreement, https://docs.nvidia.com/cuda/eula/"
+
+// oldestGlibc is what conda-forge's programs and NVIDIA's need at the least.
+var oldestGlibc = dotted.Find("2.17")
 
 // Offer is a download as a machine sees it.
 type Offer struct {
@@ -56,14 +92,23 @@ type Offer struct {
 }
 
 // Offer says whether the machine can have a download.
-func (m Machine) Offer(d Download) Offer { return Offer{d, d.provider.obstacle(m, d)} }
+func (m Machine) Offer(d Download) Offer { return m.host().offer(d) }
+
+func (h host) offer(d Download) Offer {
+	if h.glibc.Known() && h.glibc.Less(d.glibc) {
+		return Offer{d, fault.Unable("it needs glibc %s, and this machine is too old: it has glibc %s", d.glibc, h.glibc).
+			Fix("build on a machine or in a container with glibc %s or later", d.glibc)}
+	}
+	return Offer{d, d.provider.obstacle(h, d)}
+}
 
 // ToolkitOffers lists the toolkits that the providers have and the cache does not, the preferred one first.
 func (m Machine) ToolkitOffers() (offers []Offer) {
+	h := m.host()
 	for _, p := range providers {
-		for _, d := range p.toolkits(m) {
+		for _, d := range p.toolkits(m.Catalog) {
 			if _, there := m.Provided(d); !there {
-				offers = append(offers, m.Offer(d))
+				offers = append(offers, h.offer(d))
 			}
 		}
 	}
@@ -77,6 +122,24 @@ const readyFile = ".ncclbuild-ready"
 func (m Machine) Provided(d Download) (string, bool) {
 	prefix := m.Home.Path(cache.Toolchains, d.name)
 	return prefix, files.Exists(filepath.Join(prefix, readyFile))
+}
+
+// downloaded lists the complete prefixes in the cache.
+func (m Machine) downloaded() (prefixes []string) {
+	for _, ready := range files.Glob(m.Home.Path(cache.Toolchains), "*/"+readyFile) {
+		prefixes = append(prefixes, filepath.Dir(ready))
+	}
+	return prefixes
+}
+
+// prefixOf returns the prefix in the cache that holds a path, or "".
+func (m Machine) prefixOf(path string) string {
+	below, isInCache := strings.CutPrefix(files.Real(path), files.Real(m.Home.Path(cache.Toolchains))+"/")
+	if !isInCache {
+		return ""
+	}
+	name, _, _ := strings.Cut(below, "/")
+	return m.Home.Path(cache.Toolchains, name)
 }
 
 // Provide gets a download into the cache, after saying so on notes, and returns its prefix.
@@ -95,12 +158,16 @@ func (m Machine) Provide(ctx context.Context, d Download, notes io.Writer) (stri
 	if ready {
 		return prefix, nil
 	}
+	if obstacle := m.Offer(d).Obstacle; obstacle != nil {
+		return "", fmt.Errorf("%s cannot be downloaded: %w", d.name, obstacle)
+	}
 	if _, err := m.Home.Make(cache.Toolchains); err != nil {
 		return "", err
 	}
 	if err := os.RemoveAll(prefix); err != nil {
 		return "", err
 	}
+	fmt.Fprintf(notes, "installing %s from %s into %s\n", d, d.From(), prefix)
 	if err := d.provider.fetch(ctx, m, d, prefix, notes); err != nil {
 		_ = os.RemoveAll(prefix)
 		return "", err

@@ -23,9 +23,12 @@ type GPU struct {
 
 // Hardware is a machine's GPUs and driver.
 type Hardware struct {
-	GPUs   []GPU    `json:"gpus"`
+	// GPUs are those that CUDA programs can use, and Hidden those that CUDA_VISIBLE_DEVICES keeps from them.
+	GPUs   []GPU `json:"gpus"`
+	Hidden []GPU `json:"hidden,omitempty"`
+	// Driver is the version of the libcuda.so.1 that programs load, or else that of the kernel's module.
 	Driver Version  `json:"driver"`
-	Notes  []string `json:"notes"` // what was tried and failed
+	Notes  []string `json:"notes"` // what was tried and failed, or was left out
 }
 
 // Capabilities returns the distinct capabilities of the GPUs that are recognised, ascending.
@@ -37,6 +40,15 @@ func (h Hardware) Capabilities() (list []gencode.Capability) {
 	}
 	slices.Sort(list)
 	return slices.Compact(list)
+}
+
+// NameOf names the first GPU that has a capability, as in "Tesla K80 (capability 3.7)".
+func (h Hardware) NameOf(c gencode.Capability) string {
+	name := "a GPU"
+	if i := slices.IndexFunc(h.GPUs, func(gpu GPU) bool { return gpu.Capability == c }); i >= 0 {
+		name = h.GPUs[i].Name
+	}
+	return fmt.Sprintf("%s (capability %s)", name, c)
 }
 
 // Hardware asks nvidia-smi, and then the PCI bus, which answers with no driver too.
@@ -51,6 +63,8 @@ func (m Machine) Hardware(ctx context.Context) Hardware {
 	if !h.Driver.Known() {
 		h.Driver = dotted.Find(readWord(m.path("/sys/module/nvidia/version")))
 	}
+	h = m.withLoadedDriver(ctx, h)
+	h = m.withoutHidden(ctx, h)
 	for _, gpu := range h.GPUs {
 		if gpu.Capability == 0 {
 			h.Notes = append(h.Notes, fmt.Sprintf("the capability of %s is unknown; give it with -arch", gpu.Name))

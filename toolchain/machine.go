@@ -6,8 +6,10 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/system/cache"
@@ -33,9 +35,24 @@ type Machine struct {
 func Local() (Machine, error) {
 	env := run.Env(os.Environ())
 	home, homeErr := cache.Find(env)
-	catalog, catalogErr := recipes.Load()
+	catalog, catalogErr := loadCatalog(env.Get(CatalogVariable))
 	m := Machine{Root: cmp.Or(env.Get("NCCLBUILD_ROOT"), "/"), Env: env, Home: home, Catalog: catalog}
 	return m, cmp.Or(catalogErr, homeErr)
+}
+
+// CatalogVariable names a folder of tables that add to the embedded catalog.
+const CatalogVariable = "NCCLBUILD_CATALOG"
+
+func loadCatalog(dir string) (recipes.Catalog, error) {
+	if dir = strings.TrimSpace(dir); dir == "" {
+		return recipes.Load()
+	}
+	catalog, err := recipes.Load(os.DirFS(dir))
+	if err != nil {
+		return recipes.Catalog{}, fault.Usage("%s names %s, which cannot be used: %w", CatalogVariable, dir, err).
+			Fix("point it at a folder of tab-separated tables as docs/catalog.md describes them, or unset it")
+	}
+	return catalog, nil
 }
 
 func (m Machine) path(absolute string) string { return filepath.Join(m.Root, absolute) }

@@ -13,7 +13,6 @@ import (
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/base/text"
-	"ncclbuild/internal/system/cache"
 )
 
 // wellKnown lists the folders, below the machine's root, that may hold a toolkit.
@@ -95,9 +94,7 @@ func (m Machine) Toolkits(ctx context.Context, prefixes ...string) (found []Tool
 		slices.Reverse(matches) // the newest first, as far as names tell
 		add("a usual folder", matches...)
 	}
-	for _, ready := range files.Glob(m.Home.Path(cache.Toolchains), "*/"+readyFile) {
-		add(foundInCache, filepath.Dir(ready))
-	}
+	add(foundInCache, m.downloaded()...)
 
 	toolkits, errs := make([]Toolkit, len(places)), make([]error, len(places))
 	var group sync.WaitGroup
@@ -115,7 +112,7 @@ func (m Machine) Toolkits(ctx context.Context, prefixes ...string) (found []Tool
 	return found, skipped
 }
 
-var versionForm = regexp.MustCompile(`^(?:cuda[ -]?|v)?(\d{1,2})(\.\d)?(?:\.\d+)?$|^cu(\d\d)(\d)?$`)
+var versionForm = regexp.MustCompile(`^(?:cuda[ -]?|v)?(\d{1,2})(?:\.(\d{1,2})(?:\.\d+)?)?$|^cu(\d\d)(\d)?$`)
 
 // ParseCUDAVersion reads a version of the toolkit (12, 12.6, 12.6.3 or cu126) and returns the constraint that it sets.
 func ParseCUDAVersion(value string) (constraint string, isVersion bool) {
@@ -123,7 +120,7 @@ func ParseCUDAVersion(value string) (constraint string, isVersion bool) {
 	if m == nil {
 		return "", false
 	}
-	major, minor := m[1]+m[3], strings.TrimPrefix(m[2], ".")+m[4]
+	major, minor := m[1]+m[3], m[2]+m[4]
 	if minor == "" {
 		return "~> " + major + ".0", true
 	}

@@ -18,12 +18,17 @@ import (
 // smiTimeout allows for idle old cards, each of which takes seconds to wake when persistence mode is off.
 var smiTimeout = 30 * time.Second
 
-// askSMI returns what nvidia-smi lists. With an error the list may be incomplete, as when one card has failed.
-func (m Machine) askSMI(ctx context.Context) (Hardware, error) {
+func (m Machine) smi() string {
 	program := m.Env.Find("nvidia-smi")
 	if wsl := m.path("/usr/lib/wsl/lib/nvidia-smi"); program == "" && run.IsProgram(wsl) {
-		program = wsl
+		return wsl
 	}
+	return program
+}
+
+// askSMI returns what nvidia-smi lists. With an error the list may be incomplete, as when one card has failed.
+func (m Machine) askSMI(ctx context.Context) (Hardware, error) {
+	program := m.smi()
 	if program == "" {
 		return Hardware{}, errors.New("nvidia-smi is not on PATH")
 	}

@@ -64,7 +64,7 @@ func (s *session) detect(ctx context.Context) (output, error) {
 		}
 	}
 	asking.Wait()
-	d.GPUs, d.Driver = orEmpty(hardware.GPUs), hardware.Driver
+	d.GPUs, d.Driver = orEmpty(slices.Concat(hardware.GPUs, hardware.Hidden)), hardware.Driver
 	d.Toolkits = orEmpty(d.Toolkits)
 	d.Notes = orEmpty(append(hardware.Notes, d.Notes...))
 	return d, ctx.Err()
@@ -92,7 +92,7 @@ func (d detected) writeText(w io.Writer) {
 	if d.Torch != nil {
 		writeRows(w, "torch", "", d.Torch.String())
 	}
-	writeRows(w, "installer", "no micromamba, mamba or conda, so no toolkit can be provided", d.Installer)
+	writeRows(w, "installer", "no micromamba, mamba or conda, so no compiler can be downloaded", d.Installer)
 	writeRows(w, "jobs", "", fmt.Sprint(d.Jobs))
 	writeRows(w, "notes", "", d.Notes...)
 }

@@ -14,6 +14,7 @@ import (
 	"ncclbuild/internal/artifact/export"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/system/pyenv"
 )
 
 type exportOutput struct {
@@ -62,6 +63,9 @@ func (s *session) export(ctx context.Context) (output, error) {
 	if err != nil {
 		return nil, err
 	}
+	if strings.HasSuffix(file.Name, ".whl") {
+		s.checkPin(ctx, a, file.Name)
+	}
 	if !isFile {
 		out = filepath.Join(dir, file.Name)
 	}
@@ -70,4 +74,17 @@ func (s *session) export(ctx context.Context) (output, error) {
 	}
 	sum, err := files.Hash(out)
 	return exportOutput{out, sum, a.Key}, err
+}
+
+// checkPin warns of a wheel that pip would not take for the one that the environment's torch asks for.
+func (s *session) checkPin(ctx context.Context, a artifact.Artifact, wheel string) {
+	env, _ := pyenv.Find(ctx, s.request.Python, s.machine.Env)
+	if env == nil {
+		return
+	}
+	if torch := env.Torch(); torch != nil && torch.Requirement != "" && !export.Satisfies(a, torch.Requirement) {
+		fmt.Fprintf(s.notes, "warning: %s will not satisfy torch's pin %s, so pip and uv will put NVIDIA's wheel back. "+
+			"The wheel is named for its release and its toolkit, which follow the pin where they can if there is no -tag or -cuda\n",
+			wheel, torch.Requirement)
+	}
 }

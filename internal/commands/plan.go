@@ -1,12 +1,14 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 
 	"ncclbuild/builder"
 	"ncclbuild/gencode"
+	"ncclbuild/internal/base/progress"
 )
 
 type gencodeOutput struct {
@@ -36,6 +38,12 @@ func (o releasesOutput) writeText(w io.Writer) {
 		verdict := "no: " + r.Why
 		if r.Suits {
 			verdict = "suits"
+			if r.PoolFallback {
+				verdict += ", with the pool fallback"
+			}
+			if r.NotYetBuilt {
+				verdict += "; pinned by commit, and not yet built"
+			}
 			for _, f := range r.Faults {
 				verdict += "; " + f.What
 			}
@@ -67,17 +75,46 @@ func (p planOutput) writeText(w io.Writer) {
 		writeRows(w, "compiler", "", p.CXX)
 	}
 	writeRows(w, "only", "", p.Only)
-	writeRows(w, "speed-ups", "", map[bool]string{true: "on", false: "off"}[p.Fast])
+	writeRows(w, "speed-ups", "", p.speedUps())
 	writeRows(w, "jobs", "", fmt.Sprint(p.Jobs))
 	if p.Key == nil {
 		writeRows(w, "key", "not known until the toolkit and the source are here")
 	} else {
 		writeRows(w, "key", "", string(*p.Key))
 	}
+	writeRows(w, "artifact", "", string(p.Artifact))
+	writeRows(w, "downloads", "nothing", each(p.Downloads, describeDownload)...)
+	writeRows(w, "existing", "", p.existing())
 	writeRows(w, "notes", "", p.Notes...)
 	if p.KeyText != "" {
 		fmt.Fprintf(w, "\nThe key is the SHA-256 of:\n%s", p.KeyText)
 	}
+}
+
+func (p planOutput) speedUps() string {
+	if p.Fast {
+		return "on"
+	}
+	return "off: " + p.WhyNotFast
+}
+
+func (p planOutput) existing() string {
+	e := p.Existing
+	if e == nil {
+		return ""
+	}
+	name := fmt.Sprintf("NCCL %s (%s)", cmp.Or(e.Version.String(), "of unknown version"), e.Library)
+	if e.Serves {
+		return name + " already serves these GPUs, so they need no build"
+	}
+	return name + " does not serve: " + e.Why
+}
+
+func describeDownload(d builder.Download) string {
+	if d.Bytes > 0 {
+		return fmt.Sprintf("%s from %s: %s", progress.Bytes(d.Bytes), d.From, d.What)
+	}
+	return fmt.Sprintf("from %s: %s", d.From, d.What)
 }
 
 func (s *session) plan(ctx context.Context) (output, error) {

@@ -12,6 +12,7 @@ import (
 	"ncclbuild/internal/artifact/export"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
+	"ncclbuild/internal/dev/parts"
 )
 
 func TestMain(m *testing.M) { kit.Main(m) }
@@ -22,6 +23,7 @@ func TestScripts(t *testing.T) {
 		env.Setenv("PATH", env.WorkDir+"/bin:"+filepath.Dir(binary))
 		env.Setenv("NCCLBUILD_HOME", env.WorkDir+"/cache")
 		env.Setenv("NCCLBUILD_ROOT", env.WorkDir+"/root")
+		env.Vars = append(env.Vars, parts.NoNVIDIA)
 		for _, program := range files.Glob(env.WorkDir, "bin/*") {
 			if err := os.Chmod(program, 0o755); err != nil {
 				return err

@@ -126,7 +126,7 @@ func TestCluster(t *testing.T) {
 	setGPUs(s, kit.K80, "NVIDIA B200, 00000000:08:00.0, 0x290110DE, 580.65.06, 10.0")
 	s.Write("bin/micromamba", "#!/bin/sh\nexit 1\n")
 	s.Run("cluster", "-partition=gpu", "-python=shared", "-store=store", "-dryrun").Want(1, "the environment that n1,n2,n3,n4 share")
-	s.Run("cluster", "-partition=gpu", "-python=envs/%n", "-store=store", "-dryrun").Want(0, "NCCL v2.21.5-1 for sm_37", "NCCL v2.21.5-1 for sm_100")
+	s.Run("cluster", "-partition=gpu", "-python=envs/%n", "-store=store", "-dryrun").Want(0, "NCCL v2.27.7-1 for sm_37", "NCCL v2.27.7-1 for sm_100")
 	s.Extension(kit.VenvAt(s.Path("envs/n4")).Site, "ext", "ncclCommResume")
 	s.Run("cluster", "-partition=gpu", "-python=envs/%n", "-store=store", "-dryrun").Want(3, "no one release", "-nodes=n1,n2 -tag=v2.21.5-1")
 
@@ -150,5 +150,5 @@ func TestSlowClusterWithRealNCCL(t *testing.T) {
 	// The submitting host would publish what an earlier run has left in its cache, and nothing would be built.
 	kit.Check(t, os.RemoveAll(parts.Home().Path(cache.Artifacts)))
 	s.Write("bin/srun", "#!/bin/sh\nNCCLBUILD_HOME="+s.Path("nodes")+" exec /usr/bin/srun \"$@\"\n")
-	bootstrap(t, s.With("NCCLBUILD_HOME="+string(parts.Home())), "-only=SendRecv", "-partial", "-cuda=12.6")
+	bootstrap(t, s.With("NCCLBUILD_HOME="+string(parts.Home())), "-only=SendRecv", "-partial", "-cuda=12.6", "-tag=2.29.7")
 }

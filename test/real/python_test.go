@@ -216,6 +216,15 @@ func TestTheExportedWheel(t *testing.T) {
 	path := strings.TrimSpace(s.Run(withLibrary(t, "export", "-format=wheel", "-out=wheels")...).Want(0, "nvidia_nccl_cu12-2.29.7+", "-py3-none-manylinux_2_").Stdout)
 	again := strings.TrimSpace(s.Run(withLibrary(t, "export", "-format=wheel", "-out=again")...).Want(0).Stdout)
 	s.Exec("cmp", path, again).Want(0)
+	for i, pin := range []string{"nvidia-nccl-cu12==2.29.7", "nvidia-nccl-cu13==2.29.7", "nvidia-nccl-cu12==2.27.5"} {
+		v := s.Venv("torch", false)
+		s.Extension(v.Site, "torch", "ncclAllReduce")
+		s.Record(v.Site, "torch", "torch", "2.5.1", pin)
+		said := s.Run(withLibrary(t, "export", "-format=wheel", "-out=again", v.Option())...).Want(0).Stderr
+		if strings.Contains(said, "will not satisfy torch's pin "+pin) != (i > 0) {
+			t.Errorf("for %s it says:\n%s", pin, said)
+		}
+	}
 	for _, m := range managers(s, t) {
 		m.run("install", "ext").Want(0)
 		m.run("check").Want(0)

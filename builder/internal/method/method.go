@@ -33,10 +33,16 @@ type Method struct {
 }
 
 // all lists every method that a lock may name.
-var all = []Method{method1}
+var all = []Method{method1, method2()}
 
-// Default is the method of a build that has no lock.
-func Default() Method { return method1 }
+// For returns the method of a build that has no lock. It is the oldest that does what is needed, so that keys stay as
+// they were wherever they can.
+func For(poolFallback bool) Method {
+	if poolFallback {
+		return method2()
+	}
+	return method1
+}
 
 // Find returns the method with that number.
 func Find(number int) (Method, bool) {

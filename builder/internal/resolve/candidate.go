@@ -1,13 +1,13 @@
 package resolve
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
+	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
@@ -33,51 +33,70 @@ func (r resolver) candidates() (list []candidate, err error) {
 	if found == nil {
 		return nil, missing{NeedToolkits{}}
 	}
-	constraint, _ := toolchain.ParseCUDAVersion(named.Value)
+	condition, _ := toolchain.ParseCUDAVersion(named.Value)
+	constraint, _ := dotted.ParseConstraint(condition)
 	for _, t := range found.Installed {
-		if t.Version.Satisfies(constraint) {
+		if constraint.Allows(t.Version) {
 			cuda := r.catalog.AboutCUDA(t.Version)
 			cuda.Version, cuda.Abilities = t.Version, t.Abilities
 			list = append(list, candidate{cuda: cuda, toolkit: &t})
 		}
 	}
 	for _, offer := range found.Offers {
-		if offer.CUDA().Satisfies(constraint) {
+		if constraint.Allows(offer.CUDA()) {
 			list = append(list, candidate{cuda: r.catalog.AboutCUDA(offer.CUDA()), offer: &offer})
 		}
 	}
 	if len(list) == 0 && named.By != "" {
 		return nil, fault.Unable("%s asks for CUDA %s, which is not on this machine and cannot be provided", named.By, named.Value).
-			Fix("install it from NVIDIA's archive (CUDA 11.8 is also Debian 12's nvidia-cuda-toolkit) and name its folder with -cuda; " +
-				"conda-forge has nvcc for CUDA 12.0 to 13.2 only")
+			Fix("install it from NVIDIA's archive and name its folder with -cuda, or use a version that can be downloaded: %s", r.offered())
 	}
 	return list, nil
 }
 
 // knownVersions lists a candidate for each version of CUDA that meets a constraint, the newest first.
-func (r resolver) knownVersions(constraint string) (list []candidate) {
+func (r resolver) knownVersions(condition string) (list []candidate) {
+	constraint, _ := dotted.ParseConstraint(condition)
 	for _, cuda := range slices.Backward(r.catalog.CUDAs()) {
-		if cuda.Version.Satisfies(constraint) {
+		if constraint.Allows(cuda.Version) {
 			list = append(list, candidate{cuda: cuda})
 		}
 	}
 	return list
 }
 
+// offered names the versions of the toolkit that can be downloaded.
+func (r resolver) offered() string {
+	var versions []string
+	for _, c := range slices.Backward(r.knownVersions("")) {
+		if r.isDownloadable(c.cuda.Version) {
+			versions = append(versions, c.cuda.Version.String())
+		}
+	}
+	return strings.Join(versions, ", ")
+}
+
+func (r resolver) isDownloadable(cuda recipes.Version) bool {
+	return slices.Contains(toolchain.Providable, cuda.String()) || len(r.catalog.Archives(cuda)) > 0
+}
+
 // assessment is what a candidate would build.
 type assessment struct {
 	candidate
-	targets gencode.List
-	notes   []string // on the targets that it does not know
-	release recipes.Release
+	targets       gencode.List
+	notes         []string // on the targets that it does not know
+	release       recipes.Release
+	poolFallback  bool
+	knownToFail   bool // as only a fork or a forced build can be
+	needsCompiler bool // it is installed, and none of the compilers at hand works with it
 }
 
 func (a assessment) setup() recipes.Setup {
-	return recipes.Setup{CUDA: a.cuda.Version, Targets: a.targets}
+	return recipes.Setup{CUDA: a.cuda.Version, Targets: a.targets, PoolFallback: a.poolFallback}
 }
 
-// assess works out what a candidate would build, or why it cannot.
-func (r resolver) assess(c candidate) (a assessment, err error) {
+// fit gives a candidate its targets, if it can compile for them and their driver can run the result.
+func (r resolver) fit(c candidate) (a assessment, err error) {
 	a.candidate = c
 	if a.targets, a.notes, err = r.targets.Fit(c.cuda.Abilities); err != nil {
 		return a, err
@@ -86,22 +105,45 @@ func (r resolver) assess(c candidate) (a assessment, err error) {
 	if r.targets.forOwnGPUs && !c.cuda.RunsOn(driver) && !r.request.Force {
 		return a, fmt.Errorf("needs driver %s or later, and the driver is %s (-force builds all the same)", c.cuda.DriverToRun, driver)
 	}
+	return a, nil
+}
+
+// assess works out what a candidate would build, or why it cannot.
+func (r resolver) assess(c candidate) (assessment, error) {
+	a, err := r.fit(c)
+	if err != nil {
+		return a, err
+	}
 	if r.request.FixesRelease() {
 		a.release = r.fixedRelease()
 		f, fails := r.catalog.Obstacle(a.release, a.setup(), recipes.Fails)
-		if fails && a.release.Pinned() && !r.request.Force {
+		if fails && a.release.Tag != "" && a.release.Commit != "" && !r.request.Force {
 			return a, fmt.Errorf("cannot build NCCL %s: %s (-force tries all the same)", a.release.Name(), f.What)
 		}
-		return a, nil
-	}
-	needed := r.facts.Destination.Needed
-	if r.request.Origin.Kind == source.Debian {
-		needed.Version = r.usualRelease() // the one release that Debian is known to serve
-	}
-	if a.release, err = r.catalog.Choose(a.setup(), needed); err != nil {
+	} else if a.release, err = r.chooseRelease(a.setup()); err != nil {
 		return a, fmt.Errorf("has no release to build: %w", err)
 	}
+	a.poolFallback = r.poolFallback(a.release, a.setup())
+	_, a.knownToFail = r.catalog.Obstacle(a.release, a.setup(), recipes.Fails)
 	return a, nil
+}
+
+// chooseRelease does not go below the release that torch expects, unless it is forced to.
+func (r resolver) chooseRelease(setup recipes.Setup) (recipes.Release, error) {
+	needed := r.facts.Destination.Needed
+	if r.request.Origin.Kind == source.Debian {
+		if !r.request.Force {
+			setup.Headers = needed.Version
+		}
+		needed.Version = r.usualRelease() // the one release that Debian is known to serve
+		return r.catalog.Choose(setup, needed)
+	}
+	release, err := r.catalog.Choose(setup, needed)
+	if err == nil && release.Version.Less(needed.Version) && !r.request.Force {
+		return release, fmt.Errorf("the newest that it builds, %s, is older than the %s that torch expects (-force builds it all the same)",
+			release.Tag, needed.Version)
+	}
+	return release, err
 }
 
 func (r resolver) usualRelease() recipes.Version { return r.catalog.Default(recipes.Version{}).Version }
@@ -109,16 +151,22 @@ func (r resolver) usualRelease() recipes.Version { return r.catalog.Default(reci
 // drawbacks lists what may speak against an assessment, the gravest first.
 func (r resolver) drawbacks(a assessment) []bool {
 	d := r.facts.Destination
-	_, knownToFail := r.catalog.Obstacle(a.release, a.setup(), recipes.Fails)
 	driverTooOld := !a.cuda.RunsOn(d.Hardware.Driver)
-	// Other machines can get only a downloaded toolkit, through the store.
-	cannotBeShared := r.request.ForOthers && a.toolkit != nil && !a.toolkit.Provided
-	needsDownload := a.toolkit == nil
+	isUsualRelease := a.release.Version.Equal(r.usualRelease())
+	notServedByDebian := r.request.Origin.Kind == source.Debian && !isUsualRelease
 	otherMajorThanTorch := d.TorchCUDA.Known() && d.TorchCUDA.Major() != a.cuda.Version.Major()
+	otherReleaseThanTorch := d.Needed.Version.Known() && !a.release.Version.Equal(d.Needed.Version)
+	needsDownload := a.toolkit == nil
+	// Other machines can get a downloaded toolchain through the store. That is worth a download if it is a whole one.
+	canBeShared := needsDownload && a.offer.HasCompiler() || !needsDownload && a.toolkit.Provided
 	lacksATarget := len(a.notes) > 0
-	otherRelease := !a.release.Version.Equal(cmp.Or(d.Needed.Version, r.usualRelease()))
 	otherMinorThanTorch := needsDownload && !d.TorchCUDA.Equal(a.cuda.Version)
-	return []bool{knownToFail, driverTooOld, cannotBeShared, needsDownload, otherMajorThanTorch, lacksATarget, otherRelease, otherMinorThanTorch}
+	return []bool{
+		a.knownToFail, driverTooOld, notServedByDebian,
+		otherMajorThanTorch, otherReleaseThanTorch,
+		r.request.ForOthers && !canBeShared, needsDownload, a.needsCompiler,
+		lacksATarget, !d.Needed.Version.Known() && !isUsualRelease, otherMinorThanTorch,
+	}
 }
 
 // compare puts the assessment with the lighter drawbacks first.
@@ -127,18 +175,19 @@ func (r resolver) compare(a, b assessment) int {
 	return slices.CompareFunc(r.drawbacks(a), r.drawbacks(b), func(x, y bool) int { return weight[x] - weight[y] })
 }
 
-var errCannotDownload = errors.New("cannot be provided")
-
-// canDownload says why a candidate that is not installed cannot be had, or returns nil.
-func (r resolver) canDownload(c candidate) error {
-	remedy := fmt.Sprintf("install the CUDA %s toolkit with g++ %d or older, and name it with -cuda", c.cuda.Version, c.cuda.MaxGCC)
-	switch obstacle := c.offer.Obstacle; {
+// cannotDownload says why an offer cannot be had, or returns nil. Otherwise is the remedy that needs no download.
+func (r resolver) cannotDownload(what string, offer toolchain.Offer, otherwise string) error {
+	failure := r.facts.failed[offer.From()]
+	switch {
+	case failure != nil:
+		return fault.Unable("%s could not be provided from %s: %v", what, offer.From(), failure).Fix("%s", fault.FixOf(failure))
 	case r.request.Lock != nil && r.request.TrustsStore():
 		return nil // the store may have it
 	case r.request.Offline:
-		return fault.Unable("%s %w with -offline", c, errCannotDownload).Fix("run once without -offline, or %s", remedy)
-	case obstacle != nil:
-		return fault.Unable("%s %w, as %v", c, errCannotDownload, obstacle).Fix("%s, or %s", fault.FixOf(obstacle), remedy)
+		return fault.Unable("%s cannot be provided with -offline", what).Fix("run once without -offline, or %s", otherwise)
+	case offer.Obstacle != nil:
+		return fault.Unable("%s cannot be provided from %s, as %v", what, offer.From(), offer.Obstacle).
+			Fix("%s, or %s", fault.FixOf(offer.Obstacle), otherwise)
 	}
 	return nil
 }

@@ -31,7 +31,80 @@ func (r resolver) chooseCompiler(a assessment, installed []toolchain.Toolkit) (C
 		}
 		failures = append(failures, err.Error())
 	}
-	return Choices{}, r.noCompiler(a, failures)
+	download, err := r.downloadCompiler(a, failures)
+	var notes Notes
+	if err == nil && len(failures) > 0 && r.request.Lock == nil {
+		notes.addf("no installed compiler works with CUDA %s, so one is to be downloaded: %s", a.cuda.Version, failures[0])
+	}
+	return Choices{Downloads: download, Notes: notes}, err
+}
+
+// foreseeCompiler returns the compiler that a toolkit which is still to be downloaded will need too, if any. There is no
+// probe without the toolkit, so it goes by the compilers' versions.
+func (r resolver) foreseeCompiler(a assessment) ([]toolchain.Download, error) {
+	if a.offer.HasCompiler() || r.request.CXX.By != "" {
+		return nil, nil
+	}
+	var failures []string
+	for _, path := range r.facts.machine.toolkits.Compilers {
+		read, err := lookUp(r.facts.machine.compilers, path, NeedCompiler{path})
+		if err != nil {
+			return nil, err
+		}
+		err = cmp.Or(read.Err, r.checkCompiler(a, read.Compiler))
+		if err == nil && read.Family == toolchain.GCC && read.Version.Major() > a.cuda.MaxGCC {
+			err = fmt.Errorf("%s is too new for it", read.Compiler)
+		}
+		if err == nil {
+			return nil, nil
+		}
+		failures = append(failures, err.Error())
+	}
+	return r.downloadCompiler(a, failures)
+}
+
+// compilerOffer returns the compiler that could still be downloaded for a toolkit, or nil.
+func (r resolver) compilerOffer(a assessment) *toolchain.Offer {
+	found := r.facts.machine.toolkits
+	offer, isOffered := found.CompilerOffers[toolchain.CompilerFor(a.cuda)]
+	switch {
+	case r.request.CXX.By != "":
+		return nil // a choice of the user's is never replaced
+	case r.request.Lock != nil:
+		return found.LockedCompiler
+	case !isOffered:
+		return nil
+	}
+	return &offer
+}
+
+// downloadCompiler returns the compiler to download when those at hand have failed, or else says what to install.
+func (r resolver) downloadCompiler(a assessment, failures []string) ([]toolchain.Download, error) {
+	cause := cmp.Or(strings.Join(failures, "; "), "there is no C++ compiler")
+	remedy := fmt.Sprintf("install g++ %d or older (`apt install g++-%[1]d`, or conda-forge's gxx_linux-64=%[1]d), "+
+		"and name it with -cxx if it is not on PATH", a.cuda.MaxGCC)
+	switch offer, lock := r.compilerOffer(a), r.request.Lock; {
+	case offer != nil:
+		err := r.cannotDownload("g++", *offer, remedy)
+		if err == nil {
+			return []toolchain.Download{offer.Download}, nil
+		}
+		cause, remedy = cause+"; and "+err.Error(), fault.FixOf(err)
+	case r.request.CXX.By != "":
+		remedy = fmt.Sprintf("leave out %s to have a working compiler found, or %s", r.request.CXX.By, remedy)
+	case lock != nil:
+		remedy = fmt.Sprintf("install %s, or write the lock again on this machine", lock.Spec.Settings().Toolchain.Compiler)
+	}
+	return nil, fault.Unable("%s has no working host compiler: %s", a, cause).Fix("%s", remedy)
+}
+
+// mustShareCompiler reports whether other machines will get the toolkit from the store, and can get a compiler that way too.
+func (r resolver) mustShareCompiler(a assessment) bool {
+	if !r.request.ForOthers || r.request.Lock != nil || r.request.CXX.By != "" || a.toolkit != nil && !a.toolkit.Provided {
+		return false
+	}
+	offer := r.compilerOffer(a)
+	return offer == nil || r.cannotDownload("g++", *offer, "") == nil
 }
 
 func (r resolver) tryCompiler(a assessment, runtime toolchain.Runtime, path string) (Probe, error) {
@@ -43,7 +116,7 @@ func (r resolver) tryCompiler(a assessment, runtime toolchain.Runtime, path stri
 	if err := r.checkCompiler(a, compiler); err != nil {
 		return Probe{}, err
 	}
-	need := NeedProbe{Method: r.method(), Toolkit: *a.toolkit, Runtime: runtime, Compiler: compiler, Target: a.targets[0]}
+	need := NeedProbe{Method: r.method(a.poolFallback), Toolkit: *a.toolkit, Runtime: runtime, Compiler: compiler, Target: a.targets[0]}
 	need.Standard = need.Method.Standard(a.release.Version, a.cuda.Version, compiler)
 	if need.Standard == "" {
 		need.Standard = r.catalog.Standard(a.release, a.cuda.Version)
@@ -58,6 +131,9 @@ func (r resolver) checkCompiler(a assessment, compiler toolchain.Compiler) error
 		if locked := lock.Spec.Settings().Toolchain.Compiler; compiler.Name() != locked {
 			return fmt.Errorf("%s is not the lock's %s", compiler, locked)
 		}
+	}
+	if compiler.Prefix == "" && r.mustShareCompiler(a) {
+		return fmt.Errorf("%s is not one that other machines can get", compiler)
 	}
 	setup := a.setup()
 	_, faultyAnyway := r.catalog.Obstacle(a.release, setup, recipes.Avoid)
@@ -80,17 +156,4 @@ func (r resolver) toolchainNotes(chain toolchain.Toolchain, failures []string) (
 			chain.Toolkit.Version, chain.Runtime.Path)
 	}
 	return notes
-}
-
-func (r resolver) noCompiler(a assessment, failures []string) error {
-	remedy := fmt.Sprintf("install g++ %d or older (`apt install g++-%[1]d`, or conda-forge's gxx_linux-64=%[1]d), "+
-		"and name it with -cxx if it is not on PATH", a.cuda.MaxGCC)
-	switch lock := r.request.Lock; {
-	case r.request.CXX.By != "":
-		remedy = fmt.Sprintf("leave out %s to have a working compiler found, or %s", r.request.CXX.By, remedy)
-	case lock != nil:
-		remedy = fmt.Sprintf("install %s, or write the lock again on this machine", lock.Spec.Settings().Toolchain.Compiler)
-	}
-	cause := cmp.Or(strings.Join(failures, "; "), "there is no C++ compiler")
-	return fault.Unable("%s has no working host compiler: %s", a.toolkit, cause).Fix("%s", remedy)
 }

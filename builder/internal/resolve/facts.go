@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"maps"
+	"slices"
 
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
@@ -17,7 +18,8 @@ type Facts struct {
 
 	source      *source.Tree
 	unavailable *unavailable
-	downloaded  bool
+	arrived     []toolchain.Download
+	failed      map[string]error // why a download failed, by its provider
 	machine     machineFacts
 }
 
@@ -48,6 +50,10 @@ type Toolkits struct {
 	Installed []toolchain.Toolkit
 	Offers    []toolchain.Offer
 	Skipped   []string // why an nvcc was passed over
+
+	Compilers      []string                // the paths of those that belong to no toolkit
+	CompilerOffers map[int]toolchain.Offer // by the major version of g++
+	LockedCompiler *toolchain.Offer        // if the lock names one that is not here yet
 }
 
 // Companions is the answer to NeedCompanions.
@@ -113,9 +119,16 @@ func (f Facts) WithoutProbes() Facts {
 	return f
 }
 
-// WithDownload records that a toolchain has arrived. All that was known of the machine's toolchains is out of date.
-func (f Facts) WithDownload() Facts {
-	f.downloaded, f.machine = true, machineFacts{}
+// WithDownload records that a download has arrived. All that was known of the machine's toolchains is out of date.
+func (f Facts) WithDownload(need NeedDownload) Facts {
+	f.arrived = append(slices.Clone(f.arrived), need.Download)
+	f.machine = machineFacts{}
+	return f
+}
+
+// WithFailedDownload records that a provider cannot serve this machine.
+func (f Facts) WithFailedDownload(need NeedDownload, err error) Facts {
+	f.failed = with(f.failed, need.Download.From(), err)
 	return f
 }
 

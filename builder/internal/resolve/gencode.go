@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"ncclbuild/gencode"
+	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
@@ -30,13 +31,13 @@ func Gencode(request Request, facts Facts, catalog recipes.Catalog) (gencode.Lis
 		case err != nil:
 		// As in a plan, an installed toolkit that knows every target beats one that does not.
 		case best == nil, len(best.notes) > 0 && len(notes) == 0 && c.toolkit != nil:
-			best = &assessment{targets: list, notes: notes}
+			best = &assessment{candidate: c, targets: list, notes: notes}
 		}
 	}
 	if best == nil {
 		return nil, nil, refusal
 	}
-	return best.targets, slices.Concat(r.targets.notes, best.notes), nil
+	return best.targets, slices.Concat(r.targets.notes, best.notes, r.noteNewerCUDA(best.cuda.Version)), nil
 }
 
 // gencodeCandidates needs no toolkit to be at hand: it falls back on what is known of CUDA's versions.
@@ -44,9 +45,15 @@ func (r resolver) gencodeCandidates() ([]candidate, error) {
 	named := r.request.CUDA
 	if constraint, isVersion := toolchain.ParseCUDAVersion(named.Value); isVersion {
 		list := r.knownVersions(constraint)
+		if version := dotted.Find(constraint); list == nil && r.catalog.NewestCUDA().Less(version) {
+			cuda := r.catalog.AboutCUDA(version)
+			cuda.Version = version
+			list = []candidate{{cuda: cuda}}
+		}
 		if list == nil {
 			return nil, fault.Usage("CUDA %s is not a known version", named.Value).
-				Fix("give a version from %s on, or the folder of a toolkit", r.catalog.CUDAs()[0].Version)
+				Fix("give a version from %s to %s that NVIDIA has released, or the folder of a toolkit",
+					r.catalog.CUDAs()[0].Version, r.catalog.NewestCUDA())
 		}
 		return list, nil
 	}

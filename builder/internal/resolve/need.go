@@ -41,7 +41,7 @@ type NeedSource struct {
 	Release recipes.Release
 }
 
-// NeedDownload asks for a toolchain to be downloaded.
+// NeedDownload asks for a toolkit or a compiler to be downloaded.
 type NeedDownload struct{ Download toolchain.Download }
 
 func (NeedToolkits) isNeed()   {}

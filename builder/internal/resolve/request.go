@@ -56,3 +56,25 @@ func (r Request) MustReadSource(catalog recipes.Catalog) bool {
 	_, pinned := catalog.ByTree(r.Release.Tree)
 	return r.FixesRelease() && (!pinned || r.Origin.Own())
 }
+
+// isPinnedByCommit reports whether the request names a release of which the catalog has only the commit.
+func (r Request) isPinnedByCommit() bool {
+	return r.Release.Tag != "" && r.Release.Commit != "" && !r.Release.Pinned()
+}
+
+// Fetches returns what to ask an origin for. A tag can be moved, so where no hash of the files would show that, it is
+// the commit that is asked for.
+func Fetches(release recipes.Release) recipes.Release {
+	if !release.Pinned() && release.Commit != "" {
+		release.Tag = ""
+	}
+	return release
+}
+
+// SourceOf returns the need for the source of what was chosen.
+func (r Request) SourceOf(c Choices) NeedSource {
+	if r.FixesRelease() {
+		return NeedSource{c.Origin, Fetches(r.Release)}
+	}
+	return NeedSource{c.Origin, Fetches(c.Release)}
+}

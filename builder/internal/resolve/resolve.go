@@ -35,13 +35,17 @@ type Choices struct {
 	Replaces *recipes.Release
 	Targets  gencode.List
 	CUDA     recipes.Version
-	// Download is set if the toolchain is not here yet. Toolchain and Fingerprint are then empty.
-	Download    *toolchain.Download
-	Toolchain   toolchain.Toolchain
-	Fingerprint toolchain.Fingerprint
-	Fast        bool
-	Why         Reasons
-	Notes       Notes
+	// Downloads are the parts of the toolchain that are not here yet. If there are any, Toolchain and Fingerprint are empty.
+	Downloads    []toolchain.Download
+	Toolchain    toolchain.Toolchain
+	Fingerprint  toolchain.Fingerprint
+	Fast         bool
+	WhyNotFast   string
+	PoolFallback bool
+	// Host is where the library is meant to run.
+	Host  recipes.Host
+	Why   Reasons
+	Notes Notes
 }
 
 // Reasons says how each choice was made.
@@ -91,11 +95,11 @@ func (r resolver) resolve() (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	if r.facts.unavailable != nil && r.facts.unavailable.release.Tag == choices.Release.Tag {
+	if r.facts.unavailable != nil && r.facts.unavailable.release == r.request.SourceOf(choices).Release {
 		return r.substitute(choices.Release)
 	}
 	outcome := Outcome{Choices: &choices}
-	if choices.Download == nil && r.sourceIsKnown(choices.Release) {
+	if len(choices.Downloads) == 0 && r.sourceIsKnown(choices.Release) {
 		outcome.Spec = new(r.spec(choices))
 		if err := r.checkLock(*outcome.Spec); err != nil {
 			return outcome, err
@@ -113,49 +117,35 @@ func (r resolver) choose() (Choices, error) {
 	}
 	if !r.sourceIsKnown(c.Release) {
 		c.Notes.addf("the source is still to be fetched from %s", c.Origin)
-	} else if !c.Release.Pinned() {
+	} else if !c.Release.Pinned() && c.Release.Commit == "" {
 		c.Notes.add("this source is unpinned: it is not one of the releases known by hash, and is built under its own")
 	}
-	if c.Fast, err = r.chooseFast(c); err != nil {
+	if c.Fast, c.WhyNotFast, err = r.chooseFast(c); err != nil {
 		return Choices{}, err
 	}
-	setup := recipes.Setup{CUDA: c.CUDA, Targets: c.Targets, GCC: c.Toolchain.Compiler.Version}
-	for _, f := range r.catalog.Faults(c.Release, setup) {
-		c.Notes.addf("known fault of NCCL %s: %s", c.Release.Name(), f.What)
-	}
-	c.Notes.add(torchWarnings(r.facts.Torch, c)...)
+	c.Notes.add(r.warnings(c)...)
 	return c, nil
 }
 
 // chooseFast decides about the speed-ups, and refuses the options that the release's layout cannot serve.
-func (r resolver) chooseFast(c Choices) (bool, error) {
-	fast, generated := r.request.Fast, r.catalog.Generated(c.Release)
+func (r resolver) chooseFast(c Choices) (on bool, whyNot string, err error) {
+	asked, generated := r.request.Fast, r.catalog.Generated(c.Release)
 	switch {
 	case r.request.Only != "" && !generated:
-		return false, fault.Usage("NCCL %s has no ONLY_FUNCS, so -only cannot apply", c.Release.Name()).
+		return false, "", fault.Usage("NCCL %s has no ONLY_FUNCS, so -only cannot apply", c.Release.Name()).
 			Fix("leave out -only, or use a release from 2.19 on")
-	case fast == nil:
-		return r.catalog.FastVerified(c.Release, c.CUDA), nil
-	case *fast && !generated:
-		return false, fault.Usage("-fast=on needs the layout of NCCL 2.19 or later, which %s lacks", c.Release.Name()).
+	case asked != nil && *asked && !generated:
+		return false, "", fault.Usage("-fast=on needs the layout of NCCL 2.19 or later, which %s lacks", c.Release.Name()).
 			Fix("leave out -fast")
+	case asked != nil && *asked, asked == nil && r.catalog.FastVerified(c.Release, c.CUDA):
+		return true, "", nil
+	case asked != nil && r.request.Lock != nil:
+		return false, "as the lock asks", nil
+	case asked != nil:
+		return false, "as -fast asks", nil
+	case !generated:
+		return false, "they need the layout of NCCL 2.19 or later", nil
 	}
-	return *fast, nil
-}
-
-// torchWarnings tells of what a new NCCL cannot fix.
-func torchWarnings(torch *Torch, c Choices) (notes Notes) {
-	if torch == nil {
-		return nil
-	}
-	if torch.CUDA.Known() && torch.CUDA.Major() != c.CUDA.Major() {
-		notes.addf("warning: torch %s was built with CUDA %s, and this NCCL is built with CUDA %s", torch.Version, torch.CUDA, c.CUDA)
-	}
-	for _, target := range c.Targets {
-		if gpu := target.Arch.Capability; len(torch.Code) > 0 && torch.Code.Serves(gpu) == gencode.NoCode {
-			notes.addf("warning: torch %s has no code of its own for capability %s (it has %s), and no NCCL can mend that: "+
-				"it needs a torch built for that GPU", torch.Version, gpu, torch.Code.Names())
-		}
-	}
-	return notes
+	return false, fmt.Sprintf("their machine code has not been compared with plain make's for this source on CUDA %d; "+
+		"-fast=on uses them all the same", c.CUDA.Major()), nil
 }

@@ -145,7 +145,7 @@ func TestResolvingChangesNothing(t *testing.T) {
 }
 
 func TestJudgingReleases(t *testing.T) {
-	w := world{gpus: gpus(37), driver: "470.239", toolkits: list("11.8"), symbols: list("ncclCommSplit")}
+	w := world{gpus: gpus(37), driver: "470.239", symbols: list("ncclCommSplit")}
 	judgements, err := Releases(request(), w.facts().WithToolkits(w.findToolkits()), w.catalog)
 	got := map[string]string{}
 	for _, j := range judgements {
@@ -156,4 +156,74 @@ func TestJudgingReleases(t *testing.T) {
 			t.Errorf("%s: %q, %v", tag, got[tag], err)
 		}
 	}
+}
+
+func TestDownloads(t *testing.T) {
+	k80 := world{gpus: gpus(37), driver: "470.239", compilers: list("12.2")}
+	v100 := world{gpus: gpus(70), driver: "550.54", compilers: list("12.2")}
+	ownToolkit := k80.with(func(w *world) { w.toolkits = list("11.8") })
+	checkDecisions(t, []decision{
+		{"all that a K80 needs", k80, request(), list("v2.21.5-1 for sm_37", "gcc 11.4", "[v2.21.5-1 nvidia-11.8 gxx-11]")},
+		{"its own compiler will do", k80.with(func(w *world) { w.compilers = list("12.2", "10.2") }), request(), list("gcc 10.2", "nvidia-11.8]")},
+		{"a compiler for the user's toolkit", ownToolkit, request(), list("gcc 11.4", "[v2.21.5-1 gxx-11]")},
+		{"an older compiler for an older toolkit", k80.with(func(w *world) { w.toolkits = list("11.2") }), request(), list("CUDA 11.2", "gxx-10]")},
+		{"a named compiler is never replaced", ownToolkit, Request{CXX: Named{"g++-12", "CXX"}, CUDA: Named{"11.8", "-cuda"}}, list("status 3", "leave out CXX")},
+		{"none, if another toolkit works", v100.with(func(w *world) { w.toolkits, w.compilers = list("12.2", "12.4"), list("13.2") }), request(), list("CUDA 12.4", "downloads []")},
+		{"no compiler can be had", k80.with(func(w *world) { w.noConda = true }), request(), list("status 3", "too new for it", "install micromamba")},
+		{"NVIDIA's, with no conda client", v100.with(func(w *world) { w.noConda = true }), request(), list("gcc 12.2", "nvidia-12.6]")},
+		{"NVIDIA's, on an old glibc", v100.with(func(w *world) { w.oldGlibc, w.compilers = true, nil }), request(), list("nvidia-12.6 gxx-11]", "too old")},
+		{"NVIDIA's, when conda fails", v100.with(func(w *world) { w.down = "conda-forge" }), request(), list("nvidia-12.6]", "could not be provided")},
+		{"nothing can be reached", k80.with(func(w *world) { w.down = "NVIDIA" }), request(), list("status 3", "fix: check the network")},
+		{"a compiler that the nodes can get too", k80.with(func(w *world) { w.compilers = list("11.3") }), Request{ForOthers: true}, list("gcc 11.4")},
+		{"an installed CUDA 11 serves nodes", ownToolkit.with(func(w *world) { w.compilers = list("11.3") }), Request{ForOthers: true}, list("downloads []")},
+	})
+}
+
+func TestALibraryThatWorks(t *testing.T) {
+	m40 := usual().with(func(w *world) { w.gpus = gpus(52) })
+	h100 := usual().with(func(w *world) { w.gpus, w.driver = gpus(90), "580.65" })
+	torch := func(w world, cuda, nccl string) world {
+		w.torchCUDA, w.torchNCCL = cuda, nccl
+		return w
+	}
+	only118 := h100.with(func(w *world) { w.toolkits, w.compilers = list("11.8"), list("11.3") })
+	checkDecisions(t, []decision{
+		{"a release without pools", m40, request(), list("v2.22.3-1", "method 1")},
+		{"torch's, with the fallback", torch(m40, "12.6", "2.27.5"), request(), list("v2.27.5-1", "method 2", "never been run")},
+		{"a named one, with the fallback", m40, request(tag("2.29.7")), list("method 2")},
+		{"one with a needed symbol, with the fallback", m40.with(func(w *world) { w.symbols = list("ncclCommShrink") }), request(), list("v2.29.7-1", "method 2")},
+		{"Debian's stands in, with the fallback", m40.with(func(w *world) { w.onlyDebian = true }), request(withSource), list("v2.29.7-1", "method 2")},
+		{"Maxwell beside Blackwell", m40, request(arch("52;120")), list("v2.29.7-1", "method 2")},
+		{"Pascal needs none", usual().with(func(w *world) { w.gpus = gpus(60) }), request(), list("v2.29.7-1", "method 1")},
+		{"old PTX on Hopper", h100, request(arch("8.0+PTX")), list("will not serve this machine", "FP8")},
+		{"torch's release is broken on the GPU", torch(h100, "12.6", "2.28.3"), request(), list("v2.28.7-1")},
+		{"and kept on another", torch(usual(), "12.6", "2.28.3"), request(), list("v2.28.3-1")},
+		{"torch's major beats an installed toolkit", torch(only118, "13.0", "2.28.9"), request(), list("v2.28.9-1", "CUDA 13.0")},
+		{"so does its release", torch(usual().with(func(w *world) { w.toolkits = list("12.0") }), "12.6", "2.29.3"), request(), list("v2.29.3-1", "CUDA 12.6")},
+		{"never older than torch's", torch(only118, "13.0", "2.29.7"), request(offline), list("status 3", "older than the 2.29.7")},
+		{"unless it is named", torch(h100, "12.6", "2.29.3"), request(tag("2.27.7")), list("v2.27.7-1", "device API refuses")},
+		{"nor as a stand-in", torch(h100, "12.6", "2.30.7").with(func(w *world) { w.onlyDebian = true }), request(withSource), list("cannot be had")},
+		{"what the toolkit leaves out", only118, request(), list("leaves out NVLS")},
+		{"a torch that cannot run", torch(usual(), "13.0", "2.28.9"), request(), list("status 3", "CUDA 13 cannot compile for sm_70", "(cu126)")},
+	})
+}
+
+func TestStayingCurrent(t *testing.T) {
+	b200 := world{gpus: gpus(100), driver: "615.1", toolkits: list("13.4"), compilers: list("16.1")}
+	const commit = "12df1a11afad322be5a204a2db890161cbf8131d"
+	checkDecisions(t, []decision{
+		{"a release pinned by commit", b200, request(tag("2.32.3")), list("v2.32.3-1 for", "downloads ["+commit+"]", "not been built")},
+		{"chosen only for a torch that pins it", b200.with(func(w *world) { w.torchNCCL = "2.32.3" }), request(), list("v2.32.3-1 for", commit)},
+		{"sm_107", b200, request(arch("107")), list("v2.29.7-1 for sm_107", "gcc 16.1")},
+		{"a newer CUDA", b200.with(func(w *world) { w.toolkits = list("13.10") }), request(cuda("13.10")), list("taken to be like CUDA 13.4")},
+		{"11.22 is not 11.8", usual().with(func(w *world) { w.toolkits = list("11.8") }), request(cuda("11.22")), list("status 3", "CUDA 11.22")},
+	})
+}
+
+func TestWhyTheSpeedUpsAreOff(t *testing.T) {
+	checkDecisions(t, []decision{
+		{"asked", usual(), Request{Fast: new(false)}, list("fast false as -fast asks")},
+		{"not compared", usual(), request(tag("2.21.5")), list("has not been compared")},
+		{"an old layout", usual(), request(tag("2.14.3")), list("2.19 or later")},
+	})
 }

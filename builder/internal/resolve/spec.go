@@ -7,14 +7,23 @@ import (
 	"ncclbuild/builder/internal/method"
 	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/fault"
+	"ncclbuild/recipes"
 )
 
-// method returns the build method that the lock names, or else the default one.
-func (r resolver) method() method.Method {
+// poolFallback reports whether the fallback for GPUs without memory pools is linked in.
+func (r resolver) poolFallback(release recipes.Release, setup recipes.Setup) bool {
+	if lock := r.request.Lock; lock != nil {
+		return lock.Spec.Settings().PoolFallback
+	}
+	return r.catalog.NeedsPoolFallback(release, setup)
+}
+
+// method returns the build method that the lock names, or else the one that the build needs.
+func (r resolver) method(poolFallback bool) method.Method {
 	if lock := r.request.Lock; lock != nil {
 		return lock.Method
 	}
-	return method.Default()
+	return method.For(poolFallback)
 }
 
 func (r resolver) spec(c Choices) spec.Spec {
@@ -23,15 +32,16 @@ func (r resolver) spec(c Choices) spec.Spec {
 		tree = r.facts.source.Digest
 	}
 	return spec.New(spec.Settings{
-		Method:    r.method().Number,
-		Platform:  r.facts.Platform,
-		Source:    tree,
-		Patches:   r.request.Patches,
-		Targets:   c.Targets,
-		Only:      r.request.Only,
-		Fast:      c.Fast,
-		Symbols:   r.request.Symbols,
-		Toolchain: spec.Identify(c.Toolchain, c.Fingerprint),
+		Method:       r.method(c.PoolFallback).Number,
+		Platform:     r.facts.Platform,
+		Source:       tree,
+		Patches:      r.request.Patches,
+		Targets:      c.Targets,
+		Only:         r.request.Only,
+		Fast:         c.Fast,
+		Symbols:      r.request.Symbols,
+		PoolFallback: c.PoolFallback,
+		Toolchain:    spec.Identify(c.Toolchain, c.Fingerprint),
 	})
 }
 

@@ -41,7 +41,7 @@ func chooseTargets(request Request, hardware toolchain.Hardware) (targets, error
 	default:
 		t.Codes, t.why = gencode.ForGPUs(assumedCapability), Assumed
 		t.notes.add("WARNING: no GPU was found and no -arch was given: ASSUMING sm_80 with PTX (A100). " +
-			"The library will not run on older GPUs; name yours with -arch")
+			"The library will not serve older GPUs, nor Hopper and later; name yours with -arch")
 	}
 	return t, nil
 }

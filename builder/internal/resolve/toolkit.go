@@ -2,13 +2,11 @@ package resolve
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"ncclbuild/builder/internal/source"
-	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
@@ -20,22 +18,42 @@ func (r resolver) chooseToolchain() (Choices, error) {
 	if err != nil {
 		return Choices{}, err
 	}
-	able, refusals := r.rank(candidates)
-	remedy := ""
-	for _, a := range able {
+	if err := r.checkTorch(); err != nil {
+		return Choices{}, err
+	}
+	queue, refusals := r.rank(candidates)
+	var remedy string
+	var refusedProviders []string
+	for len(queue) > 0 {
+		a := queue[0]
+		queue = queue[1:]
 		c, err := r.complete(a, installedOf(candidates))
 		switch {
+		case err == nil && a.toolkit != nil && len(c.Downloads) > 0 && !a.needsCompiler:
+			// Another installed toolkit may be as good, and work as it is.
+			a.needsCompiler = true
+			queue = slices.Insert(queue, 0, a)
+			slices.SortStableFunc(queue, r.compare)
 		case err == nil:
 			return r.adopt(a, c, refusals), nil
 		case fault.StatusOf(err) != fault.StatusUnable:
 			return Choices{}, err
-		case !errors.Is(err, errCannotDownload) || !errors.Is(errors.Join(refusals...), errCannotDownload):
-			// What stops one download stops the others too, so it is told once.
+		case a.toolkit != nil:
 			refusals = append(refusals, err)
 			remedy = cmp.Or(remedy, fault.FixOf(err))
+		case !slices.Contains(refusedProviders, a.offer.From()):
+			// What stops one of a provider's downloads mostly stops the others too, so it is told once.
+			refusedProviders = append(refusedProviders, a.offer.From())
+			refusals = append(refusals, err)
+			if remedy == "" || r.facts.failed[a.offer.From()] != nil {
+				remedy = fault.FixOf(err)
+			}
 		}
 	}
-	return Choices{}, r.refuse(candidates, refusals).Fix("%s", cmp.Or(remedy, r.whatWouldWork()))
+	if remedy == "" {
+		remedy = r.whatWouldWork()
+	}
+	return Choices{}, r.refuse(candidates, refusals).Fix("%s", remedy)
 }
 
 // rank returns the candidates that can build, the best first, and the refusals that the user should hear of.
@@ -63,16 +81,21 @@ func installedOf(candidates []candidate) (toolkits []toolchain.Toolkit) {
 
 // complete returns the choices of a whole toolchain around a toolkit, or of the download that brings one.
 func (r resolver) complete(a assessment, installed []toolchain.Toolkit) (Choices, error) {
-	if a.toolkit == nil {
-		return Choices{Download: &a.offer.Download}, r.canDownload(a.candidate)
+	if a.toolkit != nil {
+		return r.chooseCompiler(a, installed)
 	}
-	return r.chooseCompiler(a, installed)
+	otherwise := fmt.Sprintf("install the CUDA %s toolkit with g++ %d or older, and name it with -cuda", a.cuda.Version, a.cuda.MaxGCC)
+	if err := r.cannotDownload(a.String(), *a.offer, otherwise); err != nil {
+		return Choices{}, err
+	}
+	compiler, err := r.foreseeCompiler(a)
+	return Choices{Downloads: append([]toolchain.Download{a.offer.Download}, compiler...)}, err
 }
 
 func (r resolver) refuse(candidates []candidate, refusals []error) *fault.Error {
-	lines := slices.Clone(r.facts.machine.toolkits.Skipped)
+	lines := Notes(slices.Clone(r.facts.machine.toolkits.Skipped))
 	for _, refusal := range refusals {
-		lines = append(lines, refusal.Error())
+		lines.add(refusal.Error())
 	}
 	if by := r.request.CUDA.By; by != "" {
 		return fault.Unable("%s cannot be followed: %s", by, strings.Join(lines, "\n  "))
@@ -87,9 +110,11 @@ func (r resolver) refuse(candidates []candidate, refusals []error) *fault.Error 
 func (r resolver) adopt(a assessment, c Choices, refusals []error) Choices {
 	c.Release, c.Origin = a.release, r.request.Origin
 	c.Targets, c.CUDA = a.targets, a.cuda.Version
+	c.PoolFallback, c.Host = a.poolFallback, r.host(a.targets)
 	c.Why = Reasons{Release: r.whyRelease(a), Targets: r.targets.why, Toolkit: r.whyToolkit(a)}
 	c.Notes = slices.Concat(r.targets.notes, c.Notes)
 	c.Notes.add(a.notes...)
+	c.Notes.add(r.noteNewerCUDA(a.cuda.Version)...)
 	c.Notes.add(r.facts.machine.toolkits.Skipped...)
 	for _, refusal := range refusals {
 		c.Notes.addf("not used: %v", refusal)
@@ -98,6 +123,13 @@ func (r resolver) adopt(a assessment, c Choices, refusals []error) Choices {
 		c.Notes.addf("warning: the library will need driver %s or later, and this machine has %s", a.cuda.DriverToRun, driver)
 	}
 	return c
+}
+
+func (r resolver) noteNewerCUDA(cuda recipes.Version) (notes Notes) {
+	if newest := r.catalog.NewestCUDA(); newest.Less(cuda) {
+		notes.addf("CUDA %s is newer than any that ncclbuild knows, so it is taken to be like CUDA %s", cuda, newest)
+	}
+	return notes
 }
 
 func (r resolver) whyToolkit(a assessment) string {
@@ -119,45 +151,11 @@ func (r resolver) whyRelease(a assessment) string {
 	case ofTorch.Equal(a.release.Version):
 		return "the release that the environment's torch expects"
 	case ofTorch.Known():
-		return fmt.Sprintf("the nearest to torch's %s that builds and has every symbol needed", ofTorch)
+		return fmt.Sprintf("the nearest to torch's %s that builds, works on these GPUs and has every symbol needed", ofTorch)
+	case !a.poolFallback && r.catalog.NeedsPoolFallback(r.catalog.Default(a.cuda.Version), a.setup()):
+		return "the newest that needs no CUDA memory pools, which Kepler and Maxwell GPUs lack"
 	case r.catalog.Default(a.cuda.Version).Tag == a.release.Tag:
 		return fmt.Sprintf("the default for CUDA %d", a.cuda.Version.Major())
 	}
 	return "the nearest to the default that builds and has every symbol needed"
-}
-
-// ableVersions lists the versions of CUDA that could serve the request, the newest first.
-func (r resolver) ableVersions() (able []recipes.Version) {
-	for _, c := range r.knownVersions("") {
-		if _, err := r.assess(c); err == nil {
-			able = append(able, c.cuda.Version)
-		}
-	}
-	return able
-}
-
-// whatWouldWork names the toolkits that can compile for the targets, and how to get one.
-func (r resolver) whatWouldWork() string {
-	able := r.ableVersions()
-	if able == nil {
-		free := r
-		free.request.WhyRelease = ""
-		if r.request.FixesRelease() && free.ableVersions() != nil {
-			return "no toolkit builds that release for those targets: leave out -tag, or pick one that `ncclbuild releases` says suits"
-		}
-		return "no one toolkit suits all of those targets and this driver: build for the older and the newer GPUs apart, with -arch, or update the driver"
-	}
-	newest, oldest := able[0], able[len(able)-1]
-	advice := fmt.Sprintf("CUDA %s to %s can: ", oldest, newest)
-	for _, version := range toolchain.Providable {
-		if slices.ContainsFunc(able, dotted.Find(version).Equal) {
-			return advice + fmt.Sprintf("use -cuda=%s, which is found on this machine or else provided through micromamba, mamba or conda", version)
-		}
-	}
-	advice += fmt.Sprintf("install the CUDA %s toolkit from NVIDIA's archive (`sh cuda_%[1]s*.run --toolkit --silent --toolkitpath=DIR` needs no root) with g++ %d or older",
-		newest, r.catalog.AboutCUDA(newest).MaxGCC)
-	if newest.Equal(dotted.Find("11.8")) {
-		advice += ", or on Debian 12 `apt install nvidia-cuda-toolkit` from non-free"
-	}
-	return advice + ", and name it with -cuda=DIR; conda-forge has no nvcc before CUDA 12"
 }

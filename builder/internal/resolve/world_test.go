@@ -1,8 +1,11 @@
 package resolve
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -25,8 +28,11 @@ type world struct {
 	torchCUDA  string
 	torchNCCL  string
 	symbols    []string
+	torchCode  string
 	noConda    bool
-	onlyDebian bool // upstream cannot be reached
+	oldGlibc   bool   // conda-forge's toolkits cannot run
+	down       string // a provider that cannot be reached
+	onlyDebian bool   // upstream cannot be reached
 	catalog    recipes.Catalog
 
 	downloads []string // in the order in which they were asked for
@@ -38,7 +44,12 @@ func (w *world) facts() Facts {
 	for _, capability := range w.gpus {
 		d.Hardware.GPUs = append(d.Hardware.GPUs, toolchain.GPU{Name: "GPU " + capability.String(), Capability: capability})
 	}
-	return Facts{Platform: "linux/amd64", Destination: d}
+	facts := Facts{Platform: "linux/amd64", Destination: d}
+	if w.torchCUDA != "" {
+		code, _ := gencode.Parse(w.torchCode, gencode.Torch)
+		facts.Torch = &Torch{Version: "2", CUDA: d.TorchCUDA, Code: code.Codes}
+	}
+	return facts
 }
 
 // settle runs the builder's loop.
@@ -59,13 +70,15 @@ func (w *world) meet(need Need, facts Facts) Facts {
 	case NeedToolkits:
 		return facts.WithToolkits(w.findToolkits())
 	case NeedCompanions:
-		compilers := w.compilers
-		if need.Toolkit.Provided {
-			compilers = slices.Concat([]string{"12.4"}, compilers)
+		compilers := w.compilerPaths()
+		if strings.HasPrefix(need.Toolkit.NVCC, "conda-forge") {
+			compilers = slices.Insert(compilers, 0, "cache/12.4")
 		}
 		return facts.WithCompanions(need, Companions{Runtime: toolchain.Runtime{Static: true}, Compilers: compilers})
 	case NeedCompiler:
-		return facts.WithCompiler(need, Compiler{Compiler: toolchain.Compiler{Path: need.Path, Family: toolchain.GCC, Version: dotted.Find(need.Path)}})
+		prefix, _ := path.Split(need.Path)
+		compiler := toolchain.Compiler{Path: need.Path, Prefix: prefix, Family: toolchain.GCC, Version: dotted.Find(need.Path)}
+		return facts.WithCompiler(need, Compiler{Compiler: compiler})
 	case NeedProbe:
 		probe := Probe{Toolchain: toolchain.Toolchain{Toolkit: need.Toolkit, Runtime: need.Runtime, Compiler: need.Compiler}}
 		if need.Compiler.Version.Major() > w.catalog.AboutCUDA(need.Toolkit.Version).MaxGCC {
@@ -73,8 +86,11 @@ func (w *world) meet(need Need, facts Facts) Facts {
 		}
 		return facts.WithProbe(need, probe)
 	case NeedDownload:
-		w.downloads = append(w.downloads, need.Download.Name())
-		return facts.WithDownload()
+		if need.Download.From() == w.down {
+			return facts.WithFailedDownload(need, fault.Unable("it cannot be reached").Fix("check the network"))
+		}
+		w.downloads = append(w.downloads, label(need.Download))
+		return facts.WithDownload(need)
 	case NeedSource:
 		return w.fetch(need, facts)
 	}
@@ -87,32 +103,56 @@ func (w *world) fetch(need NeedSource, facts Facts) Facts {
 	}
 	tree := source.Tree{Digest: need.Release.Tree, Release: need.Release}
 	if !need.Release.Pinned() {
-		tree = source.Tree{Digest: files.HashWords("fork"), Release: recipes.Release{Version: dotted.Find("2.22.3")}}
+		version := cmp.Or(need.Release.Version, dotted.Find("2.22.3"))
+		tree = source.Tree{Digest: files.HashWords("fork"), Release: recipes.Release{Version: version}}
 	}
-	w.downloads = append(w.downloads, tree.Release.Name())
+	w.downloads = append(w.downloads, cmp.Or(need.Release.Tag, need.Release.Commit, tree.Release.Name()))
 	return facts.WithSource(tree)
 }
 
+// label names a download in a way that does not depend on its hashes.
+func label(d toolchain.Download) string {
+	if d.From() == "NVIDIA" {
+		return "nvidia-" + d.CUDA().String()
+	}
+	return d.Name()
+}
+
+func (w *world) compilerPaths() []string {
+	paths := slices.Clone(w.compilers)
+	for _, name := range w.downloads {
+		if major, isCompiler := strings.CutPrefix(name, "gxx-"); isCompiler {
+			paths = append(paths, "cache/"+major+".4")
+		}
+	}
+	return paths
+}
+
 func (w *world) findToolkits() (found Toolkits) {
-	add := func(version recipes.Version, downloaded bool) {
-		found.Installed = append(found.Installed, toolchain.Toolkit{
-			NVCC: fmt.Sprint("/cuda-", version, downloaded), Version: version, Provided: downloaded, Abilities: w.catalog.AboutCUDA(version).Abilities,
-		})
+	add := func(version recipes.Version, from string) {
+		abilities := w.catalog.AboutCUDA(version).Abilities
+		toolkit := toolchain.Toolkit{NVCC: from + "/" + version.String(), Version: version, Provided: from != "", Abilities: abilities}
+		found.Installed = append(found.Installed, toolkit)
 	}
 	for _, version := range w.toolkits {
-		add(dotted.Find(version), false)
+		add(dotted.Find(version), "")
 	}
 	m := toolchain.Machine{Home: "/nonexistent", Catalog: w.catalog}
 	if !w.noConda {
 		m.Env = run.Env{"MAMBA_EXE=/bin/sh"} // any program will do
 	}
 	for _, offer := range m.ToolkitOffers() {
-		if slices.Contains(w.downloads, offer.Name()) {
-			add(offer.CUDA(), true)
+		if w.oldGlibc && offer.HasCompiler() {
+			offer.Obstacle = fault.Unable("this machine is too old").Fix("use a newer one")
+		}
+		if slices.Contains(w.downloads, label(offer.Download)) {
+			add(offer.CUDA(), offer.From())
 		} else {
 			found.Offers = append(found.Offers, offer)
 		}
 	}
+	found.Compilers, found.CompilerOffers = w.compilerPaths(), m.CompilerOffers()
+	maps.DeleteFunc(found.CompilerOffers, func(_ int, offer toolchain.Offer) bool { return slices.Contains(w.downloads, offer.Name()) })
 	return found
 }
 
@@ -123,8 +163,9 @@ func (w *world) summary(request Request) string {
 		return fmt.Sprintf("status %d: %v; fix: %s", fault.StatusOf(err), err, fault.FixOf(err))
 	}
 	c := outcome.Choices
-	return fmt.Sprintf("%s for %s with CUDA %s and %s; downloads %v; fast %v; notes: %s",
-		c.Release.Name(), c.Targets.Names(), c.CUDA, c.Toolchain.Compiler.Name(), w.downloads, c.Fast, strings.Join(c.Notes, " | "))
+	return fmt.Sprintf("%s for %s with CUDA %s and %s; method %d; downloads %v; fast %v %s; notes: %s",
+		c.Release.Name(), c.Targets.Names(), c.CUDA, c.Toolchain.Compiler.Name(), outcome.Spec.Settings().Method,
+		w.downloads, c.Fast, c.WhyNotFast, strings.Join(c.Notes, " | "))
 }
 
 // The changes that options make to a request.

@@ -13,9 +13,20 @@ import (
 	"time"
 
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/system/pyenv"
 )
+
+// Satisfies reports whether an artifact's wheel meets an exact pin such as nvidia-nccl-cu12==2.21.5.
+func Satisfies(a artifact.Artifact, pin string) bool {
+	name, version, _ := strings.Cut(pin, "==")
+	return strings.EqualFold(strings.ReplaceAll(name, "-", "_"), packageName(a)) && dotted.Find(version).Equal(a.Version)
+}
+
+func packageName(a artifact.Artifact) string {
+	return fmt.Sprintf("nvidia_nccl_cu%d", a.CUDA().Major())
+}
 
 // Wheel returns a wheel that stands in for NVIDIA's nvidia-nccl-cuXX. Its version has a local part, which tells it from
 // NVIDIA's and still satisfies an exact pin.
@@ -28,7 +39,7 @@ func Wheel(a artifact.Artifact) (File, error) {
 	if a.Partial() {
 		local = "partial"
 	}
-	w := wheel{a: a, name: fmt.Sprintf("nvidia_nccl_cu%d", a.CUDA().Major()), tag: "py3-none-" + platform,
+	w := wheel{a: a, name: packageName(a), tag: "py3-none-" + platform,
 		version: fmt.Sprintf("%s+%s.k%s", a.Version, local, a.Key.Short())}
 	return File{fmt.Sprintf("%s-%s-%s.whl", w.name, w.version, w.tag), w.write}, nil
 }

@@ -4,7 +4,9 @@ package lockfile
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"ncclbuild/internal/artifact"
@@ -12,11 +14,13 @@ import (
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/text"
+	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
 
-// Format is the version of the file.
-const Format = 1
+// Format is the newest version of the file. It adds the hashes of a toolchain's downloads to version 1, in which a lock
+// without any is still written, so that earlier releases can read it.
+const Format = 2
 
 // MaxSize is the size of the largest file that is read.
 const MaxSize = 64 << 10
@@ -26,9 +30,10 @@ const DefaultName = "ncclbuild.lock"
 
 // File is a lock.
 type File struct {
-	Release  string // a tag or a commit, to fetch the source by; "" for a source that has neither
-	Spec     spec.Spec
-	Packages []toolchain.Package // of a provided toolchain
+	Release string // a tag or a commit, to fetch the source by; "" for a source that has neither
+	Spec    spec.Spec
+	// Toolkit and Compiler are empty unless they were downloaded. A toolkit from conda-forge includes its compiler.
+	Toolkit, Compiler toolchain.Receipt
 	// Library and Files are the hashes of the shared library and of the whole artifact, once it has been built.
 	Library, Files files.Digest
 }
@@ -53,15 +58,18 @@ func (f File) Check(m artifact.Manifest) error {
 // Bytes returns the file's text.
 func (f File) Bytes() []byte {
 	var b strings.Builder
-	fmt.Fprintf(&b, "# Pins one build of NCCL. Build it with `ncclbuild build -lock=FILE`; renew it with `ncclbuild lock`.\nformat %d\n", Format)
+	fmt.Fprintf(&b, "# Pins one build of NCCL. Build it with `ncclbuild build -lock=FILE`; renew it with `ncclbuild lock`.\nformat %d\n", f.format())
 	if f.Release != "" {
 		fmt.Fprintf(&b, "release %s\n", f.Release)
 	}
 	fmt.Fprintf(&b, "\n[inputs]\n%s", f.Spec.Text())
-	if len(f.Packages) > 0 {
+	if f.format() > 1 {
+		writeReceipt(&b, "toolkit", f.Toolkit)
+		writeReceipt(&b, "compiler", f.Compiler)
+	} else if !f.Toolkit.Empty() {
 		b.WriteString("\n[conda-forge]\n")
-		for _, p := range f.Packages {
-			fmt.Fprintln(&b, p)
+		for _, p := range f.Toolkit.Files {
+			fmt.Fprintln(&b, p.Name)
 		}
 	}
 	fmt.Fprintf(&b, "\n[artifact]\nkey %s\n", f.Spec.Key())
@@ -69,6 +77,28 @@ func (f File) Bytes() []byte {
 		fmt.Fprintf(&b, "library %s\nfiles %s\n", f.Library, f.Files)
 	}
 	return []byte(b.String())
+}
+
+func (f File) format() int {
+	hasHash := func(file recipes.File) bool { return file.SHA256 != "" }
+	if !f.Compiler.Empty() || slices.ContainsFunc(f.Toolkit.Files, hasHash) {
+		return Format
+	}
+	return 1
+}
+
+func writeReceipt(w io.Writer, role string, r toolchain.Receipt) {
+	if r.Empty() {
+		return
+	}
+	fmt.Fprintf(w, "\n[%s from %s]\n", role, r.Provider)
+	for _, file := range r.Files {
+		if file.SHA256 == "" {
+			fmt.Fprintln(w, file.Name)
+		} else {
+			fmt.Fprintln(w, file.Name, file.SHA256, file.Size)
+		}
+	}
 }
 
 // Read reads a lock file.

@@ -27,7 +27,7 @@ func TestHoweverItWasSaved(t *testing.T) {
 		"clean": clean, "CRLF and BOM": "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"), "UTF-16": utf16, "no last newline": strings.TrimSpace(clean),
 		"spaces": strings.NewReplacer(" ", " \t", "\n", "  \n\n  ").Replace(clean), "case": strings.NewReplacer("format", "Format", "[inputs]", "[INPUTS]", "sm_", "SM_").Replace(clean),
 	} {
-		if f, err := Parse([]byte(saved)); err != nil || string(f.Bytes()) != clean || len(f.Packages) == 0 {
+		if f, err := Parse([]byte(saved)); err != nil || string(f.Bytes()) != clean || f.Toolkit.Empty() {
 			t.Errorf("%s: %v\n%s", name, err, f.Bytes())
 		}
 	}
@@ -37,7 +37,7 @@ func TestRefused(t *testing.T) {
 	clean := sample(t)
 	for want, text := range map[string]string{
 		"were edited":    strings.Replace(clean, "fast on", "fast off", 1),
-		"has format 2":   strings.Replace(clean, "format 1", "format 2", 1),
+		"has format 3":   strings.Replace(clean, "format 1", "format 3", 1),
 		"not a whole":    clean[:strings.Index(clean, "[artifact]")],
 		"not understood": strings.Replace(clean, "[conda-forge]", "[conda-forge]\n--channel=other", 1),
 	} {

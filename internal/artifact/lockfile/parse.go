@@ -11,12 +11,16 @@ import (
 	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/text"
+	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
 
 var (
-	fieldForm   = regexp.MustCompile(`^([A-Za-z-]+)\s*[\s=:]\s*(\S.*)$`)
-	releaseForm = regexp.MustCompile(`^\w[\w.-]*$`)
+	fieldForm       = regexp.MustCompile(`^([A-Za-z-]+)\s*[\s=:]\s*(\S.*)$`)
+	releaseForm     = regexp.MustCompile(`^\w[\w.-]*$`)
+	downloadHeading = regexp.MustCompile(`(?i)^\[(toolkit|compiler) from ([\w-]+)\]$`)
+	// downloadLine is a name, which may be followed by a hash and a size.
+	downloadLine = regexp.MustCompile(`^(\S+)(?: ([0-9A-Fa-f]{64}) (\d{1,15}))?$`)
 
 	errNotUnderstood = errors.New("is not understood")
 )
@@ -29,25 +33,36 @@ type parser struct {
 	key    files.Digest
 }
 
-// sections gives the reader of the lines below each heading.
-var sections = map[string]func(*parser, string) error{
-	"[inputs]":      (*parser).readInput,
-	"[conda-forge]": (*parser).readPackage,
-	"[artifact]":    (*parser).readHash,
+// section returns the reader of the lines below a heading, or nil if the line is no heading.
+func (p *parser) section(line string) func(string) error {
+	download := downloadHeading.FindStringSubmatch(line)
+	switch heading := strings.ToLower(line); {
+	case heading == "[inputs]":
+		return p.readInput
+	case heading == "[artifact]":
+		return p.readHash
+	case heading == "[conda-forge]":
+		return readerOf(&p.file.Toolkit, "conda-forge")
+	case download == nil:
+		return nil
+	case strings.EqualFold(download[1], "toolkit"):
+		return readerOf(&p.file.Toolkit, download[2])
+	}
+	return readerOf(&p.file.Compiler, download[2])
 }
 
 // Parse reads a lock's text, however it was saved.
 func Parse(data []byte) (File, error) {
 	var p parser
-	read := (*parser).readHeader
+	read := p.readHeader
 	for i, line := range strings.Split(text.Decode(data), "\n") {
 		line = strings.Join(strings.Fields(line), " ")
 		if line == "" || line[0] == '#' {
 			continue
 		}
-		if section, isHeading := sections[strings.ToLower(line)]; isHeading {
+		if section := p.section(line); section != nil {
 			read = section
-		} else if err := read(&p, line); errors.Is(err, errNotUnderstood) {
+		} else if err := read(line); errors.Is(err, errNotUnderstood) {
 			return File{}, fmt.Errorf("line %d %w: %.80q", i+1, err, line)
 		} else if err != nil {
 			return File{}, err
@@ -67,8 +82,8 @@ func field(line string) (name, value string) {
 func (p *parser) readHeader(line string) error {
 	switch name, value := field(line); {
 	case name == "format":
-		if p.format, _ = strconv.Atoi(value); p.format != Format {
-			return fmt.Errorf("it has format %.20s, and this ncclbuild reads format %d; a newer one may read it", value, Format)
+		if p.format, _ = strconv.Atoi(value); p.format < 1 || p.format > Format {
+			return fmt.Errorf("it has format %.20s, and this ncclbuild reads formats up to %d; a newer one may read it", value, Format)
 		}
 	case name == "release" && releaseForm.MatchString(value):
 		p.file.Release = strings.ToLower(value)
@@ -87,12 +102,21 @@ func (p *parser) readInput(line string) error {
 	return nil
 }
 
-func (p *parser) readPackage(line string) error {
-	if !toolchain.Package(line).Valid() {
-		return errNotUnderstood
+func readerOf(receipt *toolchain.Receipt, provider string) func(string) error {
+	receipt.Provider = provider
+	return func(line string) error {
+		m := downloadLine.FindStringSubmatch(line)
+		if m == nil {
+			return errNotUnderstood
+		}
+		file := recipes.File{Name: m[1], SHA256: files.Digest(strings.ToLower(m[2]))}
+		file.Size, _ = strconv.ParseInt(m[3], 10, 64)
+		if !file.IsPackage() && !file.IsArchive() {
+			return errNotUnderstood
+		}
+		receipt.Files = append(receipt.Files, file)
+		return nil
 	}
-	p.file.Packages = append(p.file.Packages, toolchain.Package(line))
-	return nil
 }
 
 func (p *parser) readHash(line string) error {
@@ -120,6 +144,11 @@ func (p *parser) finish() (File, error) {
 		return File{}, errors.New("it is not a whole lock file")
 	case p.key != f.Spec.Key():
 		return File{}, errors.New("its inputs were edited, and no longer give its key")
+	}
+	for _, receipt := range []toolchain.Receipt{f.Toolkit, f.Compiler} {
+		if _, err := receipt.Download(); err != nil && !receipt.Empty() {
+			return File{}, err
+		}
 	}
 	return f, nil
 }

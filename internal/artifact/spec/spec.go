@@ -18,15 +18,17 @@ type Spec struct{ lines artifact.Inputs }
 
 // Settings is what a Spec says, as values. Files count by their content, and never by their place.
 type Settings struct {
-	Method    int    // the number of the build method
-	Platform  string // as in linux/amd64
-	Source    files.Digest
-	Patches   []files.Digest
-	Targets   gencode.List
-	Only      string
-	Fast      bool
-	Symbols   bool
-	Toolchain Toolchain
+	Method   int    // the number of the build method
+	Platform string // as in linux/amd64
+	Source   files.Digest
+	Patches  []files.Digest
+	Targets  gencode.List
+	Only     string
+	Fast     bool
+	Symbols  bool
+	// PoolFallback links in the fallback for GPUs without memory pools, which method 1 lacks.
+	PoolFallback bool
+	Toolchain    Toolchain
 }
 
 // Toolchain identifies a toolchain.
@@ -79,6 +81,9 @@ func New(s Settings) Spec {
 	}
 	lines.Add(artifact.Fast, onOff(s.Fast))
 	lines.Add(artifact.Symbols, onOff(s.Symbols))
+	if s.PoolFallback {
+		lines.Add(artifact.PoolFallback, on)
+	}
 	return Spec{append(lines, s.Toolchain.Lines()...)}
 }
 
@@ -101,11 +106,12 @@ func Decode(lines artifact.Inputs) Spec { return Spec{slices.Clone(lines)} }
 func (s Spec) Settings() Settings {
 	get := s.lines.Get
 	settings := Settings{
-		Platform: get(artifact.Platform),
-		Source:   files.Digest(get(artifact.Source)),
-		Only:     get(artifact.Only),
-		Fast:     get(artifact.Fast) == on,
-		Symbols:  get(artifact.Symbols) == on,
+		Platform:     get(artifact.Platform),
+		Source:       files.Digest(get(artifact.Source)),
+		Only:         get(artifact.Only),
+		Fast:         get(artifact.Fast) == on,
+		Symbols:      get(artifact.Symbols) == on,
+		PoolFallback: get(artifact.PoolFallback) == on,
 		Toolchain: Toolchain{
 			CUDA:          dotted.Find(get(artifact.CUDA)),
 			Compiler:      get(artifact.CXX),

@@ -4,20 +4,32 @@ package dotted
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	version "github.com/hashicorp/go-version"
 )
 
 // Version is a dotted version number. The zero value means unknown, and is older than any other.
-type Version struct{ v *version.Version }
+type Version struct{ v *parsed }
+
+// parsed keeps the numbers at hand, since one plan compares versions many thousand times.
+type parsed struct {
+	*version.Version
+	parts [4]int
+}
 
 var number = regexp.MustCompile(`\d{1,9}(\.\d{1,9}){0,3}`)
 
 // Find returns the first dotted number in s, or the zero Version.
 func Find(s string) Version {
-	v, _ := version.NewVersion(number.FindString(s))
-	return Version{v}
+	v, err := version.NewVersion(number.FindString(s))
+	if err != nil {
+		return Version{}
+	}
+	p := &parsed{Version: v}
+	copy(p.parts[:], v.Segments())
+	return Version{p}
 }
 
 // Parse reads a text that is one dotted number, apart from spaces and a leading v.
@@ -36,7 +48,7 @@ func (v Version) part(i int) int {
 	if v.v == nil {
 		return 0
 	}
-	return v.v.Segments()[i]
+	return v.v.parts[i]
 }
 
 // Major returns the first number.
@@ -60,7 +72,7 @@ func (v Version) Series() Version {
 func (v Version) Compare(w Version) int {
 	switch {
 	case v.v != nil && w.v != nil:
-		return v.v.Compare(w.v)
+		return slices.Compare(v.v.parts[:], w.v.parts[:])
 	case v.v != nil:
 		return 1
 	case w.v != nil:

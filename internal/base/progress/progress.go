@@ -86,3 +86,18 @@ func Bytes(n int64) string {
 	}
 	return fmt.Sprintf("%.1f MB", float64(n)/1e6)
 }
+
+// Transfer shows the progress of one download, of which it is given each byte.
+type Transfer interface {
+	io.Writer
+	Clear() error
+}
+
+// NewTransfer starts a bar on a terminal. Elsewhere it writes one line.
+func NewTransfer(out io.Writer, name string, size int64) Transfer {
+	fmt.Fprintf(out, "downloading %s (%s)\n", name, Bytes(size))
+	width := Width(out)
+	return progressbar.NewOptions64(size, progressbar.OptionSetWriter(out), progressbar.OptionSetVisibility(width > 0),
+		progressbar.OptionSetWidth(max(width-62, 5)), progressbar.OptionShowBytes(true),
+		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+}

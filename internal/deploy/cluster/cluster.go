@@ -57,7 +57,9 @@ func inParallel[T any](list []T, work func(T)) {
 
 // Run does what is left to do. It goes on when nodes fail, and then returns both a report and an error.
 func (c *Cluster) Run(ctx context.Context) (_ *Report, err error) {
-	if c.slurm, err = newSlurm(c.Env, c.Partition, c.Slurm); err != nil {
+	// The nodes need not see the catalog's folder. All that it decided reaches them in the lock.
+	env := c.Env.Without(toolchain.CatalogVariable)
+	if c.slurm, err = newSlurm(env, c.Partition, c.Slurm); err != nil {
 		return nil, err
 	}
 	c.slurm.fromMage = c.FromMage

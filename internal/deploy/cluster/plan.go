@@ -67,7 +67,7 @@ func (c *Cluster) planFor(ctx context.Context, p *place) (k *kind, err error) {
 		return nil, err
 	}
 	in := install.Installer{Hardware: p.destination.Hardware, Catalog: c.Catalog, Force: c.Request.Force}
-	return k, in.CheckOffer(install.Offer{Targets: k.plan.Gencode, TargetsFrom: k.plan.Why.Targets, CUDA: k.plan.CUDA})
+	return k, in.CheckOffer(install.Offer{Library: k.plan.Library(), Name: k.plan.Tag, TargetsFrom: k.plan.Why.Targets})
 }
 
 // plan chooses one release for all the places, and a plan for each kind of place.
@@ -95,36 +95,48 @@ func (c *Cluster) plan(ctx context.Context, places []*place) ([]*kind, error) {
 		return kinds, nil
 	}
 	// Jobs span nodes, so all must run one release: one that some of them chose if possible, or else the newest that suits.
+	// One that needs the pool fallback comes after all that do not.
 	releases := c.Catalog.Releases()
 	slices.Reverse(releases)
-	chosen := slices.DeleteFunc(slices.Clone(releases), func(r recipes.Release) bool {
-		return !slices.ContainsFunc(kinds, func(k *kind) bool { return k.plan.Tag == r.Tag })
-	})
-	for _, release := range append(chosen, releases...) {
-		if c.planAll(ctx, kinds, release) {
-			return kinds, nil
+	var chosen []recipes.Release
+	for _, r := range slices.Concat(c.Catalog.PinnedByCommit(), releases) {
+		if slices.ContainsFunc(kinds, func(k *kind) bool { return k.plan.Tag == r.Tag }) {
+			chosen = append(chosen, r)
+		}
+	}
+	for _, withFallback := range []bool{false, true} {
+		for _, release := range slices.Concat(chosen, releases) {
+			if c.planAll(ctx, kinds, release, withFallback) {
+				return kinds, nil
+			}
 		}
 	}
 	return nil, split(kinds)
 }
 
 // planAll gives every kind a plan for a release, or leaves them as they are if it does not suit one.
-func (c *Cluster) planAll(ctx context.Context, kinds []*kind, release recipes.Release) bool {
+func (c *Cluster) planAll(ctx context.Context, kinds []*kind, release recipes.Release, withFallback bool) bool {
+	for _, k := range kinds {
+		needed := k.request.For.Wish
+		_, faulty := c.Catalog.Obstacle(release, recipes.Setup{Targets: k.plan.Gencode, PoolFallback: withFallback}, recipes.Avoid)
+		isTooOld := release.Version.Less(needed.Version) && !c.Request.Force
+		if faulty || isTooOld || len(c.Catalog.Lacks(release, needed.Symbols)) > 0 {
+			return false
+		}
+	}
 	plans := make([]*builder.Plan, len(kinds))
 	for i, k := range kinds {
 		request := k.request
 		request.Tag = release.Tag
-		if len(c.Catalog.Lacks(release, request.For.Wish.Symbols)) > 0 {
+		p, err := c.Builder.Plan(ctx, request)
+		if err != nil {
 			return false
 		}
-		var err error
-		if plans[i], err = c.Builder.Plan(ctx, request); err != nil {
-			return false
-		}
-		setup := recipes.Setup{CUDA: plans[i].CUDA, Targets: plans[i].Gencode}
+		setup := recipes.Setup{CUDA: p.CUDA, Targets: p.Gencode, PoolFallback: p.PoolFallback}
 		if _, faulty := c.Catalog.Obstacle(release, setup, recipes.Avoid); faulty {
 			return false
 		}
+		plans[i] = p
 	}
 	for i, k := range kinds {
 		k.plan, k.request.Tag = plans[i], release.Tag

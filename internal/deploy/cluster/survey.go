@@ -27,6 +27,8 @@ type Survey struct {
 
 // TakeSurvey describes this machine.
 func TakeSurvey(ctx context.Context, machine toolchain.Machine, target install.Target) (s Survey, err error) {
+	// Slurm sets this to the GPUs of the survey's own job, and later jobs may get any of the others.
+	machine.Env = machine.Env.Without(toolchain.VisibleVariable)
 	s.Destination.Hardware = machine.Hardware(ctx)
 	if env := target.Env; env != nil {
 		s.Destination.Wish = env.Requirements()

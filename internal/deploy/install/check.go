@@ -52,10 +52,10 @@ func (in Installer) CheckTarget() error {
 
 // Offer is what is known of a library before it is built.
 type Offer struct {
-	Release     recipes.Release
-	Targets     gencode.List
-	TargetsFrom string
-	CUDA        dotted.Version
+	recipes.Library
+	Name        string
+	IsStock     bool   // it is a pinned release with no patch
+	TargetsFrom string // what chose its GPU code
 }
 
 // CheckOffer refuses a library that is known beforehand not to suit the GPUs, the driver or the environment.
@@ -63,32 +63,43 @@ func (in Installer) CheckOffer(o Offer) error {
 	if in.Force {
 		return nil // Install will tell of each problem
 	}
-	if err := in.checkHardware(o); err != nil {
-		return err
-	}
-	return in.checkSymbols(o.Release.Name(), func(symbols []string) []string { return in.Catalog.Lacks(o.Release, symbols) })
-}
-
-func (in Installer) checkHardware(o Offer) error {
-	cuda, driver := in.Catalog.AboutCUDA(o.CUDA), in.Hardware.Driver
-	for _, gpu := range in.Hardware.GPUs {
-		support := o.Targets.Serves(gpu.Capability)
-		if gpu.Capability == 0 || support == gencode.MachineCode || support == gencode.OnlyPTX && (!driver.Known() || !driver.Less(cuda.DriverForPTX)) {
-			continue
-		}
-		problem := fmt.Sprintf("the library has no code for %s (capability %s): it has %s, %s", gpu.Name, gpu.Capability, o.Targets.Names(), o.TargetsFrom)
-		if support == gencode.OnlyPTX {
-			problem += fmt.Sprintf("; its PTX needs driver %s", cuda.DriverForPTX)
-		}
-		if err := in.refuse(problem, "build for this machine's GPUs, with -arch=native"); err != nil {
+	if o.IsStock {
+		release := recipes.Release{Version: o.Version}
+		if err := in.checkSymbols(o.Name, func(symbols []string) []string { return in.Catalog.Lacks(release, symbols) }); err != nil {
 			return err
 		}
 	}
-	if !cuda.RunsOn(driver) {
-		return in.refuse(fmt.Sprintf("the library is built with CUDA %s, which needs driver %s or later, and this machine has %s", o.CUDA, cuda.DriverToRun, driver),
-			"build with an older toolkit (-cuda), or update the driver")
+	return in.checkRules(o)
+}
+
+// checkRules refuses a library that breaks one of the catalog's rules here.
+func (in Installer) checkRules(o Offer) error {
+	host := recipes.Host{GPUs: in.Hardware.Capabilities(), Driver: in.Hardware.Driver}
+	if in.Env != nil {
+		if torch := in.Env.Torch(); torch != nil {
+			host.Headers = torch.NCCL
+		}
+	}
+	for _, p := range in.Catalog.Problems(o.Library, host) {
+		if err := in.refuse(in.explain(p, o)); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+func (in Installer) explain(p recipes.Problem, o Offer) (problem, remedy string) {
+	switch p.Kind {
+	case recipes.NoCode:
+		return fmt.Sprintf("the library has no code for %s: %s, %s", in.Hardware.NameOf(p.GPU), p.What, o.TargetsFrom),
+			"build for this machine's GPUs, with -arch=native"
+	case recipes.BrokenOnGPU:
+		return fmt.Sprintf("NCCL %s for %s does not work on %s: %s", o.Name, o.Code.Names(), in.Hardware.NameOf(p.GPU), p.What),
+			"let ncclbuild choose the release and the code for this machine: use -arch=native, with no -tag, -lock or -from"
+	case recipes.DriverTooOld:
+		return "the library cannot run here: " + p.What, "build with an older toolkit (-cuda), or update the driver"
+	}
+	return fmt.Sprintf("NCCL %s does not suit the environment: %s", o.Name, p.What), "leave out -tag, so that torch's own release is built"
 }
 
 func (in Installer) checkSymbols(name string, lacks func(symbols []string) []string) error {
@@ -120,9 +131,6 @@ func (in Installer) check(ctx context.Context, a artifact.Artifact, targetsFrom 
 	if err != nil {
 		return false, fault.Unable("%w", err).Fix("use an artifact that was built for this sort of machine")
 	}
-	if err := in.checkHardware(Offer{Targets: a.Targets(), TargetsFrom: targetsFrom, CUDA: a.CUDA()}); err != nil {
-		return false, err
-	}
 	if err := in.checkSymbols(a.Tag, func(symbols []string) []string {
 		return slices.DeleteFunc(slices.Clone(symbols), func(symbol string) bool {
 			_, public := in.Catalog.FirstWith(symbol)
@@ -131,6 +139,10 @@ func (in Installer) check(ctx context.Context, a artifact.Artifact, targetsFrom 
 	}); err != nil {
 		return false, err
 	}
+	if err := in.checkRules(Offer{Library: a.Describe(), Name: a.Tag, TargetsFrom: targetsFrom}); err != nil {
+		return false, err
+	}
+	in.tellOfLeftovers(a)
 	for _, gpu := range in.Hardware.Capabilities() {
 		if a.Targets().Serves(gpu) == gencode.OnlyPTX {
 			fmt.Fprintf(in.Notes, "warning: for capability %s the library has only PTX (%s), which the driver takes minutes to compile\n", gpu, targetsFrom)
@@ -161,7 +173,7 @@ func (in Installer) checkNeeded(ctx context.Context, a artifact.Artifact) (withR
 	if len(unmet) > 0 {
 		need := unmet[len(unmet)-1]
 		if err := in.refuse(fmt.Sprintf("the library needs %s, which %s lacks", need.Version, library.Deps[need.Library].Path),
-			"build it on this machine, or with a toolkit that ncclbuild provides, whose libraries need only glibc 2.28"); err != nil {
+			"build it on this machine, or with a toolchain that ncclbuild downloads, whose libraries need glibc 2.28 at the most"); err != nil {
 			return false, err
 		}
 	}

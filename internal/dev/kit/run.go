@@ -103,7 +103,7 @@ func NewShell(t testing.TB) *Shell {
 	s := &Shell{T: t, Dir: dir, Home: dir + "/cache"}
 	s.Env = run.Env{
 		"PATH=" + dir + "/bin:" + filepath.Dir(Binary(t)) + ":" + SystemPath, "HOME=" + dir, "NCCLBUILD_HOME=" + s.Home, "NCCLBUILD_ROOT=" + dir + "/root",
-		"NCCLBUILD_UPSTREAM=file:///nonexistent", "PYTHONDONTWRITEBYTECODE=1",
+		"NCCLBUILD_UPSTREAM=file:///nonexistent", parts.NoNVIDIA, "PYTHONDONTWRITEBYTECODE=1",
 	}
 	return s.GPUs()
 }

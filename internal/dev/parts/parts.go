@@ -27,6 +27,9 @@ func Dir() string {
 // Home returns the ncclbuild cache that holds the provided toolkits and NCCL's source.
 func Home() cache.Dir { return cache.Dir(filepath.Join(Dir(), "home")) }
 
+// NoNVIDIA is the variable that keeps ncclbuild away from NVIDIA's archive server.
+const NoNVIDIA = toolchain.MirrorVariable + "=/nonexistent"
+
 // Part is a conda prefix.
 type Part struct {
 	name  string
@@ -92,7 +95,11 @@ func Binary(ctx context.Context, path string) error {
 // LockedToolkit returns the prefix of the toolchain that a lock names, which it downloads on first use.
 func LockedToolkit(ctx context.Context, lock lockfile.File) (string, error) {
 	machine := toolchain.Machine{Env: os.Environ(), Home: cache.Dir(filepath.Join(Dir(), "locked"))}
-	return machine.Provide(ctx, toolchain.ExactOrder(lock.Packages), io.Discard)
+	download, err := lock.Toolkit.Download()
+	if err != nil {
+		return "", err
+	}
+	return machine.Provide(ctx, download, io.Discard)
 }
 
 // Toolkit has the binary provide a version of CUDA and fetch NCCL from Debian, and returns the two folders.
@@ -103,7 +110,7 @@ func Toolkit(ctx context.Context, binary, version string) (toolkit, source strin
 	}
 	ncclbuild := func(args ...string) (run.Result, error) {
 		args = append(args, "-cuda="+version, "-arch=80", "-source=debian")
-		env := run.Env(os.Environ()).Without("VIRTUAL_ENV", "CONDA_PREFIX", "CXX").With("NCCLBUILD_HOME=" + string(Home()))
+		env := run.Env(os.Environ()).Without("VIRTUAL_ENV", "CONDA_PREFIX", "CXX").With("NCCLBUILD_HOME="+string(Home()), NoNVIDIA)
 		return run.Cmd{Path: binary, Args: args, Env: env}.Output(ctx)
 	}
 	if _, err := ncclbuild("lock", "-lock="+lock); err != nil {

@@ -25,8 +25,9 @@ type Copy struct {
 	Owner    string         `json:"owner"`
 	LoadedBy []Use          `json:"loaded_by"`
 
-	claimants []pyenv.Package // the packages that list the file
-	owners    []pyenv.Package // those of them whose hash it has
+	poolFallback bool
+	claimants    []pyenv.Package // the packages that list the file
+	owners       []pyenv.Package // those of them whose hash it has
 }
 
 // Use says that a package gets a copy, and by which of the loader's rules.
@@ -84,17 +85,11 @@ func (x *exam) copyAt(path string) *Copy {
 	}
 	c := &Copy{Path: tidy(path), LoadedBy: []Use{}}
 	x.Copies = append(x.Copies, c)
-	banner, err := elfx.ReadBanner(path)
-	if err == nil {
-		c.Code, err = artifact.CodeIn(path, false)
-	}
+	library, err := artifact.ReadLibrary(path)
 	if err != nil {
 		x.malformed(c.Path, err)
 	}
-	c.Version, c.CUDA = banner.NCCL, banner.CUDA
-	if suffix := strings.TrimPrefix(filepath.Base(files.Real(path)), artifact.LinkName); !c.Version.Known() && strings.Count(suffix, ".") == 3 {
-		c.Version = dotted.Find(suffix)
-	}
+	c.Version, c.CUDA, c.Code, c.poolFallback = library.Version, library.CUDA, library.Code, library.PoolFallback
 	x.findOwner(c)
 	return c
 }

@@ -41,7 +41,7 @@ type exam struct {
 // checks are all the diagnoses, in the order in which their findings are told.
 var checks = []func(*exam){
 	(*exam).checkFiles, (*exam).checkInstall, (*exam).checkPackages, (*exam).checkLoads, (*exam).checkCUDALibraries, (*exam).checkImportOrder,
-	(*exam).checkBothNames, (*exam).checkStaticTorch, (*exam).checkGPUs, (*exam).checkDriver, (*exam).checkStaleFiles,
+	(*exam).checkBothNames, (*exam).checkStaticTorch, (*exam).checkRules, (*exam).checkTorch, (*exam).checkStaleFiles,
 }
 
 // Examine looks at an environment as it would be under the machine's variables. It changes nothing.

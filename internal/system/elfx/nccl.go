@@ -17,8 +17,29 @@ var banner = regexp.MustCompile(`^NCCL version (\d+\.\d+\.\d+)\w*\+cuda(\d+\.\d+
 
 // ReadBanner finds NCCL's version without loading the file. The result is zero if the file holds no NCCL.
 func ReadBanner(path string) (found Banner, err error) {
+	err = findText(path, "NCCL version ", func(text []byte) bool {
+		m := banner.FindSubmatch(text)
+		if m != nil {
+			found = Banner{dotted.Find(string(m[1])), dotted.Find(string(m[2]))}
+		}
+		return m != nil
+	})
+	return found, err
+}
+
+// HasText reports whether a file's constants hold a short text.
+func HasText(path, text string) (found bool) {
+	_ = findText(path, text, func([]byte) bool {
+		found = true
+		return true
+	})
+	return found
+}
+
+// findText passes each place in a file's constants that starts with a prefix to isWanted, until that returns true.
+func findText(path, prefix string, isWanted func(text []byte) bool) error {
 	const chunk, overlap = 1 << 20, 64
-	err = with(path, func(f *elf.File, _ *os.File) error {
+	return with(path, func(f *elf.File, _ *os.File) error {
 		section := f.Section(".rodata")
 		if section == nil || section.ReaderAt == nil {
 			return nil
@@ -30,18 +51,16 @@ func ReadBanner(path string) (found Banner, err error) {
 				return err
 			}
 			for rest := buffer[:n]; ; rest = rest[1:] {
-				i := bytes.Index(rest, []byte("NCCL version "))
+				i := bytes.Index(rest, []byte(prefix))
 				if i < 0 || n-len(rest)+i >= chunk {
 					break
 				}
 				rest = rest[i:]
-				if m := banner.FindSubmatch(rest[:min(len(rest), overlap)]); m != nil {
-					found = Banner{dotted.Find(string(m[1])), dotted.Find(string(m[2]))}
+				if isWanted(rest[:min(len(rest), overlap)]) {
 					return nil
 				}
 			}
 		}
 		return nil
 	})
-	return found, err
 }

@@ -1,0 +1,90 @@
+package resolve
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/recipes"
+	"ncclbuild/toolchain"
+)
+
+// ableVersions lists the versions of CUDA that could serve the request, the newest first.
+func (r resolver) ableVersions() (able []recipes.Version) {
+	for _, c := range r.knownVersions("") {
+		if _, err := r.assess(c); err == nil {
+			able = append(able, c.cuda.Version)
+		}
+	}
+	return able
+}
+
+// torchThatWorks names a PyTorch for the GPUs that the library is for.
+func (r resolver) torchThatWorks() string {
+	h := r.host(r.targets.Codes)
+	return r.catalog.TorchFor(h.GPUs, h.Driver)
+}
+
+// checkTorch refuses to go on when the destination's GPUs or driver cannot use torch's CUDA at all. An NCCL built with
+// another CUDA would run there, and torch still would not. A user who names the toolkit or the release is only warned.
+func (r resolver) checkTorch() error {
+	torch := r.facts.Destination.TorchCUDA
+	if !torch.Known() || !r.targets.forOwnGPUs || r.request.CUDA.By != "" || r.request.FixesRelease() || r.request.Force {
+		return nil
+	}
+	var first error
+	for _, c := range r.knownVersions(fmt.Sprintf("~> %d.0", torch.Major())) {
+		_, err := r.fit(c)
+		if err == nil {
+			return nil
+		}
+		first = cmp.Or(first, err)
+	}
+	if first == nil {
+		return nil // the catalog does not know that CUDA
+	}
+	return fault.Unable("the environment's torch was built with CUDA %s, and CUDA %d %w", torch, torch.Major(), first).
+		Fix("install %s, and run the command again; to build an NCCL for other programs, name a toolkit with -cuda", r.torchThatWorks())
+}
+
+// whatWouldWork says what to change so that the request can be served.
+func (r resolver) whatWouldWork() string {
+	able := r.ableVersions()
+	if able == nil {
+		return r.whatToGiveUp()
+	}
+	newest, oldest := able[0], able[len(able)-1]
+	advice := fmt.Sprintf("CUDA %s to %s can: ", oldest, newest)
+	for _, name := range toolchain.Providable {
+		if slices.ContainsFunc(able, dotted.Find(name).Equal) {
+			return advice + fmt.Sprintf("use -cuda=%s, which is downloaded if this machine lacks it", name)
+		}
+	}
+	if i := slices.IndexFunc(able, r.isDownloadable); i >= 0 {
+		return advice + fmt.Sprintf("use -cuda=%s, which is downloaded if this machine lacks it", able[i])
+	}
+	return advice + fmt.Sprintf("install the CUDA %s toolkit from NVIDIA's archive "+
+		"(`sh cuda_%[1]s*.run --toolkit --silent --toolkitpath=DIR` needs no root), and name it with -cuda=DIR", newest)
+}
+
+// whatToGiveUp is the advice when no toolkit can serve the request as it is.
+func (r resolver) whatToGiveUp() string {
+	anyRelease := r
+	anyRelease.request.WhyRelease = ""
+	if r.request.FixesRelease() && anyRelease.ableVersions() != nil {
+		return "no toolkit builds that release for those targets: leave out -tag, or pick one that `ncclbuild releases` says suits"
+	}
+	anyEnvironment := anyRelease
+	anyEnvironment.facts.Destination.Needed = recipes.Requirements{}
+	switch able := anyEnvironment.ableVersions(); {
+	case able == nil:
+		return "no one toolkit suits all of those targets and this driver: build for the older and the newer GPUs apart, " +
+			"with -arch, or update the driver"
+	case able[0].Major() < r.facts.Destination.TorchCUDA.Major():
+		return "install " + r.torchThatWorks() + ", and run the command again"
+	}
+	return "name a release that has what the environment needs with -tag, by its full commit hash if it is not pinned; " +
+		"`ncclbuild releases` lists the pinned ones"
+}

@@ -1,0 +1,45 @@
+package install
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/system/loader"
+)
+
+// CheckEffect refuses an install that torch would never load, because it finds another NCCL first. That is usual in
+// containers whose torch was built against the system's NCCL.
+func (in Installer) CheckEffect(system loader.System) error {
+	if in.Env == nil {
+		return nil
+	}
+	torch, ours := in.Env.Torch(), filepath.Dir(in.LibraryPath())
+	for _, place := range torch.Search(in.Env.Python, system, in.Environ) {
+		dir := place.Path[:strings.LastIndexByte(place.Path, '/')+1]
+		if files.Real(dir) == files.Real(ours) {
+			return nil
+		}
+		if !files.Exists(place.Path) {
+			continue
+		}
+		problem := fmt.Sprintf("torch %s loads %s through %s, so an NCCL in %s would have no effect",
+			torch.Version, filepath.Clean(place.Path), place.Reason, ours)
+		if rule := place.Reason.Rule; rule == loader.ByPreload || rule == loader.ByLibraryPath && in.searchesOurs(system) {
+			return in.refuse(problem, fmt.Sprintf("take %s out of %s, and run the command again", place.Reason.Entry, rule))
+		}
+		return in.refuse(problem, "install into a folder of your own with `ncclbuild install -prefix=DIR`, "+
+			"and start Python with LD_PRELOAD=DIR/lib/"+artifact.Soname)
+	}
+	return nil // with none to be found, torch loads the one in NVIDIA's wheel by its path
+}
+
+// searchesOurs reports whether torch's own search path has the folder that the install fills.
+func (in Installer) searchesOurs(system loader.System) bool {
+	return slices.ContainsFunc(in.Env.Torch().Search("", system, nil), func(place loader.Candidate) bool {
+		return files.Real(filepath.Dir(place.Path)) == files.Real(filepath.Dir(in.LibraryPath()))
+	})
+}

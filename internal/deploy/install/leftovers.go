@@ -1,0 +1,50 @@
+package install
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/files"
+)
+
+// deviceBitcode is NCCL's device API for compilers other than nvcc. NVIDIA's packages have it from 2.30.7.
+const deviceBitcode = "lib/libnccl_device.bc"
+
+// leftovers lists the files of another release that would stay beside ours, by their paths below the target's top.
+// They must match the library, and programs that used them would be built for the wrong one.
+func (t Target) leftovers(a artifact.Artifact) []string {
+	top := t.path(t.Top)
+	paths := []string{deviceBitcode}
+	if t.Top != "torch" { // whose headers are not replaced
+		paths = append(paths, "include/nccl_net.h", "include/nccl_device.h", "include/nccl_device_wrapper.h")
+		_ = files.Walk(filepath.Join(top, "include/nccl_device"), nil, func(rel string, _ fs.DirEntry) error {
+			if slices.Contains([]string{".h", ".cuh", ".hpp"}, filepath.Ext(rel)) {
+				paths = append(paths, "include/nccl_device/"+rel)
+			}
+			return nil
+		})
+	}
+	return slices.DeleteFunc(paths, func(rel string) bool {
+		_, isOurs := a.Files.Find(rel)
+		info, err := os.Lstat(filepath.Join(top, rel))
+		return isOurs || err != nil || info.IsDir()
+	})
+}
+
+// tellOfLeftovers says what the user loses with the files that an install takes away.
+func (in Installer) tellOfLeftovers(a artifact.Artifact) {
+	headers := in.leftovers(a)
+	if len(headers) > 0 && headers[0] == deviceBitcode {
+		headers = headers[1:]
+		fmt.Fprintf(in.Notes, "the install removes %s, which belongs to another NCCL and which this build has none of. Kernels that call "+
+			"NCCL's device API through LLVM bitcode cannot be compiled without it; `rollback` brings it back\n", deviceBitcode)
+	}
+	if len(headers) > 0 {
+		fmt.Fprintf(in.Notes, "the install removes the headers of another NCCL that %s does not have (%s). Code that includes them "+
+			"will no longer compile; `rollback` brings them back\n", a.Tag, some(headers))
+	}
+}

@@ -1,0 +1,58 @@
+package pyenv
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/system/loader"
+)
+
+// Search lists the places in which importing torch looks for NCCL, in order. They need not exist. The list is empty for
+// a torch that does not load NCCL as a library.
+func (t *Torch) Search(python string, system loader.System, environ run.Env) (places []loader.Candidate) {
+	if t == nil || !t.SharedNCCL {
+		return nil
+	}
+	process := loader.Start(system, python, environ)
+	if o := process.Loaded(artifact.Soname); o != nil {
+		return []loader.Candidate{{Path: o.Path, Reason: o.Reason}}
+	}
+	// torch opens the first of these before anything else, so if that needs NCCL, its search decides.
+	for _, path := range []string{t.Dir + "/lib/libtorch_global_deps.so", t.Library} {
+		if o, _ := process.Open(path, process.Main, loader.Local); o != nil && slices.ContainsFunc(o.Needed, IsNCCL) {
+			return process.Candidates(artifact.Soname, o)
+		}
+	}
+	return nil
+}
+
+// FindNCCL returns the NCCL that an environment's torch loads, or else the environment's own, or else the one that any
+// program would get. It returns "" if there is none, or if torch would not use it. The environment may be nil.
+func FindNCCL(e *Env, system loader.System, environ run.Env) string {
+	var paths []string
+	if e != nil {
+		torch := e.Torch()
+		if torch != nil && torch.Library != "" && !torch.SharedNCCL {
+			return ""
+		}
+		for _, place := range torch.Search(e.Python, system, environ) {
+			paths = append(paths, place.Path)
+		}
+		for _, site := range e.Sites {
+			paths = append(paths, site+"/nvidia/nccl/lib/"+artifact.Soname)
+		}
+		paths = append(paths, e.Prefix+"/lib/"+artifact.Soname)
+	}
+	process := loader.Start(system, "", environ)
+	for _, place := range process.Candidates(artifact.Soname, process.Main) {
+		paths = append(paths, place.Path)
+	}
+	if i := slices.IndexFunc(paths, files.Exists); i >= 0 {
+		return filepath.Join(files.Real(paths[i][:strings.LastIndexByte(paths[i], '/')+1]), filepath.Base(paths[i]))
+	}
+	return ""
+}

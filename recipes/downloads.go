@@ -1,0 +1,82 @@
+package recipes
+
+import (
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// File is one download: a conda package as name=version=build, or the path of one of NVIDIA's archives.
+type File struct {
+	Name   string `json:"name"`
+	SHA256 Digest `json:"sha256"`
+	Size   int64  `json:"size"`
+}
+
+// Neither form can be taken for an option or a URL, or lead to another channel or folder.
+var (
+	packageForm = regexp.MustCompile(`^\w[\w.+-]*=[\w.+!]+=[\w.+]+$`)
+	archiveForm = regexp.MustCompile(`^(\w[\w.+-]*/)*\w[\w.+-]*\.tar\.[a-z]+$`)
+)
+
+// IsPackage reports whether the file's name is that of an exact conda package.
+func (f File) IsPackage() bool { return packageForm.MatchString(f.Name) }
+
+// IsArchive reports whether the file's name is the relative path of a compressed tarball.
+func (f File) IsArchive() bool { return archiveForm.MatchString(f.Name) }
+
+// pinRow is one file of a toolchain for this machine's processor. Part names what a later row would replace.
+type pinRow struct {
+	toolchain, part string
+	File
+}
+
+func addPin(pins []pinRow, pin pinRow) []pinRow {
+	return replace(pins, pin, func(other pinRow) bool { return other.toolchain == pin.toolchain && other.part == pin.part })
+}
+
+func (r *row) file(nameColumn string) File {
+	return File{Name: r.text(nameColumn), SHA256: r.digest("sha256"), Size: int64(r.number("size"))}
+}
+
+func (t *tables) addPackage(r *row) {
+	file, toolchains := r.file("package"), r.text("toolchains")
+	if !file.IsPackage() {
+		r.reject("package", "a package as name=version=build")
+	}
+	if r.oneOf("cpu", "amd64", "arm64") != runtime.GOARCH {
+		return
+	}
+	name, _, _ := strings.Cut(file.Name, "=")
+	for toolchain := range strings.SplitSeq(toolchains, ",") {
+		t.packages = addPin(t.packages, pinRow{strings.TrimSpace(toolchain), name, file})
+	}
+}
+
+func (t *tables) addArchive(r *row) {
+	pin := pinRow{r.version("cuda").Series().String(), r.text("component"), r.file("relative_path")}
+	if !pin.IsArchive() {
+		r.reject("relative_path", "a relative path that ends in .tar.xz")
+	}
+	ours := map[string]string{"amd64": "linux-x86_64", "arm64": "linux-sbsa"}[runtime.GOARCH]
+	if r.oneOf("platform", "linux-x86_64", "linux-sbsa") == ours {
+		t.archives = addPin(t.archives, pin)
+	}
+}
+
+func filesOf(pins []pinRow, toolchain string) (list []File) {
+	for _, pin := range pins {
+		if pin.toolchain == toolchain {
+			list = append(list, pin.File)
+		}
+	}
+	slices.SortFunc(list, func(a, b File) int { return strings.Compare(a.Name, b.Name) })
+	return list
+}
+
+// Packages returns the conda-forge packages that are pinned for a toolchain such as cuda-12.6 or gxx-11, if any.
+func (c Catalog) Packages(toolchain string) []File { return filesOf(c.tables().packages, toolchain) }
+
+// Archives returns those of NVIDIA's archives that make up a version of the toolkit, if it has any.
+func (c Catalog) Archives(cuda Version) []File { return filesOf(c.tables().archives, cuda.String()) }

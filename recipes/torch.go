@@ -1,0 +1,41 @@
+package recipes
+
+import (
+	"fmt"
+	"slices"
+
+	"ncclbuild/gencode"
+)
+
+// torchRow is a series of PyTorch's wheels for one CUDA.
+type torchRow struct {
+	cuda, first, last Version
+	code              gencode.List
+}
+
+func (t *tables) addTorch(r *row) {
+	targets, err := gencode.Parse(r.text("targets"), gencode.Torch)
+	if err != nil {
+		r.reject("targets", "a list such as 7.0;8.0")
+	}
+	wheels := torchRow{r.version("cuda"), r.version("first_torch"), r.version("last_torch"), targets.Codes}
+	t.torches = replace(t.torches, wheels, func(other torchRow) bool { return other.cuda.Equal(wheels.cuda) })
+}
+
+// TorchFor names a PyTorch that has code for all of the GPUs, and the driver that it needs if the given one is too old.
+func (c Catalog) TorchFor(gpus []gencode.Capability, driver Version) string {
+	able := slices.DeleteFunc(slices.Clone(c.tables().torches), func(wheels torchRow) bool {
+		return slices.ContainsFunc(gpus, func(gpu gencode.Capability) bool { return wheels.code.Serves(gpu) != gencode.MachineCode })
+	})
+	if len(able) == 0 {
+		return "a torch built from source for these GPUs, since none of PyTorch's wheels has code for them all"
+	}
+	runs := func(wheels torchRow) bool { return c.AboutCUDA(wheels.cuda).RunsOn(driver) }
+	wheels := able[max(slices.IndexFunc(able, runs), 0)]
+	advice := fmt.Sprintf("PyTorch's wheel for CUDA %s (cu%d%d), torch %s to %s",
+		wheels.cuda, wheels.cuda.Major(), wheels.cuda.Minor(), wheels.first, wheels.last)
+	if !runs(wheels) {
+		advice += fmt.Sprintf(", with driver %s or later", c.AboutCUDA(wheels.cuda).DriverToRun)
+	}
+	return advice
+}
