@@ -12,7 +12,7 @@ type Place struct{ Python, Prefix string }
 // RollbackRequest says where to undo an install.
 type RollbackRequest struct {
 	Place
-	Force  bool // go on even if that loses an edit to an installed file
+	Force  bool // go on even if that loses an edit or a backup, or leaves a file unrestored
 	DryRun bool
 }
 
@@ -22,6 +22,12 @@ type RolledBack struct {
 	Library string `json:"library"`
 	Tag     string `json:"tag,omitempty"`    // of the install that was undone
 	Loaded  string `json:"loaded,omitempty"` // always empty
+	// Overruled means that a package manager had replaced or removed NCCL, so its files stay and nothing was restored.
+	Overruled bool `json:"overruled,omitempty"`
+	// NotRestored is the number of paths that Force left as they were, because they could not be restored.
+	NotRestored int `json:"not_restored,omitempty"`
+	// Discarded is the number of kept backups that Force removed, when there was no install to undo.
+	Discarded int `json:"discarded,omitempty"`
 }
 
 // Rollback undoes the latest install. With nothing to undo it changes nothing.
@@ -36,14 +42,17 @@ func (b *Builder) Rollback(ctx context.Context, request RollbackRequest) (*Rolle
 	if err != nil {
 		return nil, err
 	}
-	return &RolledBack{Changed: done.Changed, Library: done.Library, Tag: done.Tag}, nil
+	return &RolledBack{
+		Changed: done.Changed, Library: done.Library, Tag: done.Tag,
+		Overruled: done.Overruled, NotRestored: done.NotRestored, Discarded: done.Discarded,
+	}, nil
 }
 
 // InstallStatus has the fields that `ncclbuild status -json` prints, such as Installed, Intact, Tag and Library.
 // Its Problem method returns an error unless the install is intact, or there is none.
 type InstallStatus = install.Status
 
-// Status says what is installed in a place, and checks its files. It changes nothing.
+// Status says what is installed in a place, and checks its files and backups. It changes nothing.
 func (b *Builder) Status(ctx context.Context, place Place) (InstallStatus, error) {
 	target, err := install.Locate(ctx, install.Place(place), b.machine.Env, install.Recorded)
 	if err != nil {

@@ -1,12 +1,12 @@
 package commands
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
 
 	"ncclbuild/builder"
+	"ncclbuild/internal/deploy/install"
 )
 
 type rollbackOutput struct {
@@ -15,13 +15,23 @@ type rollbackOutput struct {
 }
 
 func (o rollbackOutput) writeText(w io.Writer) {
+	verb := func(done, planned string) string {
+		if o.DryRun {
+			return "would " + planned
+		}
+		return done
+	}
 	switch {
 	case !o.Changed:
 		fmt.Fprintln(w, "there is no install to undo; nothing changed")
-	case o.DryRun:
-		fmt.Fprintf(w, "would undo the install of NCCL %s\n", o.Tag)
+	case o.Discarded > 0:
+		fmt.Fprintf(w, "there is no install to undo; %s the kept backups (%d)\n", verb("discarded", "discard"), o.Discarded)
+	case o.Overruled:
+		fmt.Fprintf(w, "%s the install of NCCL %s, which a package manager had overruled\n", verb("forgot", "forget"), o.Tag)
+	case o.NotRestored > 0:
+		fmt.Fprintf(w, "%s the install of NCCL %s, without restoring %d of its files\n", verb("gave up", "give up"), o.Tag, o.NotRestored)
 	default:
-		fmt.Fprintf(w, "undid the install of NCCL %s\n", cmp.Or(o.Tag, "that was interrupted or overruled"))
+		fmt.Fprintf(w, "%s the install of NCCL %s\n", verb("undid", "undo"), o.Tag)
 	}
 }
 
@@ -37,10 +47,16 @@ func (s *session) rollback(ctx context.Context) (output, error) {
 type statusOutput struct{ builder.InstallStatus }
 
 func (o statusOutput) writeText(w io.Writer) {
-	if !o.Installed {
+	switch {
+	case o.Installed:
+		o.writeInstall(w)
+	case o.State != install.Running:
 		fmt.Fprintf(w, "ncclbuild has installed nothing here; it would install %s\n", o.Library)
-		return
 	}
+	writeRows(w, "kept", "", o.KeptBackups...)
+}
+
+func (o statusOutput) writeInstall(w io.Writer) {
 	fmt.Fprintf(w, "NCCL %s for %s: %s\n", o.Tag, o.Gencode.Names(), o.State)
 	writeRows(w, "library", "", o.Library)
 	writeRows(w, "key", "", string(o.Key))
@@ -48,6 +64,7 @@ func (o statusOutput) writeText(w io.Writer) {
 		writeRows(w, "warning", "", "built with -only: the kernels left out do nothing, silently")
 	}
 	writeRows(w, "rollbacks", "", fmt.Sprint(o.Rollbacks))
+	writeRows(w, "damaged", "", each(o.DamagedBackups, func(path string) string { return "the backup of " + path })...)
 }
 
 func (s *session) status(ctx context.Context) (output, error) {

@@ -17,8 +17,9 @@ import (
 
 // item is what should stand at a path. With no field but path set, nothing should.
 type item struct {
-	path string // below the target's base
-	from string // a file or link to copy
+	path string       // below the target's base
+	from string       // a file or link to copy
+	sum  files.Digest // that the copy must have, if it is known
 	data []byte
 	link string
 }
@@ -32,7 +33,11 @@ func (t Target) items(a artifact.Artifact, withRuntime bool) (list []item) {
 	below := func(rel string) string { return filepath.Join(t.Top, rel) }
 	for _, e := range a.Files {
 		top, _, _ := strings.Cut(e.Path, "/")
-		switch it := (item{path: below(e.Path), from: filepath.Join(a.Dir, e.Path)}); {
+		it := item{path: below(e.Path), from: filepath.Join(a.Dir, e.Path)}
+		if e.Kind != files.Link {
+			it.sum = e.SHA256
+		}
+		switch {
 		case files.Within(e.Path, artifact.RuntimeDir):
 			if withRuntime {
 				list = append(list, it)
@@ -43,13 +48,13 @@ func (t Target) items(a artifact.Artifact, withRuntime bool) (list []item) {
 		case e.Path == artifact.PkgConfig:
 			list = append(list, item{path: it.path, data: artifact.PkgConfigText(pkgConfigSpecial.ReplaceAllString(t.Base, `\$0`), a.Version)})
 		case top == e.Path:
-			list = append(list, item{path: filepath.Join("share/doc/nccl", e.Path), from: it.from})
+			list = append(list, item{path: filepath.Join("share/doc/nccl", e.Path), from: it.from, sum: it.sum})
 		default:
 			list = append(list, it)
 		}
 	}
 	// In a Python environment the soname is the file itself, so that removing the package that owns it leaves nothing behind.
-	soname := item{path: below("lib/" + artifact.Soname), from: a.LibraryPath()}
+	soname := item{path: below("lib/" + artifact.Soname), from: a.LibraryPath(), sum: a.SHA256()}
 	if t.Kind == Prefix && a.Library != "lib/"+artifact.Soname {
 		soname = item{path: soname.path, link: filepath.Base(a.Library)}
 	}
@@ -67,11 +72,16 @@ func (t Target) items(a artifact.Artifact, withRuntime bool) (list []item) {
 	return list
 }
 
+// listsLibrary reports whether a row of a RECORD names NCCL itself. A package may have a like name and not own it.
+func listsLibrary(row []string) bool {
+	return strings.HasPrefix(row[0], wheelTop+"/lib/"+artifact.LinkName)
+}
+
 // recordItems rewrites the RECORD of each wheel that owns NCCL, so that `pip uninstall` removes our files with its own.
 func (t Target) recordItems(ours []item) (list []item) {
 	for _, p := range pyenv.NCCLPackages(t.Base) {
 		rows, err := p.Rows()
-		if err != nil || t.Top != wheelTop {
+		if err != nil || t.Top != wheelTop || !slices.ContainsFunc(rows, listsLibrary) {
 			continue
 		}
 		for _, it := range ours {

@@ -8,26 +8,16 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
+	"syscall"
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
-	"ncclbuild/internal/system/pyenv"
 )
 
 // Format is the version of install records and of the layout of their backups.
 const Format = 1
-
-// stateDir is the folder, in a target's base, that holds one numbered folder for each install:
-//
-//	record.json
-//	old/<index of the change>  what stood there before
-//	new/<index of the change>  what is about to be put there
-//
-// Backups have numbers for names, because torch preloads whatever looks like libnccl.so.*.
-const stateDir = ".ncclbuild"
 
 // phase says how far an install has come.
 type phase string
@@ -65,12 +55,17 @@ type record struct {
 	dir string
 }
 
-func (r *record) save() error {
-	files.Checkpoint()
-	if err := files.WriteJSON(filepath.Join(r.dir, "record.json"), r); err != nil {
+func (t Target) save(r *record) error {
+	access, err := t.access()
+	if err != nil {
 		return err
 	}
-	return files.Sync(r.dir)
+	files.Checkpoint()
+	path := filepath.Join(r.dir, recordFile)
+	if err := files.WriteJSON(path, r); err != nil {
+		return err
+	}
+	return errors.Join(access.give(path), files.Sync(r.dir))
 }
 
 func (r *record) old(i int) string    { return filepath.Join(r.dir, "old", strconv.Itoa(i)) }
@@ -78,10 +73,25 @@ func (r *record) staged(i int) string { return filepath.Join(r.dir, "new", strco
 
 // records returns the installs of a target, oldest first.
 func (t Target) records() (list []*record, err error) {
-	for _, dir := range files.Glob(t.path(stateDir), "[0-9]*") {
-		r, err := files.ReadJSON[record](filepath.Join(dir, "record.json"))
-		if errors.Is(err, fs.ErrNotExist) {
-			continue // killed before it changed anything
+	state := t.path(stateDir)
+	entries, err := os.ReadDir(state)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+		return nil, err
+	}
+	for _, entry := range entries {
+		dir := filepath.Join(state, entry.Name())
+		if !numberName.MatchString(entry.Name()) || !files.IsDir(dir) {
+			continue
+		}
+		r, err := files.ReadJSON[record](filepath.Join(dir, recordFile))
+		if errors.Is(err, fs.ErrNotExist) && !lostRecord(dir) {
+			continue // killed before it changed anything, or not ours
+		}
+		if err == nil && !entry.IsDir() {
+			err = errors.New("the folder is a link")
+		}
+		if err == nil && (r.Format == 0 || r.Format == Format && len(r.Changes) == 0) {
+			err = errors.New("it is incomplete")
 		}
 		if err == nil && r.Format != Format {
 			return nil, fault.Failed("%s has format %d, and this ncclbuild reads format %d", dir, r.Format, Format).Fix("use a newer ncclbuild")
@@ -109,26 +119,7 @@ func (r *record) number() int {
 	return n
 }
 
-// owners hashes the records of the packages that own NCCL in the target. It changes when pip or conda touch them.
-func (t Target) owners() files.Digest {
-	var words []string
-	for _, p := range pyenv.NCCLPackages(t.Base) {
-		sum, _ := files.Hash(p.Record)
-		words = append(words, p.String(), string(sum))
-	}
-	return files.HashWords(words...)
-}
-
-// overruled reports whether a package manager has replaced or removed NCCL since an install.
-func (t Target) overruled(r *record) bool {
-	if r.Phase == installed {
-		return r.Owners != t.owners() && len(t.drift(r)) > 0
-	}
-	// An unfinished install has no hash of the owners, but it names their records.
-	return slices.ContainsFunc(r.Changes, func(c change) bool {
-		return strings.HasSuffix(c.Path, ".dist-info/RECORD") && !files.IsDir(filepath.Dir(t.path(c.Path)))
-	})
-}
+func latest(records []*record) *record { return records[len(records)-1] }
 
 // describe returns what stands at a path, or nil.
 func describe(path string) (*files.Entry, error) {
@@ -141,14 +132,20 @@ func describe(path string) (*files.Entry, error) {
 
 func same(a, b *files.Entry) bool { return a == b || a != nil && b != nil && *a == *b }
 
+// holds reports whether one of some entries stands at a path. Nil stands for nothing.
+func holds(path string, entries ...*files.Entry) bool {
+	now, err := describe(path)
+	return err == nil && slices.ContainsFunc(entries, func(e *files.Entry) bool { return same(now, e) })
+}
+
 // drift lists the paths that are no longer as an install left them.
 func (t Target) drift(r *record) (changed []string) {
 	for _, c := range r.Changes {
 		if c.Mirror {
-			if info, err := os.Lstat(t.path(c.Path)); err != nil || !info.IsDir() {
+			if !isFolder(t.path(c.Path)) {
 				changed = append(changed, c.Path)
 			}
-		} else if now, err := describe(t.path(c.Path)); err != nil || !same(now, c.After) {
+		} else if !holds(t.path(c.Path), c.After) {
 			changed = append(changed, c.Path)
 		}
 	}

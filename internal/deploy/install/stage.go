@@ -13,34 +13,64 @@ import (
 	"ncclbuild/internal/base/files"
 )
 
-// stage prepares every change in the record's folder, with its backup, and touches nothing else.
-func (t Target) stage(r *record, items []item) error {
-	if err := errors.Join(makeFolder(r.dir+"/old"), makeFolder(r.dir+"/new")); err != nil {
+// stage prepares every change, with its backup, in the record's temporary folder, and touches nothing else. It then
+// gives the folder its number, so a numbered folder always has a record. Earlier holds the installs before this one.
+func (t Target) stage(r *record, items []item, earlier []*record) error {
+	access, err := t.access()
+	if err != nil {
 		return err
 	}
+	if err := errors.Join(access.makeFolder(r.dir+"/old"), access.makeFolder(r.dir+"/new")); err != nil {
+		return err
+	}
+	all := append(slices.Clone(earlier), r)
 	for _, it := range items {
 		files.Checkpoint()
-		rel, now, err := t.clearWay(r, it.path)
-		if err != nil {
+		if err := t.stageItem(r, it, access, all); err != nil {
 			return err
 		}
-		c, i := change{Path: rel}, len(r.Changes)
-		if c.Before, err = describe(now); err != nil {
+	}
+	if err := t.save(r); err != nil {
+		return err
+	}
+	dir := t.nextDir(earlier)
+	files.Checkpoint()
+	if err := os.Rename(r.dir, dir); err != nil {
+		return err
+	}
+	r.dir = dir
+	return files.Sync(filepath.Dir(dir))
+}
+
+func (t Target) stageItem(r *record, it item, access access, records []*record) error {
+	rel, now, err := t.clearWay(r, it.path, access)
+	if err != nil {
+		return err
+	}
+	c, i := change{Path: rel}, len(r.Changes)
+	if c.Before, err = describe(now); err != nil {
+		return err
+	}
+	if c.Before != nil {
+		if err := backUp(now, r.old(i), c.Before, records); err != nil {
 			return err
 		}
-		if c.Before != nil {
-			if err := backUp(now, r.old(i), c.Before.Kind); err != nil {
-				return err
-			}
-		}
+	}
+	if !it.removes() {
 		if err := it.write(r.staged(i)); err != nil {
+			return err
+		}
+		if err := access.give(r.staged(i)); err != nil {
 			return err
 		}
 		if c.After, err = describe(r.staged(i)); err != nil {
 			return err
 		}
-		r.Changes = append(r.Changes, c)
+		if it.sum != "" && c.After.SHA256 != it.sum {
+			return fault.Failed("%s does not match its artifact's manifest", it.from).Fix("build or fetch the artifact again")
+		}
 	}
+	r.Changes = append(r.Changes, c)
 	return nil
 }
 
@@ -50,14 +80,16 @@ func (it item) write(path string) error {
 		return os.Symlink(it.link, path)
 	case it.data != nil:
 		return files.Create(path, 0o644, bytes.NewReader(it.data))
-	case it.from == "":
-		return nil
 	}
 	info, err := os.Stat(it.from)
 	if err != nil {
 		return err
 	}
-	if err := files.Copy(it.from, path, info.Mode().Perm()); err != nil {
+	kind := files.Regular
+	if info.Mode()&0o100 != 0 {
+		kind = files.Executable
+	}
+	if err := files.Copy(it.from, path, kind.Mode()); err != nil {
 		return err
 	}
 	// A power cut must not leave the name of a library on an empty file. Headers are not worth the wait.
@@ -67,24 +99,9 @@ func (it item) write(path string) error {
 	return files.Sync(path)
 }
 
-// backUp keeps the very file, by a hard link, so that a rollback brings back its owner and times too.
-func backUp(path, backup string, kind files.Kind) error {
-	if os.Link(path, backup) == nil {
-		return nil
-	}
-	info, err := os.Lstat(path)
-	if err != nil {
-		return err
-	}
-	if err := files.CopyEntry(path, backup, kind); err != nil || kind == files.Link {
-		return err
-	}
-	return errors.Join(os.Chmod(backup, info.Mode()), os.Chtimes(backup, info.ModTime(), info.ModTime()), files.Sync(backup))
-}
-
 // clearWay makes sure that no link will lie on the way to a path, and notes the folders to be made. It returns
 // the path to record, and where what now stands there can be read: a staged mirror may hold it.
-func (t Target) clearWay(r *record, path string) (rel, now string, err error) {
+func (t Target) clearWay(r *record, path string, access access) (rel, now string, err error) {
 	parts := strings.Split(path, "/")
 	now, mirrored := t.Base, false
 	for _, part := range parts[:len(parts)-1] {
@@ -103,18 +120,15 @@ func (t Target) clearWay(r *record, path string) (rel, now string, err error) {
 			return "", "", err
 		case info.Mode()&fs.ModeSymlink == 0:
 		case mirrored:
-			folder := files.Real(now)
-			if err := errors.Join(os.Remove(now), mirror(folder, now)); err != nil {
+			target, err := os.Readlink(now)
+			if err := errors.Join(err, os.Remove(now), access.mirror(t.path(rel), target, now)); err != nil {
 				return "", "", err
 			}
 		case t.Kind == Wheel:
-			i := len(r.Changes)
-			before, err := describe(now)
-			if err := errors.Join(err, backUp(now, r.old(i), files.Link), mirror(files.Real(now), r.staged(i))); err != nil {
+			if now, err = t.stageMirror(r, rel, access); err != nil {
 				return "", "", err
 			}
-			r.Changes = append(r.Changes, change{Path: rel, Before: before, Mirror: true})
-			now, mirrored = r.staged(i), true
+			mirrored = true
 		case files.IsDir(now) && files.Within(files.Real(now), t.Base):
 			now = files.Real(now) // such as lib, a link to lib64
 			rel, _ = filepath.Rel(t.Base, now)
@@ -126,33 +140,17 @@ func (t Target) clearWay(r *record, path string) (rel, now string, err error) {
 	return filepath.Join(rel, parts[len(parts)-1]), filepath.Join(now, parts[len(parts)-1]), nil
 }
 
-// mirror makes a folder with a link to each entry of another, which may be missing.
-func mirror(folder, dir string) error {
-	err := makeFolder(dir)
-	entries, _ := os.ReadDir(folder)
-	for _, entry := range entries {
-		if entry.Name() != "__pycache__" {
-			err = errors.Join(err, os.Symlink(filepath.Join(folder, entry.Name()), filepath.Join(dir, entry.Name())))
-		}
-	}
-	return err
-}
-
-// makeFolder makes a folder and its missing parents. Everyone may read them, like the files in them, whatever the
-// umask, which still decides whether the group may write.
-func makeFolder(dir string) error {
-	if files.IsDir(dir) {
-		return nil
-	}
-	if err := makeFolder(filepath.Dir(dir)); err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o775); err != nil && !files.IsDir(dir) {
-		return err
-	}
-	info, err := os.Stat(dir)
+// stageMirror adds the change that turns a link into a mirror, and returns the staged folder.
+func (t Target) stageMirror(r *record, rel string, access access) (string, error) {
+	link, i := t.path(rel), len(r.Changes)
+	target, err := os.Readlink(link)
 	if err != nil {
-		return err
+		return "", err
 	}
-	return os.Chmod(dir, info.Mode()|0o755)
+	before, err := describe(link)
+	if err != nil {
+		return "", err
+	}
+	r.Changes = append(r.Changes, change{Path: rel, Before: before, Mirror: true})
+	return r.staged(i), errors.Join(backUp(link, r.old(i), before, nil), access.mirror(link, target, r.staged(i)))
 }

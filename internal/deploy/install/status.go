@@ -2,6 +2,7 @@ package install
 
 import (
 	"fmt"
+	"strings"
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/base/dotted"
@@ -19,6 +20,8 @@ const (
 	Changed     State = "changed"  // files were edited or removed
 	Replaced    State = "replaced" // pip or conda has installed or removed NCCL since
 	Interrupted State = "interrupted"
+	Running     State = "running" // an install or a rollback is at work now
+	Damaged     State = "damaged" // the installed files are intact, but a backup is missing or altered
 )
 
 // Status says what is installed in a target.
@@ -34,27 +37,52 @@ type Status struct {
 	Partial   bool           `json:"partial,omitempty"`
 	Changed   []string       `json:"changed,omitempty"`
 	Rollbacks int            `json:"rollbacks"` // how many installs can be undone
+	// DamagedBackups lists the paths that a rollback could not restore.
+	DamagedBackups []string `json:"damaged_backups,omitempty"`
+	// KeptBackups lists the backups that were never restored, and whose installs are gone.
+	KeptBackups []string `json:"kept_backups,omitempty"`
 }
 
-// Status reads the target's records, and checks the files against them. It changes nothing.
-func (t Target) Status() (Status, error) {
+// Status reads the target's records, and checks the files and the backups against them. It changes nothing.
+func (t Target) Status() (s Status, err error) {
+	// A problem is looked at twice, because an install may have ended while it was being read.
+	for range 2 {
+		s, err = t.readStatus()
+		if t.running() {
+			s.State, s.Intact, s.Changed, s.DamagedBackups = Running, false, nil, nil
+			return s, nil
+		}
+		if err == nil && s.Problem() == nil {
+			break
+		}
+	}
+	return s, err
+}
+
+func (t Target) readStatus() (Status, error) {
 	records, err := t.records()
 	if err != nil || len(records) == 0 {
-		return Status{State: None, Library: t.LibraryPath()}, err
+		return Status{State: None, Library: t.LibraryPath(), KeptBackups: t.kept()}, err
 	}
-	r := records[len(records)-1]
+	r := latest(records)
 	t.Top = r.Top
 	s := Status{
 		State: Intact, Installed: true, Library: t.LibraryPath(), Key: r.Key, Tag: r.Tag, Version: r.Version,
-		Gencode: r.Gencode, Partial: r.Partial, Changed: t.drift(r), Rollbacks: len(records),
+		Gencode: r.Gencode, Partial: r.Partial, Changed: t.drift(r), Rollbacks: len(records), KeptBackups: t.kept(),
+	}
+	overruled := t.overruled(r)
+	if !overruled {
+		s.DamagedBackups = t.allDamaged(records)
 	}
 	switch {
 	case r.Phase != installed:
 		s.State = Interrupted
-	case t.overruled(r):
+	case overruled:
 		s.State = Replaced
 	case len(s.Changed) > 0:
 		s.State = Changed
+	case len(s.DamagedBackups) > 0:
+		s.State = Damaged
 	}
 	s.Intact = s.State == Intact
 	return s, nil
@@ -64,6 +92,11 @@ func (t Target) Status() (Status, error) {
 func (s Status) Problem() error {
 	const again = "run the same `ncclbuild install` again: it takes the library from the cache"
 	switch s.State {
+	case Running:
+		return fault.Failed("an install or a rollback is running now").Fix("wait for it to end, and look again")
+	case Damaged:
+		return fault.Failed("NCCL %s is intact, but the backup of %s is missing or damaged", s.Tag, some(s.DamagedBackups)).
+			Fix(damagedRemedy)
 	case Interrupted:
 		return fault.Failed("an install or a rollback of NCCL %s was interrupted", s.Tag).Fix("run `ncclbuild install` or `ncclbuild rollback`: either one undoes it first")
 	case Replaced:
@@ -79,5 +112,5 @@ func some(paths []string) string {
 	if len(paths) > 1 {
 		return fmt.Sprintf("%s and %d more", paths[0], len(paths)-1)
 	}
-	return paths[0]
+	return strings.Join(paths, "")
 }

@@ -2,6 +2,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"slices"
@@ -39,18 +40,27 @@ const wheelTop = "nvidia/nccl"
 type Place struct{ Python, Prefix string }
 
 // Locate returns the target for a place. InEnv finds it in a Python environment, and is ForEnv or Recorded.
+// It refuses a target that lies outside a venv, or whose state folder cannot be used.
 func Locate(ctx context.Context, place Place, environ run.Env, inEnv func(context.Context, *pyenv.Env) Target) (Target, error) {
 	if place.Prefix != "" && place.Python != "" {
 		return Target{}, fault.Usage("both -prefix and -python are set").Fix("give one of the two")
 	}
 	if place.Prefix != "" {
-		return ForPrefix(place.Prefix)
+		target, err := ForPrefix(place.Prefix)
+		return target, cmp.Or(err, target.checkStateDir())
 	}
 	env, err := pyenv.Require(ctx, place.Python, environ)
 	if err != nil {
 		return Target{}, err
 	}
-	return inEnv(ctx, env), nil
+	target := inEnv(ctx, env)
+	if !owns(env, target.Base) {
+		return Target{}, fault.Unable("the torch of %s lies outside it, and loads %s, which other environments share",
+			env.Prefix, target.LibraryPath()).
+			Fix("install torch into the venv itself (pip install --ignore-installed torch), or change the shared NCCL "+
+				"for everyone by giving -python the interpreter that %s belongs to", target.Base)
+	}
+	return target, target.checkStateDir()
 }
 
 // ForPrefix returns the target for a plain tree.
@@ -95,19 +105,26 @@ func ForEnv(ctx context.Context, env *pyenv.Env) Target {
 	return Target{Wheel, env.Purelib, wheelTop, env}
 }
 
-// ownSites leaves out the base interpreter's site-packages, which a venv may see but which is not its to change.
+// owns reports whether a folder is an environment's to change. A venv may see its base interpreter's site-packages.
+func owns(env *pyenv.Env, dir string) bool {
+	return dir == env.Purelib || files.Within(dir, env.Prefix) || !files.Exists(env.Prefix+"/pyvenv.cfg")
+}
+
 func ownSites(env *pyenv.Env) []string {
-	return slices.DeleteFunc(slices.Clone(env.Sites), func(site string) bool {
-		return !files.Within(site, env.Prefix) && files.Exists(env.Prefix+"/pyvenv.cfg")
-	})
+	return slices.DeleteFunc(slices.Clone(env.Sites), func(site string) bool { return !owns(env, site) })
 }
 
 // Recorded returns the target in an environment that has install records, or else the one that an install would use.
+// It never lies outside a venv.
 func Recorded(ctx context.Context, env *pyenv.Env) Target {
 	usual := ForEnv(ctx, env)
-	for _, base := range slices.Concat([]string{usual.Base}, ownSites(env), []string{env.Prefix}) {
-		if files.IsDir(filepath.Join(base, stateDir)) {
-			usual.Base = base
+	if !owns(env, usual.Base) {
+		usual = Target{Wheel, env.Purelib, wheelTop, env}
+	}
+	bases := slices.Concat([]string{usual.Base}, ownSites(env), []string{env.Prefix})
+	for _, pattern := range []string{stateDir + "/[0-9]*/" + recordFile, stateDir} {
+		if i := slices.IndexFunc(bases, func(base string) bool { return len(files.Glob(base, pattern)) > 0 }); i >= 0 {
+			usual.Base = bases[i]
 			break
 		}
 	}

@@ -8,8 +8,10 @@ import (
 
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/deploy/install"
 	"ncclbuild/internal/diagnose/explain"
 	"ncclbuild/internal/system/cache"
 	"ncclbuild/internal/system/loader"
@@ -54,7 +56,10 @@ func (x *exam) checkInstall() {
 	if problem := x.status.Problem(); problem != nil {
 		// Only the artifact itself is sure to have the same patches, source and toolkit.
 		fix := "run `ncclbuild install` again, with the options that it had"
-		if kept := x.machine.Home.Path(cache.Artifacts, string(x.status.Key)); x.status.Key.Valid() && files.IsDir(kept) {
+		kept := x.machine.Home.Path(cache.Artifacts, string(x.status.Key))
+		if x.status.State == install.Running || x.status.State == install.Damaged {
+			fix = fault.FixOf(problem) // installing again fixes neither
+		} else if x.status.Key.Valid() && files.IsDir(kept) {
 			fix = text.Command("ncclbuild", "install", "-python="+x.env.Python, "-from="+kept)
 			if x.status.Partial {
 				fix += " -partial"

@@ -1,0 +1,105 @@
+package install
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/system/pyenv"
+)
+
+// owners hashes the records of the packages that own NCCL in the target. It changes when pip or conda touch them.
+func (t Target) owners() files.Digest {
+	var words []string
+	for _, p := range pyenv.NCCLPackages(t.Base) {
+		sum, _ := files.Hash(p.Record)
+		words = append(words, p.String(), string(sum))
+	}
+	return files.HashWords(words...)
+}
+
+// isRecord reports whether a change is to a wheel's list of its files.
+func (c change) isRecord() bool { return strings.HasSuffix(c.Path, ".dist-info/RECORD") }
+
+// orphaned reports whether a change is to the RECORD of a package that is gone.
+func (t Target) orphaned(c change) bool {
+	return c.isRecord() && !files.IsDir(filepath.Dir(t.path(c.Path)))
+}
+
+// overruled reports whether a package manager has replaced or removed the library since an install. A change to the
+// packages' records alone does not show that.
+func (t Target) overruled(r *record) bool {
+	i := slices.IndexFunc(r.Changes, func(c change) bool { return filepath.Base(c.Path) == artifact.Soname && c.After != nil })
+	if i < 0 || r.Phase == installed && r.Owners == t.owners() {
+		return false
+	}
+	library, packageGone := r.Changes[i], slices.ContainsFunc(r.Changes, t.orphaned)
+	switch path := t.path(library.Path); {
+	case holds(path, library.After):
+		return t.takenOver(r, library)
+	case r.Phase != installed:
+		return packageGone // an unfinished install has no hash of the owners, but it names their records
+	case holds(path, nil):
+		return packageGone || !slices.ContainsFunc(r.Changes, change.isRecord)
+	}
+	return true
+}
+
+// takenOver reports whether a package that came after an install has the very same library, as an exported wheel does.
+func (t Target) takenOver(r *record, library change) bool {
+	return !same(library.Before, library.After) && slices.ContainsFunc(pyenv.NCCLPackages(t.Base), func(p pyenv.Package) bool {
+		known := slices.ContainsFunc(r.Changes, func(c change) bool { return t.path(c.Path) == p.Record })
+		return !known && p.Files()[library.Path] == pyenv.RecordHash(library.After.SHA256)
+	})
+}
+
+// abandon drops the installs that a package manager has overruled. Its files stay, so only those that the installs
+// added, and that no package now owns, are taken away. The backups are kept, unless discard is set.
+func (in Installer) abandon(records []*record, discard bool) error {
+	fmt.Fprintf(in.Notes, "a package manager has changed NCCL since %s was installed, and its files stay\n", latest(records).Tag)
+	owned := map[string]bool{}
+	for _, p := range pyenv.NCCLPackages(in.Base) {
+		for path := range p.Files() {
+			owned[path] = true
+		}
+	}
+	for _, r := range records { // the oldest first, so that a kill leaves the record that shows the overruling
+		for i, c := range slices.Backward(r.Changes) {
+			if files.Checkpoint(); c.Before == nil && !owned[c.Path] {
+				if err := in.undoChange(r, i, false); err != nil {
+					return err
+				}
+			}
+		}
+		uninstalled := in.uninstalled(r)
+		if err := in.forget(r, func(c change) bool { return discard || c.isRecord() || uninstalled[c.Path] }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// uninstalled returns the paths whose backups the user has asked pip to delete: no NCCL package is left, and the
+// RECORD of the one that was uninstalled shows that the backups are its own files, unedited.
+func (t Target) uninstalled(r *record) map[string]bool {
+	paths := map[string]bool{}
+	if len(pyenv.NCCLPackages(t.Base)) > 0 {
+		return paths
+	}
+	for i, list := range r.Changes {
+		if !list.isRecord() || !r.sound(i) {
+			continue
+		}
+		hashes := pyenv.Package{Record: r.old(i)}.Files()
+		for _, c := range r.Changes {
+			hash, listed := hashes[c.Path]
+			if listed && c.Before != nil && (c.Before.Kind == files.Link || hash == pyenv.RecordHash(c.Before.SHA256)) {
+				paths[c.Path] = true
+			}
+		}
+	}
+	return paths
+}
