@@ -129,3 +129,47 @@ func TestAVenvLeavesItsBaseAlone(t *testing.T) {
 	s.Run("rollback", v.Option()).Want(0, "no install to undo")
 	s.Run("status", base.Option()).Want(0, "intact")
 }
+
+func TestAVenvWithItsBasesTorchIsRefused(t *testing.T) {
+	s := kit.NewShell(t)
+	base, v := oldWheel(s), s.Venv("inner", false)
+	s.Write(v.Site+"/base.pth", base.Site+"\n") // as --system-site-packages does
+	tarball, before := from(s, s.Artifact("2.29.7", 70)), kit.Snap(t, base.Dir)
+	s.Run("install", v.Option(), tarball, "-force").Want(3, base.NCCL(), "other environments share", "install torch into the venv")
+	s.Run("install", v.Option(), "-arch=70").Want(3, "other environments share")
+	before.Unchanged(t)
+
+	s.Run("install", base.Option(), tarball).Want(0)
+	before = kit.Snap(t, base.Dir)
+	s.Run("rollback", v.Option()).Want(0, "no install to undo")
+	s.Extension(v.Site, "torch", "ncclRedOpDestroy")
+	s.Run("install", v.Option(), tarball).Want(0, v.NCCL())
+	before.Unchanged(t)
+}
+
+func TestADamagedBackupIsReportedAndNotRestored(t *testing.T) {
+	s := kit.NewShell(t)
+	v := oldWheel(s)
+	s.Run("install", v.Option(), from(s, s.Artifact("2.29.7", 70))).Want(0)
+	s.Exec("find", v.Site+"/.ncclbuild/1/old", "-size", "+8k", "-type", "f", "-exec", "truncate", "-s", "100", "{}", "+").Want(0)
+	before := kit.Snap(t, v.Dir)
+	s.Run("status", v.Option()).Want(1, "damaged", "the backup of nvidia/nccl/lib/libnccl.so.2")
+	s.Run("status", v.Option(), "-json").Want(1, `"state": "damaged"`, `"damaged_backups"`)
+	s.Run("doctor", v.Option(), "-json").Want(1, "install-damaged", "rollback -force")
+	s.Run("rollback", v.Option()).Want(1, "missing or damaged", "nothing was changed", "-force")
+	before.Unchanged(t)
+	s.Run("rollback", v.Option(), "-force").Want(0, "gave up", "the earlier library is lost").Without("undid")
+	s.Exec(v.Python, "-c", "import torch").Want(0)
+}
+
+func TestAStateFolderThatIsALinkIsRefused(t *testing.T) {
+	s := kit.NewShell(t)
+	v := oldWheel(s)
+	s.Write("mine/results/a", "mine")
+	kit.Check(t, os.Symlink(s.Path("mine"), v.Site+"/.ncclbuild"))
+	mine, venv := kit.Snap(t, s.Path("mine")), kit.Snap(t, v.Dir)
+	s.Run("install", v.Option(), "-arch=70").Want(3, ".ncclbuild is a link")
+	s.Run("rollback", v.Option()).Want(3, ".ncclbuild is a link")
+	mine.Unchanged(t)
+	venv.Unchanged(t)
+}
