@@ -29,7 +29,8 @@ func (o rollbackOutput) writeText(w io.Writer) {
 	case o.Overruled:
 		fmt.Fprintf(w, "%s the install of NCCL %s, which a package manager had overruled\n", verb("forgot", "forget"), o.Tag)
 	case o.NotRestored > 0:
-		fmt.Fprintf(w, "%s the install of NCCL %s, without restoring %d of its files\n", verb("gave up", "give up"), o.Tag, o.NotRestored)
+		fmt.Fprintf(w, "%s the install of NCCL %s, without restoring %d of its files\n",
+			verb("gave up", "give up"), o.Tag, o.NotRestored)
 	default:
 		fmt.Fprintf(w, "%s the install of NCCL %s\n", verb("undid", "undo"), o.Tag)
 	}
