@@ -1,4 +1,4 @@
-// Package archive writes reproducible tarballs, and unpacks tarballs that cannot be trusted.
+// Package archive writes reproducible tarballs, and unpacks archives that cannot be trusted.
 package archive
 
 import (

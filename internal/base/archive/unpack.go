@@ -2,18 +2,12 @@ package archive
 
 import (
 	"archive/tar"
-	"bufio"
-	"bytes"
-	"compress/bzip2"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
-	"github.com/mikelolasagasti/xz"
+	"slices"
 
 	"ncclbuild/internal/base/files"
 )
@@ -24,13 +18,31 @@ type Limits struct {
 	Entries int
 }
 
-// UnpackFile is Unpack for a file.
+// take counts one entry against what is left of the limits, and reports whether it fits.
+func (l *Limits) take(size int64) bool {
+	if size > l.Bytes || l.Entries == 0 {
+		return false
+	}
+	l.Bytes -= max(size, 0)
+	l.Entries--
+	return true
+}
+
+func (l Limits) exceeded() error {
+	return fmt.Errorf("it holds more than the limit of %d MiB or %d files", l.Bytes>>20, l.Entries)
+}
+
+// UnpackFile is Unpack for a file, which may also be a zip archive.
 func UnpackFile(path, dir string, limits Limits) error {
 	f, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
+	magic := make([]byte, len(zipMagic))
+	if _, err := f.ReadAt(magic, 0); err == nil && string(magic) == zipMagic {
+		return unpackZip(path, dir, limits)
+	}
 	return Unpack(f, dir, limits)
 }
 
@@ -42,7 +54,7 @@ func Unpack(r io.Reader, dir string, limits Limits) error {
 		return err
 	}
 	defer root.Close()
-	plain, err := decompress(bufio.NewReader(r))
+	plain, err := Decompress(r)
 	if err != nil {
 		return err
 	}
@@ -58,37 +70,13 @@ func Unpack(r io.Reader, dir string, limits Limits) error {
 		if err != nil {
 			return err
 		}
-		if header.Size > left.Bytes || left.Entries == 0 {
-			return fmt.Errorf("it holds more than the limit of %d MiB or %d files", limits.Bytes>>20, limits.Entries)
+		if !left.take(header.Size) {
+			return limits.exceeded()
 		}
-		left.Bytes, left.Entries = left.Bytes-max(header.Size, 0), left.Entries-1
 		if err := unpackEntry(root, header, in); err != nil {
 			return err
 		}
 	}
-}
-
-func decompress(r *bufio.Reader) (io.ReadCloser, error) {
-	magic, _ := r.Peek(4)
-	switch {
-	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
-		return gzip.NewReader(r)
-	case bytes.HasPrefix(magic, []byte("BZh")):
-		return io.NopCloser(bzip2.NewReader(r)), nil
-	case bytes.HasPrefix(magic, []byte("\x28\xb5\x2f\xfd")):
-		decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(32<<20))
-		if err != nil {
-			return nil, err
-		}
-		return decoder.IOReadCloser(), nil
-	case bytes.HasPrefix(magic, []byte("\xfd7zX")):
-		// This reader also takes the BCJ filters, with which archives of programs may be packed.
-		decoder, err := xz.NewReader(r, 0)
-		return io.NopCloser(decoder), err
-	case bytes.HasPrefix(magic, []byte("PK")):
-		return nil, errors.New("zip archives are not read")
-	}
-	return io.NopCloser(r), nil
 }
 
 func unpackEntry(root *os.Root, header *tar.Header, content io.Reader) error {
@@ -126,7 +114,9 @@ func unpackEntry(root *os.Root, header *tar.Header, content io.Reader) error {
 
 // Top returns the single folder in which an unpacked archive keeps everything, or dir itself.
 func Top(dir string) string {
-	if entries, err := os.ReadDir(dir); err == nil && len(entries) == 1 && entries[0].IsDir() {
+	entries, _ := os.ReadDir(dir)
+	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return isMacMetadata(e.Name()) })
+	if len(entries) == 1 && entries[0].IsDir() {
 		return filepath.Join(dir, entries[0].Name())
 	}
 	return dir

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io/fs"
 	"syscall"
+
+	"ncclbuild/internal/base/secret"
 )
 
 // Status is a process exit status.
@@ -48,7 +50,9 @@ func (e *Error) Fix(format string, args ...any) *Error {
 	return e
 }
 
-func (e *Error) Error() string { return e.cause.Error() }
+// Error hides the secrets of URLs, since callers of the Go API print errors themselves.
+func (e *Error) Error() string { return secret.Redact(e.cause.Error()) }
+
 func (e *Error) Unwrap() error { return e.cause }
 
 // StatusOf gives the exit status for err.
@@ -72,7 +76,7 @@ func FixOf(err error) string {
 	}
 	for e := err; e != nil; e = errors.Unwrap(e) {
 		if f, ok := e.(*Error); ok && f.fix != "" {
-			return f.fix
+			return secret.Redact(f.fix)
 		}
 	}
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {

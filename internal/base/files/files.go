@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 )
 
@@ -18,6 +19,11 @@ const TempPrefix = ".tmp-"
 
 // TempName returns an unused path in dir.
 func TempName(dir string) string { return filepath.Join(dir, TempPrefix+rand.Text()) }
+
+var tempName = regexp.MustCompile(`^\.tmp-[A-Z2-7]{26}$`)
+
+// IsTempName reports whether TempName could have made the last element of a path.
+func IsTempName(path string) bool { return tempName.MatchString(filepath.Base(path)) }
 
 // Create makes a new file with exactly that mode, whatever the umask. It never writes through a link.
 func Create(path string, mode fs.FileMode, content io.Reader) error {
@@ -105,7 +111,9 @@ func Sync(path string) error {
 }
 
 // Publish renames a finished folder into place. The first writer wins: a later one's folder is dropped.
+// A group that may write to that place may remove the folder again.
 func Publish(staged, final string) error {
+	ShareFolders(staged, filepath.Dir(final))
 	Checkpoint()
 	err := os.Rename(staged, final)
 	if err != nil && IsDir(final) {

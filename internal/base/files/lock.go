@@ -29,7 +29,7 @@ type Lock struct{ file *os.File }
 // TryLock takes the lock at path, making its folder if need be, or returns ErrBusy.
 func TryLock(path string, mode LockMode) (*Lock, error) {
 	for attempt := 0; ; attempt++ {
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := MkdirShared(filepath.Dir(path)); err != nil && !errors.Is(err, fs.ErrExist) {
 			return nil, err
 		}
 		f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, 0o666)
@@ -48,6 +48,9 @@ func TryLock(path string, mode LockMode) (*Lock, error) {
 		}
 		held, _ := f.Stat()
 		if named, err := os.Stat(path); err == nil && os.SameFile(held, named) {
+			if held.Mode()&0o060 != 0o060 && groupMayWrite(filepath.Dir(path)) {
+				_ = f.Chmod(held.Mode() | 0o060) // only its owner can
+			}
 			return &Lock{f}, nil
 		}
 		_ = f.Close()

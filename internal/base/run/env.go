@@ -2,10 +2,13 @@ package run
 
 import (
 	"os"
+	"os/user"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/secret"
 )
 
 // Env is a process environment, as NAME=value entries.
@@ -53,7 +56,29 @@ func IsProgram(path string) bool {
 	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
-var credentials = regexp.MustCompile(`(://)[^/\s]*@`)
+// Redact is secret.Redact.
+func Redact(s string) string { return secret.Redact(s) }
 
-// Redact hides the user name and password of each URL in s.
-func Redact(s string) string { return credentials.ReplaceAllString(s, "${1}***@") }
+// ExpandHome does what a shell does not do for the ~ in -python=~/env or in a quoted variable.
+func (e Env) ExpandHome(path string) (string, error) {
+	first, rest, _ := strings.Cut(path, "/")
+	name, hasTilde := strings.CutPrefix(first, "~")
+	if !hasTilde {
+		return path, nil
+	}
+	if name == "" {
+		if e.Get("HOME") == "" {
+			return "", fault.Usage("starts with ~, and HOME is not set").Fix("give the whole path")
+		}
+		return filepath.Join(e.Get("HOME"), rest), nil
+	}
+	if _, err := os.Lstat(first); err == nil {
+		return path, nil
+	}
+	account, err := user.Lookup(name)
+	if err != nil {
+		return "", fault.Usage("starts with %s, and no such user is known", first).
+			Fix("give the whole path, or start it with ./ if the ~ is part of the name")
+	}
+	return filepath.Join(account.HomeDir, rest), nil
+}

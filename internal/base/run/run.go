@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/base/text"
 )
 
@@ -44,9 +45,10 @@ type Result struct{ Stdout, Stderr string }
 func (r Result) All() string { return r.Stdout + r.Stderr }
 
 // Output runs the program and returns what it printed. A failure quotes its first error line.
+// The program has no terminal, so one that would ask a question there, as ssh does, fails instead of waiting for ever.
 func (c Cmd) Output(ctx context.Context) (Result, error) {
 	var stdout, stderr cappedBuffer
-	err := c.Stream(ctx, &stdout, &stderr)
+	err := c.run(ctx, &stdout, &stderr, &syscall.SysProcAttr{Setsid: true})
 	if errors.Is(err, ErrTimeout) || ctx.Err() != nil {
 		return Result{}, err // the buffers may still be written to
 	}
@@ -59,15 +61,20 @@ func (c Cmd) Output(ctx context.Context) (Result, error) {
 
 // Stream runs the program in a process group of its own, which is ended when ctx is.
 func (c Cmd) Stream(ctx context.Context, stdout, stderr io.Writer) error {
+	// A new session would escape the user's `nice` on kernels that share out time between sessions.
+	return c.run(ctx, stdout, stderr, &syscall.SysProcAttr{Setpgid: true})
+}
+
+func (c Cmd) run(ctx context.Context, stdout, stderr io.Writer, group *syscall.SysProcAttr) error {
 	if os.Getenv("NCCLBUILD_TRACE") != "" {
-		fmt.Fprintln(os.Stderr, "+", Redact(text.Command(append([]string{c.Path}, c.Args...)...)))
+		fmt.Fprintln(os.Stderr, "+", secret.Redact(text.Command(append([]string{c.Path}, c.Args...)...)))
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	cmd := exec.Command(c.Path, c.Args...)
 	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Dir, c.Env, c.Stdin, stdout, stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.SysProcAttr = group
 	cmd.WaitDelay = 2 * time.Second
 	if err := cmd.Start(); err != nil {
 		return err
