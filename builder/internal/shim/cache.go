@@ -1,7 +1,9 @@
 package shim
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -55,18 +57,32 @@ func (s *shim) restore(key files.Digest, outputs ...string) (entry, bool) {
 			cache.Touch(filepath.Dir(dir))
 			return e, true
 		}
+		if files.Unreadable(err) || errors.Is(err, errNotRestored) {
+			fmt.Fprintf(os.Stderr, "ncclbuild: compiling %s again, as its cache entry cannot be used: %v\n", filepath.Base(outputs[0]), err)
+			continue
+		}
 		fmt.Fprintf(os.Stderr, "ncclbuild: compiling %s again, as its cache entry is damaged: %v\n", filepath.Base(outputs[0]), err)
 		_ = files.Discard(dir)
 	}
 	return entry{}, false
 }
 
+// errNotRestored marks a failure that is no fault of the cache entry, such as a full disk.
+var errNotRestored = errors.New("the copy failed")
+
 func restoreFile(from, to string, want files.Digest) error {
-	if got, err := files.Hash(from); err != nil || got != want {
+	got, err := files.Hash(from)
+	if err != nil {
+		return err
+	}
+	if got != want {
 		return fmt.Errorf("%s does not have its recorded hash", from)
 	}
 	_ = os.Remove(to)
-	return files.Copy(from, to, 0o644)
+	if err := files.Copy(from, to, 0o644); err != nil {
+		return fmt.Errorf("%w: %w", errNotRestored, err)
+	}
+	return nil
 }
 
 func (e entry) name() string { return string(files.HashWords(fmt.Sprint(e))) }
@@ -74,7 +90,11 @@ func (e entry) name() string { return string(files.HashWords(fmt.Sprint(e))) }
 // save publishes a finished step by rename, so a killed build leaves either all of it or nothing.
 func (s *shim) save(key files.Digest, e entry, outputs ...string) error {
 	staged := files.TempName(filepath.Join(s.Cache, string(key)))
-	if err := os.MkdirAll(staged, 0o755); err != nil {
+	err := errors.Join(files.MkdirShared(filepath.Dir(staged)), files.MkdirShared(staged))
+	if errors.Is(err, fs.ErrPermission) {
+		return nil // the folder is another user's, and the step's outputs are good without it
+	}
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(staged)

@@ -38,9 +38,14 @@ func (f folder) stat(_ context.Context, name Name) (blob, error) {
 	}
 	for _, entry := range entries {
 		sum, isBlob := strings.CutSuffix(entry.Name(), blobSuffix)
-		if info, err := entry.Info(); isBlob && err == nil && info.Mode().IsRegular() {
-			return blob{files.Digest(sum), info.Size()}, nil
+		if !isBlob || !entry.Type().IsRegular() || strings.HasPrefix(sum, ".") {
+			continue
 		}
+		info, err := entry.Info()
+		if err != nil {
+			return blob{}, err
+		}
+		return blob{files.Digest(sum), info.Size()}, nil
 	}
 	return blob{}, errDamaged
 }
@@ -59,13 +64,13 @@ func (f folder) put(_ context.Context, name Name, b blob, content *os.File) erro
 	}
 	defer os.RemoveAll(staged)
 	for _, old := range files.Glob(string(f), files.TempPrefix+"*") {
-		if info, err := os.Lstat(old); err == nil && time.Since(info.ModTime()) > abandoned {
+		if info, err := os.Lstat(old); err == nil && info.IsDir() && files.IsTempName(old) && time.Since(info.ModTime()) > abandoned {
 			_ = os.RemoveAll(old)
 		}
 	}
 	path := filepath.Join(staged, string(b.sha256)+blobSuffix)
 	// Whoever may enter the store may read it, whatever the writer's umask.
-	if err := errors.Join(os.Chmod(staged, 0o755), files.Create(path, 0o644, io.NewSectionReader(content, 0, b.size))); err != nil {
+	if err := errors.Join(files.Grant(staged, 0o755), files.Create(path, 0o644, io.NewSectionReader(content, 0, b.size))); err != nil {
 		return err
 	}
 	if err := files.Sync(path); err != nil {

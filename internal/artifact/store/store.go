@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
@@ -15,7 +16,6 @@ import (
 	"ncclbuild/internal/base/archive"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
-	"ncclbuild/internal/base/run"
 )
 
 // Name identifies a thing in a store. It serves as a folder's name and as an OCI tag.
@@ -57,15 +57,22 @@ type Store struct {
 	location string
 }
 
+// remoteForm is how a registry or another machine's folder is written for docker or scp.
+var remoteForm = regexp.MustCompile(`^(\w[\w.-]*(\.(io|com|org|net|dev|edu|gov)|:\d*)/|[^/]+@[\w.-]+:)`)
+
 // Open reads a store's location: a folder, oci://HOST/REPOSITORY, or oci+http://… for a registry with no TLS.
 func Open(location string) (*Store, error) {
 	scheme, rest, isURL := strings.Cut(location, "://")
 	if !isURL {
+		if first, _, _ := strings.Cut(location, "/"); remoteForm.MatchString(location) && !files.Exists(first) {
+			return nil, fault.Usage("the store %s looks like an address, but has no scheme", location).
+				Fix("write a registry as oci://HOST/REPOSITORY, or start a folder's name with ./")
+		}
 		dir, err := filepath.Abs(location)
 		return &Store{folder(dir), dir}, err
 	}
 	if scheme = strings.ToLower(scheme); scheme != "oci" && scheme != "oci+http" {
-		return nil, fault.Usage("%s is not a store", run.Redact(location)).Fix("give a folder, or oci://HOST/REPOSITORY")
+		return nil, fault.Usage("%s is not a store", location).Fix("give a folder, or oci://HOST/REPOSITORY")
 	}
 	r, err := openRegistry(rest, scheme == "oci+http")
 	if err != nil {
@@ -159,7 +166,7 @@ func (s *Store) Put(ctx context.Context, name Name, dir, scratch string) (publis
 
 // withTemp lends a file that has no name, so that nothing is left of it after a kill.
 func withTemp(dir string, use func(*os.File) error) error {
-	temp, err := os.CreateTemp(dir, files.TempPrefix)
+	temp, err := os.OpenFile(files.TempName(dir), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}

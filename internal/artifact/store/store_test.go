@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"ncclbuild/internal/base/archive"
 	"ncclbuild/internal/base/files"
@@ -17,6 +18,7 @@ func TestOpen(t *testing.T) {
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	for location, refusal := range map[string]string{
 		"a folder": "", "oci://127.0.0.1:1/lab/nccl": "", "OCI+HTTP://127.0.0.1:1/nccl/": "",
+		"registry.example.com/lab/nccl": "no scheme", "localhost:5000/nccl": "no scheme", "me@host:store": "no scheme", "./ghcr.io/x": "",
 		"s3://bucket": "not a store", "oci://127.0.0.1:1/nccl:tag": "not a repository", "oci://me:pw@127.0.0.1:1/nccl": "credentials",
 	} {
 		if _, err := Open(location); (err == nil) != (refusal == "") || err != nil && !strings.Contains(err.Error(), refusal) {
@@ -70,5 +72,18 @@ func TestABadEntryIsNotUnpacked(t *testing.T) {
 		if left := files.Glob(dir, "*"); err == nil || !strings.Contains(err.Error(), c.says) || len(left) > 0 {
 			t.Errorf("%s: %v, and it left %v", name, err, left)
 		}
+	}
+}
+
+func TestPublishingRemovesOnlyWhatAWriterLeft(t *testing.T) {
+	s, shared, _ := filled(t)
+	left, theirs := files.TempName(s.Path("store")), s.Path("store/.tmp-thesis")
+	for _, dir := range []string{left, theirs} {
+		s.Write(dir+"/file", "")
+		kit.Check(t, os.Chtimes(dir, time.Time{}, time.Now().Add(-2*abandoned)))
+	}
+	kit.Must(shared.Put(t.Context(), "another", s.Path("first"), s.Dir))(t)
+	if files.Exists(left) || !files.Exists(theirs) {
+		t.Errorf("the store holds %v", files.Glob(s.Path("store"), "*"))
 	}
 }

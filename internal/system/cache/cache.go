@@ -2,16 +2,26 @@
 package cache
 
 import (
+	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
-	"time"
+
+	"golang.org/x/sys/unix"
 
 	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
 )
 
-// Dir is the cache folder.
+// Dir is the cache folder. The zero value stands for no cache: nothing is found in it, and nothing can be kept.
 type Dir string
+
+// ErrNone is the error of a command that needs a cache on a machine that has no place for one.
+var ErrNone error = fault.Usage("neither NCCLBUILD_HOME nor HOME is set").Fix("set NCCLBUILD_HOME to a folder for the cache")
+
+// root keeps the paths of the zero Dir out of the working folder. Nothing can exist below the null device.
+func (d Dir) root() string { return cmp.Or(string(d), os.DevNull) }
 
 // Area is a folder of the cache. Each entry in it can be made again, and may be removed when not in use.
 type Area string
@@ -32,7 +42,10 @@ var Areas = []Area{Artifacts, Sources, Toolchains, Steps, Work, Logs, Memos}
 
 // Find returns NCCLBUILD_HOME, or else ncclbuild under the user's cache folder.
 func Find(env run.Env) (Dir, error) {
-	dir := env.Get("NCCLBUILD_HOME")
+	dir, err := env.ExpandHome(env.Get("NCCLBUILD_HOME"))
+	if err != nil {
+		return "", fmt.Errorf("NCCLBUILD_HOME %w", err)
+	}
 	if xdg := env.Get("XDG_CACHE_HOME"); dir == "" && filepath.IsAbs(xdg) {
 		dir = filepath.Join(xdg, "ncclbuild")
 	}
@@ -40,7 +53,7 @@ func Find(env run.Env) (Dir, error) {
 		dir = filepath.Join(user, ".cache", "ncclbuild")
 	}
 	if dir == "" {
-		return "", fault.Usage("neither NCCLBUILD_HOME nor HOME is set").Fix("set NCCLBUILD_HOME to a folder for the cache")
+		return "", ErrNone
 	}
 	abs, err := filepath.Abs(dir)
 	return Dir(abs), err
@@ -48,24 +61,31 @@ func Find(env run.Env) (Dir, error) {
 
 // Path returns the place of an area, or of an entry in it.
 func (d Dir) Path(area Area, names ...string) string {
-	return filepath.Join(append([]string{string(d), string(area)}, names...)...)
+	return filepath.Join(append([]string{d.root(), string(area)}, names...)...)
 }
 
 // Make creates an area, and returns its path.
 func (d Dir) Make(area Area) (string, error) {
-	return d.Path(area), os.MkdirAll(d.Path(area), 0o755)
+	if d == "" {
+		return "", ErrNone
+	}
+	return d.Path(area), files.MkdirShared(d.Path(area))
 }
+
+func (d Dir) locks() string { return filepath.Join(d.root(), "locks") }
+
+const useSuffix = ".use"
 
 // LockPath returns the lock of an entry in an area.
 func (d Dir) LockPath(area Area, name string) string {
-	return filepath.Join(string(d), "locks", string(area)+"-"+name)
+	return filepath.Join(d.locks(), string(area)+"-"+name)
 }
 
 // UsePath returns the lock that commands share while they use the cache, and that keeps clean away.
-func (d Dir) UsePath(area Area, name string) string { return d.LockPath(area, name) + ".use" }
+func (d Dir) UsePath(area Area, name string) string { return d.LockPath(area, name) + useSuffix }
 
 // Touch records that an entry was used now, for clean.
 func Touch(path string) {
-	now := time.Now()
-	_ = os.Chtimes(path, now, now) // a read-only cache still serves
+	// With no time given, whoever may write to the entry may do this, and not only its owner.
+	_ = unix.UtimesNanoAt(unix.AT_FDCWD, path, nil, 0) // a read-only cache still serves
 }

@@ -34,13 +34,19 @@ func (l *Lease) Hold(ctx context.Context, area Area, name string) string {
 // Stage makes a folder in which an entry of the area can be put together and then published by rename.
 // The caller removes it; if the caller dies first, the next one does.
 func (l *Lease) Stage(ctx context.Context, area Area) (string, error) {
+	if l.Dir == "" && area == Work {
+		return os.MkdirTemp("", "ncclbuild-") // nothing in it is kept, so it needs no cache
+	}
+	if _, err := l.Dir.Make(area); err != nil {
+		return "", err
+	}
 	l.Dir.sweep(area)
 	name := filepath.Base(files.TempName(""))
 	dir := l.Hold(ctx, area, name)
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	l.stages = append(l.stages, l.Dir.UsePath(area, name))
-	return dir, os.MkdirAll(dir, 0o755)
+	return dir, files.MkdirShared(dir)
 }
 
 // Close releases every entry.
