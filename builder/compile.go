@@ -1,6 +1,7 @@
 package builder
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,27 +55,33 @@ func (b *Builder) attempt(ctx context.Context, r resolution, steps, out string, 
 	site := method.Site{Machine: b.machine, Root: root, Steps: steps}
 	site.Program = func(ctx context.Context, name string) (string, error) { return b.program(ctx, r.task, name) }
 	w, err := method.Prepare(ctx, *r.Spec, materials, site)
+	if errors.Is(err, method.ErrGenerator) {
+		err = blameLineEnds(err, materials.Source)
+	}
 	if err != nil {
-		return artifact.Artifact{}, nil, err
+		return artifact.Artifact{}, nil, cmp.Or(blameDisk(err, root, false), err)
 	}
 	preparing := time.Since(start)
 
 	fmt.Fprintf(b.notes, "building NCCL %s for %s with CUDA %s and %s, %d jobs\nlog: %s\n",
 		c.Release.Name(), c.Targets.Names(), c.CUDA, c.Toolchain.Compiler.Name(), jobs, log.Name())
 	logStart, _ := log.Seek(0, io.SeekEnd)
-	err = w.Make(ctx, method.Job{Parallel: jobs, Log: log, Progress: b.notes})
+	watched := &watchedLog{log: log}
+	err = w.Make(ctx, method.Job{Parallel: jobs, Log: watched, Progress: b.notes})
 	if ctx.Err() != nil {
 		return artifact.Artifact{}, nil, ctx.Err()
 	}
 	if err != nil {
-		return artifact.Artifact{}, nil, diagnose(log, logStart, err)
+		explained := blameLineEnds(diagnose(log, logStart, err), materials.Source)
+		return artifact.Artifact{}, nil, cmp.Or(blameDisk(err, root, watched.full), explained)
 	}
 
 	stats, lastStepStart := count(shim.Events(root), log)
 	built, err := w.Finish(ctx, out)
 	stats.SerialSeconds = (preparing + time.Since(lastStepStart)).Seconds()
 	if err != nil && ctx.Err() == nil {
-		err = fault.Failed("the library was built, but is refused: %w", err).Fix("read %s; a patch or a fork may be at fault", log.Name())
+		refused := fault.Failed("the library was built, but is refused: %w", err).Fix("read %s; a patch or a fork may be at fault", log.Name())
+		err = cmp.Or(blameDisk(err, root, watched.full), error(refused))
 	}
 	return built, stats, err
 }

@@ -26,7 +26,8 @@ func TestEachInputChangesTheKey(t *testing.T) {
 		seen[key] = what
 	}
 	differs("nothing")
-	for _, option := range []string{"-arch=35", "-only=sendrecv", "-symbols", "-fast=on", "-patch=" + s.Write("p", "x")} {
+	patch := s.Write("p", "--- /dev/null\n+++ b/src/extra.cc\n@@ -0,0 +1 @@\n+int extra = 1;\n")
+	for _, option := range []string{"-arch=35", "-only=sendrecv", "-symbols", "-fast=on", "-patch=" + patch} {
 		differs(option, option)
 	}
 	for _, change := range []struct{ what, path, content string }{

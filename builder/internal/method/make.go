@@ -40,6 +40,9 @@ func (w *Workspace) make(ctx context.Context, output io.Writer, flags ...string)
 	return err
 }
 
+// ErrGenerator is in the chain of the error of a build whose kernels' sources could not be written.
+var ErrGenerator = errors.New("NCCL's kernel generator failed")
+
 var objectOutput = regexp.MustCompile(`\s-o\s+(\S+\.o)\b`)
 
 // The weights of objects that are not batches, in the same unit.
@@ -63,7 +66,7 @@ func (w *Workspace) listObjects(ctx context.Context) error {
 	}
 	if makefile, _ := os.ReadFile(w.path("nccl", "src", "device", "Makefile")); bytes.Contains(makefile, []byte("gensrc/rules.mk")) {
 		if !files.Exists(deviceDir + "/gensrc/rules.mk") {
-			return fault.Unable("NCCL's kernel generator failed: %s", generatorError(commands.String())).Fix("check python3, the patches and -only")
+			return fault.Unable("%w: %s", ErrGenerator, generatorError(commands.String())).Fix("check python3, the patches and -only")
 		}
 		if w.settings.Only != "" && len(files.Glob(deviceDir, "gensrc/*.cu")) < 2 {
 			return fault.Usage("-only=%q matches none of NCCL's functions", w.settings.Only).Fix(`use a pattern such as "SendRecv" or "AllReduce Sum f32 * *"`)

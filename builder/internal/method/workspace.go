@@ -86,7 +86,7 @@ func Prepare(ctx context.Context, s spec.Spec, materials Materials, site Site) (
 	if err := materials.match(s); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(os.Mkdir(w.path("tmp"), 0o755), os.MkdirAll(site.Steps, 0o755)); err != nil {
+	if err := errors.Join(os.Mkdir(w.path("tmp"), 0o755), files.MkdirShared(site.Steps)); err != nil {
 		return nil, err
 	}
 	headerNames, err := w.placeSource(ctx, site)
@@ -146,13 +146,8 @@ const generator = "src/device/generate.py"
 // placeSource copies and patches the source, and returns the names of the files in it that could be included.
 func (w *Workspace) placeSource(ctx context.Context, site Site) (names []string, err error) {
 	dir := w.path("nccl")
-	if err := w.materials.Source.CopyTo(dir); err != nil {
+	if err := w.materials.Source.CopyPatched(ctx, site.Machine.Env, dir, w.materials.Patches); err != nil {
 		return nil, err
-	}
-	for _, patch := range w.materials.Patches {
-		if err := patch.Apply(ctx, site.Machine.Env, dir); err != nil {
-			return nil, err
-		}
 	}
 	err = files.Walk(dir, nil, func(rel string, d fs.DirEntry) error {
 		switch path := filepath.Join(dir, rel); filepath.Ext(rel) {

@@ -57,7 +57,7 @@ func (f Fetcher) fromDebian(ctx context.Context, want recipes.Release, dir strin
 	if offered.Pinned() {
 		return "", fault.Unable("NCCL %s cannot be had: %w", want.Name(), NotOffered{offered}).Fix("use -tag=%s, or %s", offered.Version, debianRemedy)
 	}
-	return "", fault.Unable("the Debian mirror offers no pinned NCCL: %s", run.Redact(fmt.Sprint(errors.Join(append(problems, ctx.Err())...)))).Fix(debianRemedy)
+	return "", fault.Unable("the Debian mirror offers no pinned NCCL: %v", errors.Join(append(problems, ctx.Err())...)).Fix(debianRemedy)
 }
 
 // debianMirror reads the address of Debian's main archive from the machine's own settings.
@@ -124,7 +124,7 @@ func (a apt) download(ctx context.Context, version, dir string) (string, error) 
 	_, err := a.run(ctx, "apt-get", "source", "--download-only", debianPackage+"="+version)
 	tarballs := files.Glob(a.dir, "*.orig.tar.*")
 	if len(tarballs) == 0 {
-		return "", fault.Unable("the Debian mirror lists %s %s but does not serve it: %s", debianPackage, version, run.Redact(fmt.Sprint(err))).Fix(debianRemedy)
+		return "", fault.Unable("the Debian mirror lists %s %s but does not serve it: %v", debianPackage, version, err).Fix(debianRemedy)
 	}
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return "", err

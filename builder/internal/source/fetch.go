@@ -43,8 +43,8 @@ func (f Fetcher) Known(ctx context.Context, origin Origin, want recipes.Release)
 		// A URL is believed only for what it has been seen to serve under a name that cannot move.
 		digest = files.Digest(f.Lease.Dir.Recall("source", origin.Location, want.Commit))
 	}
-	tree, found := f.cached(ctx, digest)
-	return tree, found && tree.match(want, origin) == nil, nil
+	tree, found, err := f.cached(ctx, digest)
+	return tree, found && tree.match(want, origin) == nil, err
 }
 
 // Get returns the source, from the cache, the store or its origin.
@@ -74,21 +74,24 @@ func (f Fetcher) Get(ctx context.Context, origin Origin, want recipes.Release) (
 	return tree, err
 }
 
-func (f Fetcher) cached(ctx context.Context, digest files.Digest) (Tree, bool) {
+func (f Fetcher) cached(ctx context.Context, digest files.Digest) (Tree, bool, error) {
 	if !digest.Valid() {
-		return Tree{}, false
+		return Tree{}, false, nil
 	}
 	dir := f.Lease.Hold(ctx, cache.Sources, string(digest))
 	if !files.Exists(dir) {
-		return Tree{}, false
+		return Tree{}, false, nil
 	}
 	tree, err := f.read(dir)
+	if files.Unreadable(err) {
+		return Tree{}, false, fmt.Errorf("cannot read the cached source %s: %w", digest.Short(), err)
+	}
 	if err != nil || tree.Digest != digest {
 		fmt.Fprintf(f.Notes, "dropping the cached source %s: its files no longer have that hash\n", digest.Short())
 		_ = files.Discard(dir)
-		return Tree{}, false
+		return Tree{}, false, nil
 	}
-	return tree, true
+	return tree, true, nil
 }
 
 func (f Fetcher) fetch(ctx context.Context, origin Origin, want recipes.Release) (Tree, error) {
@@ -104,7 +107,7 @@ func (f Fetcher) fetch(ctx context.Context, origin Origin, want recipes.Release)
 		}
 		return tree, tree.match(want, origin)
 	case Tarball:
-		return f.keep(ctx, origin, want, func(dir string) (string, error) { return unpack(origin.Location, dir) })
+		return f.keep(ctx, origin, want, func(dir string) (string, error) { return f.unpackOwn(origin.Location, dir, want) })
 	case Git:
 		return f.keep(ctx, origin, want, func(dir string) (string, error) { return dir, f.clone(ctx, origin.Location, want, dir) })
 	case Upstream:
@@ -120,11 +123,28 @@ func (f Fetcher) fetch(ctx context.Context, origin Origin, want recipes.Release)
 	return f.keep(ctx, origin, want, func(dir string) (string, error) { return f.fromDebian(ctx, want, dir) })
 }
 
-func unpack(tarball, dir string) (string, error) {
-	if err := archive.UnpackFile(tarball, dir, Limits); err != nil {
-		return "", fault.Usage("cannot unpack %s: %w", tarball, err).Fix("give a .tar, .tar.gz, .tar.bz2 or .tar.zst of NCCL's source, or unpack it and give the folder")
+// unpack returns the top of the source in an archive.
+func unpack(path, dir string) (string, error) {
+	if err := archive.UnpackFile(path, dir, Limits); err != nil {
+		return "", fault.Usage("cannot unpack %s: %w", path, err).
+			Fix("give a .zip, .tar, .tar.gz, .tar.bz2, .tar.xz or .tar.zst of NCCL's source, or unpack it and give the folder")
 	}
 	return archive.Top(dir), nil
+}
+
+// unpackOwn is unpack for an archive of the user's, from which it drops what macOS added. Those files stay only if the
+// wanted tree hash counts them, as that in an older lock may.
+func (f Fetcher) unpackOwn(path, dir string, want recipes.Release) (string, error) {
+	top, err := unpack(path, dir)
+	if err != nil {
+		return "", err
+	}
+	if want.Pinned() {
+		if tree, err := f.read(top); err == nil && tree.Digest == want.Tree {
+			return top, nil
+		}
+	}
+	return top, archive.RemoveMacMetadata(top)
 }
 
 // keep has get fill a temporary folder, checks the source whose top it returns, and puts that in the cache.
@@ -145,8 +165,8 @@ func (f Fetcher) keep(ctx context.Context, origin Origin, want recipes.Release, 
 	if err := tree.match(want, origin); err != nil {
 		return Tree{}, err
 	}
-	if kept, found := f.cached(ctx, tree.Digest); found {
-		return kept, nil
+	if kept, found, err := f.cached(ctx, tree.Digest); found || err != nil {
+		return kept, err
 	}
 	tree.Dir = f.Lease.Dir.Path(cache.Sources, string(tree.Digest))
 	return tree, errors.Join(os.RemoveAll(top+"/.git"), files.Publish(top, tree.Dir))

@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/base/text"
 	"ncclbuild/recipes"
 )
@@ -31,8 +33,13 @@ func git(ctx context.Context, env run.Env, dir string, args ...string) (run.Resu
 	}
 	env = env.Without("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_DEFAULT_HASH").
 		With("GIT_TERMINAL_PROMPT=0", "GIT_CEILING_DIRECTORIES="+filepath.Dir(dir), "LC_ALL=C")
+	// With no terminal, ssh would ask in a window instead, which may be on a screen that nobody watches.
+	env = env.With("SSH_ASKPASS_REQUIRE=" + cmp.Or(env.Get("SSH_ASKPASS_REQUIRE"), "never"))
 	return run.Cmd{Path: program, Args: append(settings, args...), Dir: dir, Env: env}.Output(ctx)
 }
+
+// sshRefusal is what ssh says when it would have had to ask about a host key or for a passphrase.
+var sshRefusal = regexp.MustCompile(`Host key verification failed|Permission denied \([\w,-]+\)`)
 
 // clone checks one commit out into dir: the release's tag, or its commit, or else the default branch.
 func (f Fetcher) clone(ctx context.Context, url string, want recipes.Release, dir string) error {
@@ -41,7 +48,7 @@ func (f Fetcher) clone(ctx context.Context, url string, want recipes.Release, di
 		ref = "refs/tags/" + want.Tag
 	}
 	if !strings.HasPrefix(url, "file://") {
-		fmt.Fprintf(f.Notes, "fetching %s of %s\n", ref, run.Redact(url))
+		fmt.Fprintf(secret.NewWriter(f.Notes), "fetching %s of %s\n", ref, url)
 	}
 	if _, err := git(ctx, f.Env, dir, "init", "--quiet", "--template="); err != nil {
 		return err
@@ -51,9 +58,13 @@ func (f Fetcher) clone(ctx context.Context, url string, want recipes.Release, di
 			return ctx.Err()
 		}
 		if why := out.Stderr; strings.Contains(why, "couldn't find remote ref") || strings.Contains(why, "not our ref") {
-			return fault.Usage("%s has no %s", run.Redact(url), ref).Fix("check -tag against that repository")
+			return fault.Usage("%s has no %s", url, ref).Fix("check -tag against that repository")
 		}
-		return fault.Unable("cannot reach %s: %s", run.Redact(url), run.Redact(text.FirstError(out.Stderr))).
+		if why := sshRefusal.FindString(out.Stderr); why != "" {
+			return fault.Unable("cannot reach %s: %s", url, why).
+				Fix("ssh cannot ask questions here: connect to that host with ssh once to accept its key, and load yours with ssh-add")
+		}
+		return fault.Unable("cannot reach %s: %s", url, text.FirstError(out.Stderr)).
 			Fix("check the address and the network, or give a folder or a tarball with -source")
 	}
 	_, err := git(ctx, f.Env, dir, "checkout", "--quiet", "--detach", "FETCH_HEAD")

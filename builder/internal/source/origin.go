@@ -9,7 +9,7 @@ import (
 
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
-	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/secret"
 )
 
 // Kind is a sort of origin.
@@ -32,6 +32,8 @@ type Origin struct {
 
 var gitAddress = regexp.MustCompile(`^((https?|ssh|git)://[^-\s]\S*|file://.+|\w[\w.-]*@\w[\w.-]*:[^-\s]\S*)$`)
 
+var archiveAddress = regexp.MustCompile(`(?i)^(https?|file)://[^?]+/[^?]+\.(zip|tgz|tar(\.(gz|bz2|xz|zst))?)(\?|$)`)
+
 // ParseOrigin reads the value of -source.
 func ParseOrigin(value string) (Origin, error) {
 	switch {
@@ -39,6 +41,9 @@ func ParseOrigin(value string) (Origin, error) {
 		return Origin{Kind: Upstream}, nil
 	case strings.EqualFold(value, "debian"):
 		return Origin{Kind: Debian}, nil
+	case archiveAddress.MatchString(value):
+		return Origin{}, fault.Usage("the source %s is the address of an archive, not of a git repository", value).
+			Fix("download the archive, and give its path to -source")
 	case gitAddress.MatchString(value):
 		return Origin{Git, value}, nil
 	}
@@ -49,7 +54,7 @@ func ParseOrigin(value string) (Origin, error) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil || !info.IsDir() && !info.Mode().IsRegular():
-		return Origin{}, fault.Usage("the source %q is not a git URL, a folder or a tarball", run.Redact(value)).
+		return Origin{}, fault.Usage("the source %q is not a git URL, a folder or a tarball", value).
 			Fix("give one of those, or -source=debian for Debian's source package")
 	case !info.IsDir():
 		return Origin{Tarball, path}, nil
@@ -74,5 +79,5 @@ func (o Origin) String() string {
 	case Debian:
 		return "Debian's source package"
 	}
-	return run.Redact(o.Location)
+	return secret.Redact(o.Location)
 }

@@ -2,15 +2,10 @@ package source
 
 import (
 	"bytes"
-	"context"
 	"io"
-	"os"
-	"path/filepath"
-	"strings"
 
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
-	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/base/text"
 )
 
@@ -19,8 +14,9 @@ const maxPatch = 16 << 20
 
 // Patch is a change of the user's to the source.
 type Patch struct {
-	Path string
-	data []byte
+	Path    string
+	data    []byte
+	changes []change
 }
 
 // ReadPatch reads a unified diff. How it was saved (CRLF, a BOM, no last newline) makes no difference.
@@ -36,7 +32,11 @@ func ReadPatch(path string) (Patch, error) {
 	if !bytes.HasSuffix(data, []byte("\n")) {
 		data = append(data, '\n')
 	}
-	return Patch{path, data}, nil
+	changes, err := parseDiff(string(data))
+	if err != nil {
+		return Patch{}, fault.Usage("%s is not a patch: %w", path, err).Fix("give -patch the output of `git diff`, not compressed and with no colours")
+	}
+	return Patch{path, data, changes}, nil
 }
 
 // Digest hashes the patch's content.
@@ -48,18 +48,4 @@ func Digests(patches []Patch) (digests []files.Digest) {
 		digests = append(digests, p.Digest())
 	}
 	return digests
-}
-
-// Apply patches a private copy of the source, and leaves a file beside that folder.
-func (p Patch) Apply(ctx context.Context, env run.Env, dir string) error {
-	file := filepath.Join(filepath.Dir(dir), "change.patch")
-	if err := os.WriteFile(file, p.data, 0o644); err != nil {
-		return err
-	}
-	out, err := git(ctx, env, dir, "apply", file)
-	if out.Stderr != "" && err != nil {
-		return fault.Usage("%s does not apply: %s", p.Path, strings.TrimSpace(out.Stderr)).
-			Fix("make it again with `git diff` against this release, with paths from the source's top (a/src/…)")
-	}
-	return err
 }

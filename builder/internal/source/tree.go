@@ -34,7 +34,9 @@ var versionLine = regexp.MustCompile(`(?m)^NCCL_(MAJOR|MINOR|PATCH)\s*[:?]?=\s*(
 
 // read hashes the source in a folder.
 func (f Fetcher) read(dir string) (Tree, error) {
-	if !files.Exists(filepath.Join(dir, "Makefile")) {
+	if _, err := os.Stat(filepath.Join(dir, "Makefile")); files.Unreadable(err) {
+		return Tree{}, err
+	} else if err != nil {
 		return Tree{}, fault.Usage("the source has no Makefile at its top").Fix("point -source at the top folder of NCCL's source")
 	}
 	left := Limits
@@ -50,6 +52,9 @@ func (f Fetcher) read(dir string) (Tree, error) {
 		return nil
 	})
 	if err != nil {
+		return Tree{}, err
+	}
+	if err := checkLinks(dir); err != nil {
 		return Tree{}, err
 	}
 	t := Tree{Dir: dir}
