@@ -71,7 +71,7 @@ func (Nccl) Plan(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
 	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
-	source *string, // git URL, folder, tarball or debian
+	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
@@ -115,7 +115,7 @@ func (Nccl) Build(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
 	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
-	source *string, // git URL, folder, tarball or debian
+	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
@@ -157,7 +157,7 @@ func (Nccl) Env(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
 	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
-	source *string, // git URL, folder, tarball or debian
+	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
@@ -199,7 +199,7 @@ func (Nccl) Install(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
 	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
-	source *string, // git URL, folder, tarball or debian
+	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
@@ -285,7 +285,7 @@ func (Nccl) Selftest(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
 	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
-	source *string, // git URL, folder, tarball or debian
+	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
@@ -329,7 +329,7 @@ func (Nccl) Lock(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
 	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
-	source *string, // git URL, folder, tarball or debian
+	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
@@ -371,7 +371,7 @@ func (Nccl) Verify(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
 	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
-	source *string, // git URL, folder, tarball or debian
+	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
@@ -445,7 +445,7 @@ func (Nccl) Export(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
 	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
-	source *string, // git URL, folder, tarball or debian
+	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
@@ -491,7 +491,7 @@ func (Nccl) Cluster(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
 	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
-	source *string, // git URL, folder, tarball or debian
+	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
@@ -543,6 +543,7 @@ func (Nccl) Cluster(
 // Clean trims the cache.
 func (Nccl) Clean(
 	ctx context.Context,
+	dryrun *bool, // say what would be done, and change nothing
 	age *string, // remove what was not used for so long, as in 30d or 12h
 	size *string, // trim to this size, as in 5GB
 	offline *bool, // use no network
@@ -550,6 +551,7 @@ func (Nccl) Clean(
 	json *bool, // print one JSON object
 ) {
 	commands.Mage(ctx, "clean",
+		commands.Given("dryrun", dryrun),
 		commands.Given("age", age),
 		commands.Given("size", size),
 		commands.Given("offline", offline),

@@ -11,7 +11,7 @@ import (
 
 	"ncclbuild/builder"
 	"ncclbuild/internal/base/progress"
-	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/base/text"
 )
 
@@ -67,13 +67,13 @@ func (s *session) installCommand(result *builder.Result) string {
 	if result.Partial {
 		v[optPartial] = []string{"true"}
 	}
-	if strings.Contains(v.text(optSource), "@") && result.Pinned {
+	if strings.ContainsAny(v.text(optSource), "@?") && result.Pinned {
 		delete(v, optSource) // it may hold a password, and the artifact no longer needs it
 	}
 	words := []string{string(s.frontEnd) + "install"}
 	for _, o := range optionsOf("install") {
 		if v.has(o) {
-			value := run.Redact(strings.Join(v[o], ","))
+			value := secret.Redact(strings.Join(v[o], ",")) // before it is quoted, so that the quotes still match
 			words = append(words, o.argumentFor(text.Quote(value)))
 		}
 	}

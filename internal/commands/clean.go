@@ -51,14 +51,24 @@ func parseAge(value string) (time.Duration, error) {
 	return 0, fault.Usage("-age=%q is not a time", value).Fix("write it as in -age=30d or -age=12h")
 }
 
-type cleanOutput struct{ cache.Cleaned }
-
-func (o cleanOutput) writeText(w io.Writer) {
-	fmt.Fprintf(w, "removed %d entries (%s); %s left; %d spared as in use\n", o.Removed, progress.Bytes(o.Freed), progress.Bytes(o.Left), o.InUse)
+type cleanOutput struct {
+	cache.Cleaned
+	DryRun bool `json:"dry_run,omitempty"`
 }
 
-func (s *session) clean(context.Context) (_ output, err error) {
-	limits := cache.Limits{Age: defaultAge, Size: -1}
+func (o cleanOutput) writeText(w io.Writer) {
+	verb := "removed"
+	if o.DryRun {
+		verb = "would remove"
+	}
+	fmt.Fprintf(w, "%s %d entries (%s); %s left; %d spared as in use\n", verb, o.Removed, progress.Bytes(o.Freed), progress.Bytes(o.Left), o.InUse)
+	for _, area := range o.Linked {
+		fmt.Fprintf(w, "%s is a link, so it was left alone\n", area)
+	}
+}
+
+func (s *session) clean(ctx context.Context) (_ output, err error) {
+	limits := cache.Limits{Age: defaultAge, Size: -1, DryRun: s.has(optDryRun)}
 	if s.has(optSize) {
 		limits.Age = -1
 		if limits.Size, err = parseSize(s.text(optSize)); err != nil {
@@ -70,6 +80,6 @@ func (s *session) clean(context.Context) (_ output, err error) {
 			return nil, err
 		}
 	}
-	cleaned, err := s.machine.Home.Clean(limits)
-	return cleanOutput{cleaned}, err
+	cleaned, err := s.machine.Home.Clean(ctx, limits)
+	return cleanOutput{cleaned, limits.DryRun}, err
 }

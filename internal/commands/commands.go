@@ -4,7 +4,6 @@ package commands
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +16,7 @@ import (
 
 	"ncclbuild/builder"
 	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/system/cache"
 	"ncclbuild/toolchain"
 )
 
@@ -29,6 +29,7 @@ type output interface{ writeText(w io.Writer) }
 // session is one run of one command.
 type session struct {
 	values
+	typed    values // those that the command line gave, before they were cleaned
 	request  builder.Request
 	machine  toolchain.Machine
 	builder  *builder.Builder
@@ -48,8 +49,7 @@ const (
 func Main(args []string) int {
 	if len(args) > 0 && (args[0] == "help" || isHelp(args[0])) {
 		if len(args) == 1 {
-			writeUsage(os.Stdout)
-			return 0
+			return int(finish(textResult(writeUsage), nil, false))
 		}
 		args = []string{args[1], "--help"}
 	}
@@ -58,8 +58,7 @@ func Main(args []string) int {
 		return int(fault.StatusUsage)
 	}
 	if strings.TrimLeft(args[0], "-") == "version" {
-		fmt.Println("ncclbuild", Version)
-		return 0
+		return int(finish(textResult(func(w io.Writer) { fmt.Fprintln(w, "ncclbuild", Version) }), nil, false))
 	}
 	return int(runCommand(context.Background(), args, binary))
 }
@@ -73,8 +72,7 @@ func runCommand(ctx context.Context, args []string, through frontEnd) fault.Stat
 		return finish(nil, err, slices.Contains(args, "-json") || slices.Contains(args, "--json"))
 	}
 	if slices.ContainsFunc(args[1:], isHelp) {
-		c.writeUsage(os.Stdout)
-		return fault.Done
+		return finish(textResult(c.writeUsage), nil, false)
 	}
 	debug.SetMemoryLimit(memoryTarget)
 	ctx, stop := withSignals(ctx)
@@ -95,10 +93,13 @@ func runCommand(ctx context.Context, args []string, through frontEnd) fault.Stat
 func (c command) newSession(args []string, through frontEnd) (*session, error) {
 	given, parseErr := c.parseArguments(args)
 	machine, machineErr := toolchain.Local()
+	if errors.Is(machineErr, cache.ErrNone) && !slices.Contains(needCache, c.name) {
+		machineErr = nil // if the command comes to need one after all, it says so then
+	}
 	settled, settleErr := c.settle(given, machine.Env)
-	s := &session{values: settled, machine: machine, notes: noteWriter{os.Stderr}, frontEnd: through}
+	s := &session{values: settled, typed: given, machine: machine, notes: standardError(), frontEnd: through}
 	s.builder = builder.New(machine, s.notes)
-	return s, cmp.Or(parseErr, machineErr, settleErr, s.fillRequest(c))
+	return s, cmp.Or(parseErr, machineErr, settleErr, c.refuseDryRun(machine.Env), s.fillRequest(c))
 }
 
 func find(name string) (command, error) {
@@ -123,43 +124,6 @@ func withSignals(ctx context.Context) (context.Context, context.CancelFunc) {
 
 // memoryTarget makes the collector work harder before the process nears the 100 MB that it promises to stay under.
 const memoryTarget = 60 << 20
-
-type failure struct {
-	Message string `json:"message"`
-	Fix     string `json:"fix"`
-}
-
-// finish prints a result, an error or both.
-func finish(result output, err error, asJSON bool) fault.Status {
-	if asJSON {
-		err = errors.Join(err, writeJSON(os.Stdout, result, err))
-	} else if result != nil {
-		result.writeText(os.Stdout)
-	}
-	if err != nil && !asJSON {
-		fmt.Fprintf(noteWriter{os.Stderr}, "error: %v\n", err)
-		fmt.Fprintf(os.Stderr, "fix: %s\n", fault.FixOf(err)) // unbroken, so that it can be copied
-	}
-	return fault.StatusOf(err)
-}
-
-func writeJSON(w io.Writer, result output, failed error) (err error) {
-	fields := map[string]json.RawMessage{}
-	if result != nil {
-		data, err := json.Marshal(result)
-		if err := errors.Join(err, json.Unmarshal(data, &fields)); err != nil {
-			return err
-		}
-	}
-	if failed != nil {
-		if fields["error"], err = json.Marshal(failure{failed.Error(), fault.FixOf(failed)}); err != nil {
-			return err
-		}
-	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(fields)
-}
 
 // orEmpty keeps an empty list from becoming null in JSON.
 func orEmpty[T any](list []T) []T {

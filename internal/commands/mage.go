@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
+	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/deploy/cluster"
 )
 
@@ -25,12 +27,41 @@ func Mage(ctx context.Context, name string, given ...[]string) {
 	if job, isJob := cluster.MageJob(os.Environ()); isJob {
 		args = job
 	}
+	if err := refuseRepeats(name, os.Args[1:]); err != nil {
+		asJSON := slices.Contains(args, optJSON.argumentFor("")+"=true")
+		os.Exit(int(finish(nil, err, asJSON)))
+	}
 	ctx, cancel := withParentProcess(ctx)
 	status := runCommand(ctx, args, mage)
 	cancel()
 	if status != 0 {
 		os.Exit(int(status))
 	}
+}
+
+// refuseRepeats looks in Mage's own command line for an option of a command that one target is given twice, since Mage
+// passes on only the last value.
+func refuseRepeats(name string, mageArgs []string) error {
+	c, err := find(name)
+	if err != nil {
+		return err
+	}
+	earlier := map[*option]string{}
+	for _, word := range mageArgs {
+		if !strings.HasPrefix(word, "-") {
+			clear(earlier) // the next target starts here
+		}
+		o := c.option(optionName(word))
+		if o == nil {
+			continue
+		}
+		if first, repeated := earlier[o]; repeated && (first != word || o.kind == fileList) {
+			return fault.Usage("-%s is given twice, and Mage would keep only the last", o.name).
+				Fix("give it once, with commas between the values if it takes several")
+		}
+		earlier[o] = word
+	}
+	return nil
 }
 
 // withParentProcess returns a context that ends with the parent process. Mage does not pass SIGTERM on: it dies, and

@@ -18,6 +18,10 @@ type option struct {
 	commands []string
 	// conventional are other tools' variables, which count when neither the option nor its own variable is set.
 	conventional []string
+	// takesURL is for a location that may be a URL. Every other option refuses one.
+	takesURL bool
+	// check refuses a value that is plainly of another kind. It may be nil.
+	check func(value string) error
 	// noVariable is for an option that is too risky to stay on in a shell.
 	noVariable bool
 	// forward lists the commands to which cluster passes the option when it runs them on nodes.
@@ -38,6 +42,10 @@ func declare(o option) *option {
 var (
 	building = strings.Fields("plan build env install selftest lock verify export cluster")
 	every    = and(building, "detect gencode releases rollback status doctor explain clean")
+	// needCache cannot start on a machine that has no place for a cache.
+	needCache = strings.Fields("plan build env lock verify export clean")
+	// writeWithoutDryRun write a file of the user's, and have no -dryrun.
+	writeWithoutDryRun = strings.Fields("lock export")
 )
 
 func and(group []string, more string) []string { return slices.Concat(group, strings.Fields(more)) }
@@ -54,12 +62,14 @@ var (
 	optTag = declare(option{
 		name: "tag", kind: phrase, argument: "RELEASE", commands: building,
 		meaning: "v2.21.5-1, 2.21.5, 2.21 or a full commit hash",
+		check:   notAGPU,
 		set:     setText(func(r *builder.Request) *string { return &r.Tag }),
 	})
 	optSource = declare(option{
 		name: "source", kind: location, argument: "WHERE", commands: building,
-		meaning: "git URL, folder, tarball or debian",
-		set:     setText(func(r *builder.Request) *string { return &r.Source }),
+		meaning:  "git URL, folder, tarball, zip or debian",
+		takesURL: true,
+		set:      setText(func(r *builder.Request) *string { return &r.Source }),
 	})
 	optCUDA = declare(option{
 		name: "cuda", kind: tool, argument: "WHICH", commands: and(building, "detect gencode releases"),
@@ -100,17 +110,17 @@ var (
 		forward:    only("build install"),
 		set:        setFlag(func(r *builder.Request) *bool { return &r.Partial }),
 	})
-	_ = declare(option{
+	optFast = declare(option{
 		name: "fast", kind: phrase, argument: "WHEN", commands: building,
 		meaning: "speed-ups: auto, on or off",
 		set:     setFast,
 	})
-	_ = declare(option{
+	optSymbols = declare(option{
 		name: "symbols", kind: flag, commands: building,
 		meaning: "keep host debug information",
 		set:     setFlag(func(r *builder.Request) *bool { return &r.Symbols }),
 	})
-	_ = declare(option{
+	optPatch = declare(option{
 		name: "patch", kind: fileList, argument: "FILES", commands: building,
 		meaning: "patches, separated by commas",
 		set:     setList(func(r *builder.Request) *[]string { return &r.Patches }),
@@ -122,13 +132,16 @@ var (
 	})
 	_ = declare(option{
 		name: "store", kind: location, argument: "WHERE", commands: building,
-		meaning: "shared store: a folder or oci://HOST/REPOSITORY",
-		forward: only("build install"),
-		set:     setText(func(r *builder.Request) *string { return &r.Store }),
+		meaning:  "shared store: a folder or oci://HOST/REPOSITORY",
+		takesURL: true,
+		check:    notAFile,
+		forward:  only("build install"),
+		set:      setText(func(r *builder.Request) *string { return &r.Store }),
 	})
 	optPrefix = declare(option{
 		name: "prefix", kind: location, argument: "DIR", commands: only("install rollback status selftest cluster survey"),
 		meaning: "a plain prefix, in place of a Python environment",
+		check:   notAFile,
 	})
 	optFrom = declare(option{
 		name: "from", kind: location, argument: "FILE", commands: only("install"),
@@ -163,7 +176,7 @@ var (
 		meaning: `further srun options, as in "--account=lab --gpus=1"`,
 	})
 	optDryRun = declare(option{
-		name: "dryrun", kind: flag, commands: only("install rollback cluster"),
+		name: "dryrun", kind: flag, commands: only("install rollback cluster clean"),
 		meaning: "say what would be done, and change nothing",
 	})
 	optRollback = declare(option{

@@ -41,6 +41,8 @@ func TestOptionsBecomeARequest(t *testing.T) {
 		{[]string{"build", "-patch=a, ~/b", "-patch", "c"}, builder.Request{Patches: []string{"a", "/home/me/b", "c"}}},
 		{[]string{"NCCLBUILD_ARCH=70", "NCCLBUILD_OFFLINE=Yes", "build"}, builder.Request{Arch: "70", Offline: true}},
 		{[]string{"NCCLBUILD_ARCH=70", "NCCLBUILD_FORCE=1", "build", "-arch=", "-force=off"}, builder.Request{}},
+		{[]string{"build", "-python=", "-python=~", "-tag=2.21", "-tag", "2.21"}, builder.Request{Python: "/home/me", Tag: "2.21"}},
+		{[]string{"build", "-arch", "-gencode=arch=compute_70,code=sm_70"}, builder.Request{Arch: "-gencode=arch=compute_70,code=sm_70"}},
 		{[]string{"NCCLBUILD_PARTIAL=1", "build"}, builder.Request{}},
 		{[]string{"MAX_JOBS= 3", "build"}, builder.Request{Jobs: 3}},
 		{[]string{"MAX_JOBS=many", "build", "-jobs=2"}, builder.Request{Jobs: 2}},
@@ -61,6 +63,22 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		`MAX_JOBS is "0"`:              {"MAX_JOBS=0", "build"},
 		"-fast: ":                      {"build", "-fast=very"},
 		"-tag needs a value":           {"build", "-tag"},
+
+		"the option -dryrun comes next":             {"install", "-prefix", "-dryrun"},
+		"the option --dry-rn comes next":            {"install", "-prefix", "--dry-rn"},
+		"the option -force comes next":              {"build", "-tag", "-force"},
+		"-slurm needs a value":                      {"cluster", "-slurm", "--dry-run"},
+		`-arch is given twice, as "70" and as "80"`: {"build", "-arch=70", "-arch=80"},
+		"-dryrun is given twice":                    {"install", "-dryrun", "-dryrun=false"},
+		"-lock takes no URL":                        {"build", "-lock=https://127.0.0.1:1/x.lock"},
+		"-patch takes no URL":                       {"build", "-patch=a,https://127.0.0.1:1/b"},
+		"-tag takes no URL":                         {"build", "-tag=https://127.0.0.1:1/nccl.git"},
+		"names a GPU":                               {"build", "-tag=v100"},
+		"a file and not a folder":                   {"install", "-prefix=options.go"},
+		"HOME is not set":                           {"HOME=", "install", "-prefix=~"},
+		"no such user":                              {"install", "-prefix=~no-such-user/p"},
+		"lock has no dry run":                       {"NCCLBUILD_DRYRUN=1", "lock"},
+		"export has no dry run":                     {"NCCLBUILD_DRYRUN=yes", "export"},
 	} {
 		s, err := read(t, append([]string{"NCCLBUILD_JSON=1"}, line...)...)
 		if fault.StatusOf(err) != fault.StatusUsage || !strings.Contains(err.Error(), want) || !s.has(optJSON) {
@@ -76,6 +94,17 @@ func TestWhatClusterForwards(t *testing.T) {
 	const want = "map[build:[-cxx=/bin/sh -jobs=4 -store=/shared -force] install:[-store=/shared -force] rollback:[-force]]"
 	if got := fmt.Sprint(forward); got != want || env.Get("CXX")+env.Get("NCCLBUILD_TAG") != "" {
 		t.Errorf("forwards %s, with CXX=%s", got, env.Get("CXX"))
+	}
+}
+
+func TestMageRefusesWhatItWouldDrop(t *testing.T) {
+	for line, refused := range map[string]bool{
+		"nccl:plan -patch=a -patch=b": true, "nccl:plan -arch=70 -json -ARCH=80": true, "nccl:plan -patch=a -patch=a": true,
+		"nccl:plan -patch=a,b -json -json": false, "-v nccl:plan -patch=a nccl:build -patch=b": false,
+	} {
+		if err := refuseRepeats("plan", strings.Fields(line)); (fault.StatusOf(err) == fault.StatusUsage) != refused {
+			t.Errorf("%s: %v", line, err)
+		}
 	}
 }
 

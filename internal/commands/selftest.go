@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/fault"
@@ -36,10 +37,26 @@ func (s *session) selftest(ctx context.Context) (output, error) {
 	return selftestOutput{result}, err
 }
 
+// choosing lists the options that choose among builds.
+var choosing = []*option{optArch, optTag, optSource, optCUDA, optCXX, optOnly, optFast, optSymbols, optPatch, optLock}
+
+// checkInstalledKey makes sure that an installed library is the build that the command line describes, if it describes one.
+func (s *session) checkInstalledKey(ctx context.Context, installed files.Digest) error {
+	if installed == "" || !slices.ContainsFunc(choosing, s.typed.has) { // a wheel leaves no record of its key
+		return nil
+	}
+	described, err := s.builder.Build(ctx, s.request)
+	if err != nil || described.Key == installed {
+		return err
+	}
+	return fault.Usage("the installed NCCL is another build than the one that the options describe (key %s)", described.Key.Short()).
+		Fix("give only -python or -prefix to test the installed library, or leave those out to test the other")
+}
+
 // libraryToTest returns the installed library, or else the built one that the options describe.
 func (s *session) libraryToTest(ctx context.Context) (string, error) {
 	r := s.request
-	describesBuild := r.Arch+r.Tag+r.Source+r.CUDA+r.Only+r.Lock != ""
+	describesBuild := r.Arch+r.Tag+r.Source+r.CUDA+r.Only+r.Lock != "" || slices.ContainsFunc(choosing, s.typed.has)
 	named := s.has(optPython) || s.has(optPrefix)
 	active, _ := s.textOrConventional(optPython)
 	if named || active != "" && !describesBuild {
@@ -53,7 +70,10 @@ func (s *session) libraryToTest(ctx context.Context) (string, error) {
 		}
 		// An exported wheel leaves no record, but brings the program.
 		if files.Exists(filepath.Join(filepath.Dir(status.Library), "..", artifact.Selftest)) {
-			return status.Library, status.Problem()
+			if err := status.Problem(); err != nil {
+				return "", err
+			}
+			return status.Library, s.checkInstalledKey(ctx, status.Key)
 		}
 		if named && !describesBuild {
 			return "", fault.Failed("ncclbuild has installed no NCCL in %s, so the test program is not there", target.Base).

@@ -3,29 +3,13 @@ package commands
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
-	"ncclbuild/builder"
 	"ncclbuild/internal/base/fault"
-	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/base/text"
-)
-
-// kind says how the text of an option is read. Typed text is cleaned here, and nowhere further in.
-type kind int
-
-const (
-	flag        kind = iota // true or false
-	phrase                  // text for one of the Go API's parsers, which clean what any caller gives them
-	word                    // a name, less the quotes around it and with plain dashes and spaces
-	keyword                 // a word in any letter case
-	commandLine             // words for another program, with plain quotes and dashes
-	location                // a path or a URL, in which every character counts
-	tool                    // the path of a program or a folder, or else a name or a version
-	fileList                // paths with separators between them; the option may be repeated
 )
 
 // values holds the options of one command. A flag that is on has the value "true", and one that is off has none.
@@ -42,40 +26,69 @@ func (c command) parseArguments(args []string) (given values, err error) {
 	for len(args) > 0 {
 		o, value, used, problem := c.parseArgument(args)
 		args = args[used:]
-		switch {
-		case problem != nil && err == nil:
-			err = fault.Usage("%w", problem).Fix("see `ncclbuild %s --help`", c.name)
-		case problem != nil:
-		case o.kind == fileList:
+		if problem == nil {
 			given[o] = append(given[o], value)
-		default:
-			given[o] = []string{value}
+		} else if err == nil {
+			err = fault.Usage("%w", problem).Fix("see `ncclbuild %s --help`", c.name)
 		}
 	}
 	return given, err
+}
+
+// optionName returns the name of the option that a word gives, or "" if the word is no option.
+func optionName(word string) string {
+	typed, _, _ := strings.Cut(text.Plain(word), "=")
+	if !strings.HasPrefix(typed, "-") {
+		return ""
+	}
+	return strings.ReplaceAll(strings.ToLower(typed), "-", "")
+}
+
+// option returns the command's option of that name, or nil.
+func (c command) option(name string) *option {
+	for _, o := range c.options() {
+		if o.name == name {
+			return o
+		}
+	}
+	return nil
 }
 
 // parseArgument reads the first option of a command line, and says how many words it takes up.
 func (c command) parseArgument(args []string) (o *option, value string, used int, err error) {
 	typed, value, hasValue := strings.Cut(args[0], "=")
 	typed = text.Plain(typed)
-	name := strings.ReplaceAll(strings.ToLower(typed), "-", "")
-	if !strings.HasPrefix(typed, "-") || name == "" {
-		return nil, "", 1, fmt.Errorf("%s takes options only, and %q is not one", c.name, run.Redact(args[0]))
+	if optionName(typed) == "" {
+		return nil, "", 1, fmt.Errorf("%s takes options only, and %q is not one", c.name, args[0])
 	}
-	own := c.options()
-	i := slices.IndexFunc(own, func(o *option) bool { return o.name == name })
-	switch {
-	case i < 0:
+	switch o = c.option(optionName(typed)); {
+	case o == nil:
 		return nil, "", 1, fmt.Errorf("%s has no option %s", c.name, typed)
 	case hasValue:
-		return own[i], value, 1, nil
-	case own[i].kind == flag:
-		return own[i], "true", 1, nil
+		return o, value, 1, nil
+	case o.kind == flag:
+		return o, "true", 1, nil
 	case len(args) == 1:
 		return nil, "", 1, fmt.Errorf("%s needs a value", typed)
+	case c.isNextOption(o, args[1]):
+		return nil, "", 1, fmt.Errorf("%s needs a value, but the option %s comes next; if that is the value, write %[1]s=%[2]s", typed, args[1])
 	}
-	return own[i], args[1], 2, nil
+	return o, args[1], 2, nil
+}
+
+var optionForm = regexp.MustCompile(`^--?[A-Za-z][A-Za-z-]*(=|$)`)
+
+// isNextOption reports whether the word after an option is another option, and not the first one's value.
+func (c command) isNextOption(o *option, word string) bool {
+	word = text.Plain(word)
+	next := c.option(optionName(word))
+	switch o.kind {
+	case commandLine: // srun has --nodes and --partition too
+		return next != nil && (next.kind == flag || !strings.HasPrefix(word, "--"))
+	case phrase: // -arch takes -gencode flags, and nvcc's own -arch
+		return next != nil && next != o
+	}
+	return optionForm.MatchString(word)
 }
 
 // settle adds the options that variables set, and cleans every value. After an error it goes on, so that -json is seen.
@@ -87,64 +100,45 @@ func (c command) settle(given values, env run.Env) (v values, err error) {
 			typed, from = []string{env.Get(o.variable())}, o.variable()
 		}
 		for _, value := range typed {
-			cleaned, problem := o.kind.clean(value, env)
+			cleaned, problem := o.clean(value, env)
+			if problem == nil {
+				problem = v.add(o, cleaned)
+			}
 			if problem != nil && err == nil {
 				err = fmt.Errorf("%s %w", from, problem)
 			}
-			v[o] = append(v[o], cleaned...)
 		}
 	}
 	return v, err
 }
 
-func (k kind) clean(typed string, env run.Env) ([]string, error) {
-	value := strings.TrimSpace(strings.TrimPrefix(typed, "\ufeff"))
-	if value == "" {
-		return nil, nil
+// add takes one more value of an option. A value may be repeated, but a later one never silently replaces it.
+func (v values) add(o *option, cleaned []string) error {
+	switch {
+	case o.kind == fileList || !v.has(o):
+		v[o] = append(v[o], cleaned...)
+	case !slices.Equal(v[o], cleaned):
+		remedy := "give it once"
+		if o == optArch {
+			remedy += ", with commas between the targets"
+		}
+		return fault.Usage("is given twice, as %q and as %q", v.text(o), cmp.Or(cleaned...)).Fix("%s", remedy)
 	}
-	switch k {
-	case flag:
-		return cleanFlag(value)
-	case word:
-		value = text.Value(value)
-	case keyword:
-		value = strings.ToLower(text.Value(value))
-	case commandLine:
-		value = text.Plain(value)
-	case location, tool:
-		value = expandHome(value, env)
-	case fileList:
-		return splitFiles(value, env), nil
-	}
-	return []string{value}, nil
+	return nil
 }
 
-func cleanFlag(value string) ([]string, error) {
-	switch state, _ := builder.ParseSwitch(value); state {
-	case builder.On:
-		return []string{"true"}, nil
-	case builder.Off:
-		return nil, nil
+// refuseDryRun stops a command that writes the user's files and has no -dryrun, when the variable asks for no change.
+func (c command) refuseDryRun(env run.Env) error {
+	if !slices.Contains(writeWithoutDryRun, c.name) {
+		return nil
 	}
-	return nil, fault.Usage("is %q, which is neither true nor false", value).Fix("use true or false")
-}
-
-// expandHome does what a shell does not do for the ~ in -python=~/env.
-func expandHome(path string, env run.Env) string {
-	if rest, found := strings.CutPrefix(path, "~/"); found {
-		return filepath.Join(env.Get("HOME"), rest)
+	on, err := optDryRun.clean(env.Get(optDryRun.variable()), env)
+	if err != nil {
+		return fmt.Errorf("%s %w", optDryRun.variable(), err)
 	}
-	return path
-}
-
-// splitFiles takes a value for one path if there is such a file, and otherwise for a list.
-func splitFiles(value string, env run.Env) (paths []string) {
-	if whole := expandHome(value, env); files.Exists(whole) {
-		return []string{whole}
+	if len(on) == 0 {
+		return nil
 	}
-	isSeparator := func(c rune) bool { return strings.ContainsRune(",;:\n", c) }
-	for path := range strings.FieldsFuncSeq(value, isSeparator) {
-		paths = append(paths, expandHome(strings.TrimSpace(path), env))
-	}
-	return paths
+	return fault.Usage("%s asks that nothing be changed, and %s has no dry run", optDryRun.variable(), c.name).
+		Fix("unset %s; `ncclbuild plan` shows what would be built", optDryRun.variable())
 }

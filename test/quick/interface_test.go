@@ -78,6 +78,8 @@ func TestMageIsTheSameAsTheBinary(t *testing.T) {
 		}
 	}
 
+	s.Exec("mage", "nccl:plan", "-patch=a", "-patch=b", "-json").Want(2, `"message": "-patch is given twice`)
+
 	t.Log("cluster sends the compiled magefile to a node, where it runs the job")
 	s.Write("bin/sinfo", "#!/bin/sh\necho 'n1 idle 4 gpu up'\n")
 	s.Write("bin/srun", "#!/bin/sh\nwhile [ \"$1\" != -- ]; do shift; done\nshift\nexec \"$@\"\n")

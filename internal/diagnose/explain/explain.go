@@ -11,7 +11,8 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
-	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/archive"
+	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/base/text"
 	"ncclbuild/recipes"
 )
@@ -44,10 +45,15 @@ const (
 	window    = 4       // a message may be wrapped over so many lines
 )
 
-// Log reads a log of any length in bounded memory.
+// Log reads a log of any length in bounded memory. The log may be compressed.
 func Log(r io.Reader) (Report, error) {
+	plain, err := archive.Decompress(r)
+	if err != nil {
+		return Report{}, err
+	}
+	defer plain.Close()
 	s := scanner{open: slices.Clone(knowledge()), report: Report{Findings: []Finding{}}}
-	in := bufio.NewScanner(text.NewReader(r))
+	in := bufio.NewScanner(text.NewReader(plain))
 	in.Buffer(make([]byte, blockSize), blockSize)
 	in.Split(splitPieces)
 	var block []byte
@@ -225,7 +231,10 @@ func clean(line []byte) string {
 // excerpt returns a line, or the part of a long one around an offset.
 func excerpt(line string, at int) string {
 	const reach = 300
-	return run.Redact(strings.ToValidUTF8(line[max(at-reach, 0):min(at+reach, len(line))], ""))
+	// A URL that has been cut can no longer be recognised, so its secrets are hidden first.
+	at, line = len(secret.Redact(line[:at])), secret.Redact(line)
+	at = min(at, len(line))
+	return strings.ToValidUTF8(line[max(at-reach, 0):min(at+reach, len(line))], "")
 }
 
 // EarlierError reports whether an error of no known cause comes well before the first finding, and so may be its cause.
