@@ -29,7 +29,7 @@ func TestTheExamples(t *testing.T) {
 	imported.Dir, imported.Env = mage.Dir, mage.Env
 	kit.Finish(t, imported).Want(0, "found in the cache")
 
-	v = s.Venv("by Ansible", false)
+	v = s.Venv("by Ansible in $HOME and ${HOME}", false)
 	playbook := s.Write("play.yml", fmt.Sprintf("- hosts: localhost\n  gather_facts: false\n  roles: [ncclbuild]\n  vars:\n"+
 		"    {ncclbuild_binary: %q, ncclbuild_lock: %q, ncclbuild_store: %q, ncclbuild_python: %q}\n", kit.Binary(t), lock, s.Path("store"), v.Python))
 	play := func(args ...string) kit.Result {

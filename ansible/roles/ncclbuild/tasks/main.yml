@@ -22,8 +22,13 @@
 
     - name: Run ncclbuild
       ansible.builtin.command:
-        argv: "{{ [ncclbuild_temp.path ~ '/ncclbuild'] + ncclbuild_verbs[ncclbuild_state] + ncclbuild_common + ncclbuild_options }}"
+        # This module expands $NAME in each argument, once, and before ansible-core 2.16 it cannot be told not to.
+        # So each $ is written as a variable whose value is $.
+        argv: "{{ ncclbuild_argv | map('replace', '$', '${_NCCLBUILD_DOLLAR}') | list }}"
+      environment:
+        _NCCLBUILD_DOLLAR: "$"
       vars:
+        ncclbuild_argv: "{{ [ncclbuild_temp.path ~ '/ncclbuild'] + ncclbuild_verbs[ncclbuild_state] + ncclbuild_common + ncclbuild_options }}"
         ncclbuild_verbs:
           present: [install, "-lock={{ ncclbuild_temp.path }}/lock", "-store={{ ncclbuild_store }}"]
           absent: [rollback]
