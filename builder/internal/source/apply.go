@@ -88,6 +88,7 @@ func (p Patch) gitApply(ctx context.Context, env run.Env, dir string) error {
 type rehearsal struct {
 	root    *os.Root
 	patched map[string][]string // the lines of each file that has been changed so far
+	edited  []string            // the files that have been changed under their own names
 	// The files with Windows line ends that the patch touches, by their names before and after it.
 	crlfBefore, crlfAfter []string
 }
@@ -95,6 +96,12 @@ type rehearsal struct {
 func (r *rehearsal) try(c change) error {
 	if r.lacksPrefix(c) {
 		return fmt.Errorf("the path %s/%s does not start with a/ or b/", c.dropped, c.name())
+	}
+	if c.IsRename && slices.Contains(r.edited, c.OldName) {
+		return fmt.Errorf("it changes %s and later renames it, which would lose the change", c.OldName)
+	}
+	if c.OldName == c.NewName {
+		r.edited = append(r.edited, c.OldName)
 	}
 	if c.IsBinary || len(c.TextFragments) == 0 {
 		return nil

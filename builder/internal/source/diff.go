@@ -2,6 +2,7 @@ package source
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,7 +19,10 @@ type change struct {
 
 const gitHeader = "diff --git "
 
-var gitPrefixes = regexp.MustCompile(`^diff --git "?([^/\n]+)/.* "?([^/ \n]+)/`)
+var (
+	gitPrefixes = regexp.MustCompile(`^diff --git "?([^/\n]+)/.* "?([^/ \n]+)/`)
+	hunkHeader  = regexp.MustCompile(`^@@ -[\d,]+ \+[\d,]+ @@`)
+)
 
 // parseDiff lists the changes of a patch.
 func parseDiff(patch string) (changes []change, err error) {
@@ -52,7 +56,31 @@ func parseDiff(patch string) (changes []change, err error) {
 	if len(changes) == 0 {
 		return nil, errors.New("it holds no unified diff")
 	}
-	return changes, nil
+	return changes, checkHunkEnds(patch, changes)
+}
+
+// strayLine is an added or removed line, as opposed to a file's header or the signature of a mail.
+var strayLine = regexp.MustCompile(`^(\+($|[^+])|-($|[^-]))`)
+
+// checkHunkEnds refuses a hunk that goes on past the length in its header, as one edited by hand may. git would
+// silently leave the rest out.
+func checkHunkEnds(patch string, changes []change) error {
+	var hunks []*gitdiff.TextFragment
+	for _, c := range changes {
+		hunks = append(hunks, c.TextFragments...)
+	}
+	isRemark := func(line string) bool { return strings.HasPrefix(line, `\ `) } // "\ No newline at end of file"
+	lines := slices.DeleteFunc(strings.Split(patch, "\n"), isRemark)
+	for i, line := range lines {
+		if len(hunks) == 0 || !hunkHeader.MatchString(line) {
+			continue
+		}
+		if next := i + 1 + len(hunks[0].Lines); next < len(lines) && strayLine.MatchString(lines[next]) {
+			return fmt.Errorf("the hunk %s has more lines than it says", hunkHeader.FindString(line))
+		}
+		hunks = hunks[1:]
+	}
+	return nil
 }
 
 func (c change) name() string {

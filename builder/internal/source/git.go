@@ -32,7 +32,7 @@ func git(ctx context.Context, env run.Env, dir string, args ...string) (run.Resu
 		settings = append(settings, "-c", setting)
 	}
 	env = env.Without("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_DEFAULT_HASH").
-		With("GIT_TERMINAL_PROMPT=0", "GIT_CEILING_DIRECTORIES="+filepath.Dir(dir), "LC_ALL=C")
+		With("GIT_TERMINAL_PROMPT=0", "GIT_ATTR_NOSYSTEM=1", "GIT_CEILING_DIRECTORIES="+filepath.Dir(dir), "LC_ALL=C")
 	// With no terminal, ssh would ask in a window instead, which may be on a screen that nobody watches.
 	env = env.With("SSH_ASKPASS_REQUIRE=" + cmp.Or(env.Get("SSH_ASKPASS_REQUIRE"), "never"))
 	return run.Cmd{Path: program, Args: append(settings, args...), Dir: dir, Env: env}.Output(ctx)

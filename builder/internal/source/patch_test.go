@@ -45,9 +45,14 @@ func TestAPatchAppliesWhereItSaysOrIsRefused(t *testing.T) {
 			patch:   "diff --git a/l b/l\nnew file mode 120000\n--- /dev/null\n+++ b/l\n@@ -0,0 +1 @@\n+../x\n\\ No newline at end of file\n",
 			refusal: "outside the source",
 		},
-		"empty":    {refusal: "is not a patch"},
-		"no patch": {patch: "int main() {}\n", refusal: "is not a patch"},
-		"cut":      {patch: header + "@@ -2,3 +2,3 @@\n a\n", refusal: "is not a patch"},
+		"changed, then renamed": {
+			file: "0\na\nb\nc\n", refusal: "would lose the change",
+			patch: header + hunk + "diff --git a/src/f b/src/g\nsimilarity index 100%\nrename from src/f\nrename to src/g\n",
+		},
+		"too long": {patch: "--- /dev/null\n+++ b/src/g\n" + newFile + "+more\n", refusal: "more lines than it says"},
+		"empty":    {refusal: "is not a valid patch"},
+		"no patch": {patch: "int main() {}\n", refusal: "is not a valid patch"},
+		"cut":      {patch: header + "@@ -2,3 +2,3 @@\n a\n", refusal: "is not a valid patch"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, f := project(t)

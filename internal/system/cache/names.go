@@ -3,6 +3,7 @@ package cache
 import (
 	"io/fs"
 	"regexp"
+	"slices"
 	"strings"
 
 	"ncclbuild/internal/base/files"
@@ -42,7 +43,7 @@ func isOwnLock(info fs.FileInfo) bool {
 		return false
 	}
 	if name == "" {
-		return Area(area) == Steps
+		return slices.Contains(Areas, Area(area))
 	}
 	return Area(area) == Toolchains || isOwnName(Area(area), name)
 }
