@@ -32,7 +32,9 @@ func (w *watchedLog) Write(p []byte) (int, error) {
 
 // blameDisk names a full disk as the cause of a failure in the workspace root, if it is. Otherwise it returns nil.
 func blameDisk(failure error, root string, reported bool) error {
-	if !reported && !diskFull.MatchString(failure.Error()) && (fault.StatusOf(failure) == fault.StatusUsage || !files.NearlyFull(root)) {
+	reported = reported || diskFull.MatchString(failure.Error())
+	likely := fault.StatusOf(failure) != fault.StatusUsage && files.NearlyFull(root)
+	if !reported && !likely {
 		return nil
 	}
 	return fault.Failed("the disk is full (%w), so the build in %s failed: %v", syscall.ENOSPC, root, failure)

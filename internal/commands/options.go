@@ -134,7 +134,6 @@ var (
 		name: "store", kind: location, argument: "WHERE", commands: building,
 		meaning:  "shared store: a folder or oci://HOST/REPOSITORY",
 		takesURL: true,
-		check:    notAFile,
 		forward:  only("build install"),
 		set:      setText(func(r *builder.Request) *string { return &r.Store }),
 	})

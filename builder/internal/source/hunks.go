@@ -32,8 +32,9 @@ func placeHunks(lines []string, hunks []*gitdiff.TextFragment) ([]string, error)
 			return nil, errNoFit
 		}
 		chosen := nearest(places, int(hunk.NewPosition)-1)
-		if chosen != stated+moved && chosen != stated && (len(places) > 1 || fitsAt(before, lines, stated)) ||
-			chosen != stated+moved && fitsAt(before, lines, stated+moved) {
+		expected := stated + moved
+		hasRival := fitsAt(before, lines, expected) || chosen != stated && (len(places) > 1 || fitsAt(before, lines, stated))
+		if chosen != expected && hasRival {
 			return nil, fmt.Errorf("the hunk for line %d has moved, and fits in more than one place", hunk.OldPosition)
 		}
 		lines = slices.Replace(lines, chosen, chosen+len(before), after...)

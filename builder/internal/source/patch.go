@@ -34,7 +34,8 @@ func ReadPatch(path string) (Patch, error) {
 	}
 	changes, err := parseDiff(string(data))
 	if err != nil {
-		return Patch{}, fault.Usage("%s is not a valid patch: %w", path, err).Fix("give -patch the output of `git diff`, not compressed and with no colours")
+		return Patch{}, fault.Usage("%s is not a valid patch: %w", path, err).
+			Fix("give -patch the output of `git diff`, not compressed and with no colours")
 	}
 	return Patch{path, data, changes}, nil
 }
