@@ -103,6 +103,9 @@ func (b *Builder) findLocked(ctx context.Context, request Request) (*Result, err
 
 // build takes a resolution that has a spec. The source is fetched only if the artifact is nowhere to be found.
 func (b *Builder) build(ctx context.Context, r resolution) (*Result, error) {
+	if err := b.checkPatches(ctx, r); err != nil {
+		return nil, err
+	}
 	key := r.Spec.Key()
 	a, found, err := b.find(ctx, key, r.store, r.Lock)
 	if !found && err == nil {

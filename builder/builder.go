@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"io"
 
+	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/system/cache"
 	"ncclbuild/toolchain"
 )
@@ -30,7 +31,7 @@ type Builder struct {
 // New returns a Builder that writes its notes and progress to notes. What it takes from the cache is safe from
 // `ncclbuild clean` until Close.
 func New(machine toolchain.Machine, notes io.Writer) *Builder {
-	return &Builder{machine: machine, notes: notes, lease: &cache.Lease{Dir: machine.Home}, said: map[string]bool{}}
+	return &Builder{machine: machine, notes: secret.NewWriter(notes), lease: &cache.Lease{Dir: machine.Home}, said: map[string]bool{}}
 }
 
 // Close releases what the Builder used in the cache.

@@ -4,16 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/artifact/lockfile"
-	"ncclbuild/internal/base/archive"
-	"ncclbuild/internal/base/fault"
-	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/deploy/install"
-	"ncclbuild/internal/system/cache"
 	"ncclbuild/recipes"
 )
 
@@ -104,52 +97,4 @@ func checkPlan(in install.Installer, p *Plan, patched bool) error {
 	}
 	// Only the library itself can tell which functions a fork or a patched release has.
 	return in.CheckOffer(install.Offer{Library: p.Library(), Name: p.Tag, IsStock: p.Pinned && !patched, TargetsFrom: p.Why.Targets})
-}
-
-func (b *Builder) installExport(ctx context.Context, in install.Installer, request InstallRequest) (*Installation, error) {
-	dir, err := b.lease.Stage(ctx, cache.Work)
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
-	// No build is at stake, so the install itself may show what LD_PRELOAD does.
-	withoutPreload := in
-	withoutPreload.Environ = in.Environ.Without("LD_PRELOAD")
-	if err := withoutPreload.CheckEffect(b.machine.Loader(ctx)); err != nil {
-		return nil, err
-	}
-	a, err := openExport(request.From, dir)
-	if err != nil {
-		return nil, err
-	}
-	if request.Lock != "" {
-		lock, err := lockfile.Read(request.Lock)
-		if err != nil {
-			return nil, err
-		}
-		if err := lock.Check(a.Manifest); err != nil {
-			return nil, err
-		}
-	}
-	return b.place(ctx, in, a, "as it was exported")
-}
-
-// openExport checks an artifact's folder, or a tarball of one, which it unpacks into dir.
-func openExport(path, dir string) (a artifact.Artifact, err error) {
-	const remedy = "give -from a whole tarball that `ncclbuild export` wrote; a wheel is for pip or uv"
-	if !files.Exists(path) {
-		return a, fault.Usage("there is no file %s", path).Fix(remedy)
-	}
-	if path, err = filepath.Abs(path); err != nil {
-		return a, err
-	}
-	if files.IsDir(path) {
-		a, err = artifact.Open(files.Real(path))
-	} else if err = archive.UnpackFile(path, dir, artifact.Limits); err == nil {
-		a, err = artifact.Open(archive.Top(dir))
-	}
-	if err != nil {
-		return a, fault.Failed("%s is not an intact export: %w", path, err).Fix(remedy)
-	}
-	return a, nil
 }

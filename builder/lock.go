@@ -6,11 +6,9 @@ import (
 
 	"ncclbuild/builder/internal/method"
 	"ncclbuild/builder/internal/resolve"
-
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/artifact/lockfile"
 	"ncclbuild/internal/base/fault"
-	"ncclbuild/internal/base/files"
 )
 
 // asLocked is the reason for every choice that a lock makes.
@@ -37,8 +35,12 @@ func readLock(path string) (*resolve.Lock, error) {
 }
 
 // Lock writes the lock file for a request, after downloading its toolchain if need be. It holds the artifact's hashes if
-// that has been built. The request's own Lock is ignored.
+// that has been built. The request's own Lock is ignored. Nothing but an earlier lock is replaced, and the hashes that
+// it has for the same key are kept.
 func (b *Builder) Lock(ctx context.Context, request Request, path string) (*Plan, error) {
+	if err := lockfile.CheckPlace(path); err != nil {
+		return nil, err
+	}
 	request.Lock = ""
 	r, err := b.resolve(ctx, request, untilSpec)
 	if err == nil && !r.FixesRelease() {
@@ -46,6 +48,9 @@ func (b *Builder) Lock(ctx context.Context, request Request, path string) (*Plan
 		r, err = b.advance(ctx, r, untilSource)
 	}
 	if err != nil {
+		return nil, err
+	}
+	if err := b.checkPatches(ctx, r); err != nil {
 		return nil, err
 	}
 	fetched := r.SourceOf(*r.Choices).Release
@@ -56,16 +61,35 @@ func (b *Builder) Lock(ctx context.Context, request Request, path string) (*Plan
 		Toolkit:  b.machine.Receipt(toolkit),
 		Compiler: b.machine.Receipt(compiler),
 	}
-	built, found, err := b.find(ctx, r.Spec.Key(), r.store, nil)
-	if err != nil {
-		return nil, err
-	}
-	if found {
-		lock.Record(built.Manifest)
-	} else if old, err := lockfile.Read(path); err == nil && old.Spec.Key() == r.Spec.Key() {
+	if old, err := lockfile.Read(path); err == nil && old.Spec.Key() == r.Spec.Key() {
 		lock.Library, lock.Files = old.Library, old.Files
 	}
-	return b.describe(r), files.Write(path, lock.Bytes())
+	built, found, err := b.find(ctx, r.Spec.Key(), r.store, &resolve.Lock{File: lock})
+	if found && err == nil {
+		err = checkLocked(lock, built.Manifest)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case found && built.Reproducible:
+		lock.Record(built.Manifest)
+	case found:
+		b.say("warning: the artifact's hashes are left out of the lock, since it is not reproducible: %s", built.Reason)
+	}
+	return b.describe(r), lock.Write(path)
+}
+
+// checkLocked checks an artifact against a lock. The lock's hashes leave out the manifest, which is therefore checked
+// against what they do cover.
+func checkLocked(lock lockfile.File, m artifact.Manifest) error {
+	if err := lock.Check(m); err != nil {
+		return err
+	}
+	if err := method.CheckManifest(m); err != nil {
+		return fault.Failed("the artifact's %s has been edited: %w", artifact.ManifestFile, err).
+			Fix("do not use it: remove it from the cache and the store, and build it again")
+	}
+	return nil
 }
 
 // settleLock checks an artifact against a lock's hashes, or adds them to a lock that has none yet.
@@ -73,12 +97,12 @@ func (b *Builder) settleLock(lock *resolve.Lock, a artifact.Artifact) error {
 	if lock == nil {
 		return nil
 	}
-	if err := lock.Check(a.Manifest); err != nil || lock.Files != "" || !a.Reproducible {
+	if err := checkLocked(lock.File, a.Manifest); err != nil || lock.Files != "" || !a.Reproducible {
 		return err
 	}
 	file := lock.File
 	file.Record(a.Manifest)
-	if err := files.Write(files.Real(lock.Path), file.Bytes()); err != nil {
+	if err := file.Write(lock.Path); err != nil {
 		b.say("could not add the artifact's hashes to the lock: %v", err)
 	} else {
 		b.say("added the artifact's hashes to %s", lock.Path)

@@ -60,13 +60,11 @@ func (b *Builder) Plan(ctx context.Context, request Request) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if need := r.SourceOf(*r.Choices); r.facts.Source() == nil && !r.MustReadSource(b.machine.Catalog) {
-		if tree, found, _ := b.fetcher(r.task).Known(ctx, need.Origin, need.Release); found {
-			r.facts = r.facts.WithSource(tree)
-			if r, err = b.advance(ctx, r, untilChoices); err != nil {
-				return nil, err
-			}
-		}
+	if r, err = b.advance(ctx, b.withSourceAtHand(ctx, r), untilChoices); err != nil {
+		return nil, err
+	}
+	if err := b.checkPatches(ctx, r); err != nil {
+		return nil, err
 	}
 	p := b.describe(r)
 	b.addCost(ctx, p, r)

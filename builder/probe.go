@@ -34,6 +34,9 @@ func (b *Builder) compileProbe(ctx context.Context, need resolve.NeedProbe, chai
 	}
 	defer os.RemoveAll(dir)
 	if err := b.machine.Probe(ctx, chain, need.Target, need.Standard, dir); err != nil {
+		if full := blameDisk(err, dir, false); full != nil {
+			return full
+		}
 		cause := strings.ReplaceAll(err.Error(), dir+"/home", chain.Toolkit.Root)
 		return fmt.Errorf("%s fails the probe: %s", chain.Compiler, cause)
 	}

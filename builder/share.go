@@ -40,6 +40,10 @@ func (b *Builder) find(ctx context.Context, key files.Digest, shared *store.Stor
 		if err == nil {
 			return a, true, nil
 		}
+		if files.Unreadable(err) {
+			return a, false, fault.Failed("the artifact %s in the cache cannot be read: %w", key.Short(), err).
+				Fix("make %s readable for this user, or set NCCLBUILD_HOME to a cache of your own", dir)
+		}
 		b.say("dropping the damaged artifact %s from the cache: %v", key.Short(), err)
 		if err := files.Discard(dir); err != nil {
 			return artifact.Artifact{}, false, err
@@ -63,7 +67,7 @@ func (b *Builder) find(ctx context.Context, key files.Digest, shared *store.Stor
 		return a, false, fault.Failed("%s in the store %s is damaged: %w", store.ArtifactName(key), shared, err).Fix("remove it from the store, and build it again")
 	}
 	if lock != nil {
-		if err := lock.Check(a.Manifest); err != nil {
+		if err := checkLocked(lock.File, a.Manifest); err != nil {
 			return a, false, fmt.Errorf("the store %s: %w", shared, err)
 		}
 	}

@@ -94,7 +94,7 @@ func (m Machine) create(ctx context.Context, d Download, prefix string, specs []
 	if err == nil {
 		return nil
 	}
-	failure := fault.Unable("could not install %s: %w\n%s", d.name, err, run.Redact(strings.TrimSpace(out.Stderr)))
+	failure := fault.Unable("could not install %s: %w\n%s", d.name, err, strings.TrimSpace(out.Stderr))
 	if strings.Contains(out.All(), "__glibc") {
 		return failure.Fix("this machine's glibc is too old for those packages: build on a newer machine, or in a container")
 	}

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/system/cache"
 	"ncclbuild/recipes"
 )
@@ -115,18 +115,15 @@ func (m Machine) ToolkitOffers() (offers []Offer) {
 	return offers
 }
 
-// readyFile marks a prefix as complete. Conda writes a prefix's path into it, so it cannot be published by rename.
-const readyFile = ".ncclbuild-ready"
-
 // Provided returns the prefix of a download, and whether it is there already.
 func (m Machine) Provided(d Download) (string, bool) {
 	prefix := m.Home.Path(cache.Toolchains, d.name)
-	return prefix, files.Exists(filepath.Join(prefix, readyFile))
+	return prefix, files.Exists(filepath.Join(prefix, cache.ReadyFile))
 }
 
 // downloaded lists the complete prefixes in the cache.
 func (m Machine) downloaded() (prefixes []string) {
-	for _, ready := range files.Glob(m.Home.Path(cache.Toolchains), "*/"+readyFile) {
+	for _, ready := range files.Glob(m.Home.Path(cache.Toolchains), "*/"+cache.ReadyFile) {
 		prefixes = append(prefixes, filepath.Dir(ready))
 	}
 	return prefixes
@@ -161,16 +158,15 @@ func (m Machine) Provide(ctx context.Context, d Download, notes io.Writer) (stri
 	if obstacle := m.Offer(d).Obstacle; obstacle != nil {
 		return "", fmt.Errorf("%s cannot be downloaded: %w", d.name, obstacle)
 	}
-	if _, err := m.Home.Make(cache.Toolchains); err != nil {
+	claim, err := m.Home.ClaimToolchain(d.name)
+	if err != nil {
 		return "", err
 	}
-	if err := os.RemoveAll(prefix); err != nil {
-		return "", err
-	}
+	notes = secret.NewWriter(notes)
 	fmt.Fprintf(notes, "installing %s from %s into %s\n", d, d.From(), prefix)
 	if err := d.provider.fetch(ctx, m, d, prefix, notes); err != nil {
-		_ = os.RemoveAll(prefix)
+		claim.Abandon()
 		return "", err
 	}
-	return prefix, os.WriteFile(filepath.Join(prefix, readyFile), nil, 0o644)
+	return prefix, claim.Finish()
 }

@@ -18,7 +18,6 @@ import (
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/progress"
-	"ncclbuild/internal/base/run"
 	"ncclbuild/recipes"
 )
 
@@ -58,13 +57,13 @@ func (from mirror) get(ctx context.Context, f recipes.File, to string, notes io.
 		if attempt == attempts || !from.isURL() || errors.Is(err, errRefused) {
 			break
 		}
-		fmt.Fprintf(notes, "the download of %s failed (%s), so it is tried again\n", name, run.Redact(err.Error()))
+		fmt.Fprintf(notes, "the download of %s failed (%v), so it is tried again\n", name, err)
 		select {
 		case <-time.After(firstPause << (attempt - 1)):
 		case <-ctx.Done():
 		}
 	}
-	return fault.Unable("cannot download %s from %s: %s", name, run.Redact(string(from)), run.Redact(err.Error())).
+	return fault.Unable("cannot download %s from %s: %v", name, from, err).
 		Fix("check the network and HTTPS_PROXY, or set %s to a URL or a folder that holds %s", MirrorVariable, f.Name)
 }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -71,6 +72,10 @@ func (s *session) cluster(ctx context.Context) (output, error) {
 	}
 	if err := checkCluster(c); err != nil {
 		return nil, err
+	}
+	if c.Rollback && slices.ContainsFunc(choosing, s.typed.has) {
+		// This is no error, since a rollback is often the install's own command line with -rollback added.
+		fmt.Fprintln(s.notes, "warning: -rollback undoes each node's latest install, whichever build the other options describe")
 	}
 	c.Forward, c.Env = s.forNodes()
 	lease := &cache.Lease{Dir: s.machine.Home}

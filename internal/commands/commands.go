@@ -98,6 +98,7 @@ func (c command) newSession(args []string, through frontEnd) (*session, error) {
 	}
 	settled, settleErr := c.settle(given, machine.Env)
 	s := &session{values: settled, typed: given, machine: machine, notes: standardError(), frontEnd: through}
+	c.warnOfRepeats(given, s.notes)
 	s.builder = builder.New(machine, s.notes)
 	return s, cmp.Or(parseErr, machineErr, settleErr, c.refuseDryRun(machine.Env), s.fillRequest(c))
 }

@@ -25,20 +25,44 @@ type exportOutput struct {
 
 func (o exportOutput) writeText(w io.Writer) { fmt.Fprintln(w, o.Path) }
 
-var exporters = map[string]func(artifact.Artifact) (export.File, error){
+type exporter func(artifact.Artifact) (export.File, error)
+
+var exporters = map[string]exporter{
 	"tarball": export.Tarball, "tar": export.Tarball, "tar.gz": export.Tarball, "tgz": export.Tarball, "wheel": export.Wheel, "whl": export.Wheel,
+}
+
+// exportersByEnding says what to write for an -out that names a file.
+var exportersByEnding = map[string]exporter{".gz": export.Tarball, ".tgz": export.Tarball, ".tar": export.PlainTarball}
+
+// chooseExporter returns what -format and -out ask for, and whether -out names the file and not its folder.
+func chooseExporter(format, out string) (chosen exporter, isFile bool, err error) {
+	chosen = exporters[cmp.Or(format, "tarball")]
+	ending := strings.ToLower(filepath.Ext(out))
+	switch {
+	case chosen == nil:
+		return nil, false, fault.Usage("-format=%q is not a format", format).Fix("use -format=tarball or -format=wheel")
+	case files.IsDir(out):
+		return chosen, false, nil
+	case ending == ".whl", exportersByEnding[ending] != nil && strings.HasPrefix(format, "wh"):
+		return nil, false, fault.Usage("a wheel's name says what it is, so it cannot be chosen").Fix("use -format=wheel, and give -out a folder")
+	case slices.Contains([]string{".xz", ".txz", ".bz2", ".zst", ".zip"}, ending):
+		return nil, false, fault.Usage("export writes no %s files", ending).Fix("give -out a folder, or a name that ends in .tar.gz or .tar")
+	case exportersByEnding[ending] == nil:
+		return chosen, false, nil
+	}
+	if err := files.CheckReplaceable(out, "an earlier export", export.IsTarball); err != nil {
+		return nil, false, fault.Usage("%w", err).Fix("give -out another name, or remove that first")
+	}
+	return exportersByEnding[ending], true, nil
 }
 
 func (s *session) export(ctx context.Context) (output, error) {
 	out := cmp.Or(s.text(optOut), ".")
-	exporter := exporters[cmp.Or(s.text(optFormat), "tarball")]
-	isFile := !files.IsDir(out) && slices.Contains([]string{".gz", ".tgz", ".tar", ".whl"}, filepath.Ext(out))
-	switch {
-	case exporter == nil:
-		return nil, fault.Usage("-format=%q is not a format", s.text(optFormat)).Fix("use -format=tarball or -format=wheel")
-	case isFile && (strings.HasSuffix(out, ".whl") || strings.HasPrefix(s.text(optFormat), "wh")):
-		return nil, fault.Usage("a wheel's name says what it is, so it cannot be chosen").Fix("use -format=wheel, and give -out a folder")
-	case s.request.Only != "" && !s.request.Partial:
+	makeFile, isFile, err := chooseExporter(s.text(optFormat), out)
+	if err != nil {
+		return nil, err
+	}
+	if s.request.Only != "" && !s.request.Partial {
 		return nil, artifact.RefusePartial("export")
 	}
 	dir := out
@@ -59,7 +83,7 @@ func (s *session) export(ctx context.Context) (output, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := exporter(a)
+	file, err := makeFile(a)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +93,7 @@ func (s *session) export(ctx context.Context) (output, error) {
 	if !isFile {
 		out = filepath.Join(dir, file.Name)
 	}
-	if err := files.Replace(out, 0o644, file.Write); err != nil {
+	if err := files.Replace(files.Real(out), 0o644, file.Write); err != nil {
 		return nil, err
 	}
 	sum, err := files.Hash(out)

@@ -7,6 +7,7 @@ import (
 
 	"ncclbuild/builder"
 	"ncclbuild/internal/deploy/install"
+	"ncclbuild/toolchain"
 )
 
 type installOutput struct {
@@ -29,11 +30,27 @@ func (o installOutput) writeText(w io.Writer) {
 
 func (s *session) install(ctx context.Context) (output, error) {
 	request := builder.InstallRequest{Request: s.request, Prefix: s.text(optPrefix), From: s.text(optFrom), DryRun: s.has(optDryRun)}
+	if request.From != "" {
+		if err := s.refuseBuildTools(); err != nil {
+			return nil, err
+		}
+	}
 	done, err := s.builder.Install(ctx, request)
 	if err != nil {
 		return nil, err
 	}
 	return installOutput{done, request.DryRun}, nil
+}
+
+// refuseBuildTools is for install -from, which builds nothing. An export records the content of its source and its
+// toolchain, but not their places, so it cannot be checked against those. Variables do not count, since they may be set
+// for the builds of a whole shell.
+func (s *session) refuseBuildTools() error {
+	tools := []*option{optSource, optCXX}
+	if _, isVersion := toolchain.ParseCUDAVersion(s.text(optCUDA)); !isVersion {
+		tools = append(tools, optCUDA)
+	}
+	return s.refuseTyped("-from installs an export as it is", tools...)
 }
 
 func (s *session) place() builder.Place {

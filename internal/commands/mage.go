@@ -3,6 +3,7 @@ package commands
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -27,7 +28,7 @@ func Mage(ctx context.Context, name string, given ...[]string) {
 	if job, isJob := cluster.MageJob(os.Environ()); isJob {
 		args = job
 	}
-	if err := refuseRepeats(name, os.Args[1:]); err != nil {
+	if err := checkRepeats(name, os.Args[1:], standardError()); err != nil {
 		asJSON := slices.Contains(args, optJSON.argumentFor("")+"=true")
 		os.Exit(int(finish(nil, err, asJSON)))
 	}
@@ -39,28 +40,34 @@ func Mage(ctx context.Context, name string, given ...[]string) {
 	}
 }
 
-// refuseRepeats looks in Mage's own command line for an option of a command that one target is given twice, since Mage
-// passes on only the last value.
-func refuseRepeats(name string, mageArgs []string) error {
+// checkRepeats looks in Mage's own command line for an option that one target is given twice, since Mage passes on only
+// the last value. It refuses a list that would lose an entry, and warns of any other option, as the binary does.
+func checkRepeats(name string, mageArgs []string, notes io.Writer) error {
 	c, err := find(name)
 	if err != nil {
 		return err
 	}
-	earlier := map[*option]string{}
+	given := values{}
 	for _, word := range mageArgs {
-		if !strings.HasPrefix(word, "-") {
-			clear(earlier) // the next target starts here
+		if !strings.HasPrefix(word, "-") { // the next target starts here
+			c.warnOfRepeats(given, notes)
+			clear(given)
 		}
 		o := c.option(optionName(word))
 		if o == nil {
 			continue
 		}
-		if first, repeated := earlier[o]; repeated && (first != word || o.kind == fileList) {
+		if o.kind == fileList && given[o] != nil {
 			return fault.Usage("-%s is given twice, and Mage would keep only the last", o.name).
-				Fix("give it once, with commas between the values if it takes several")
+				Fix("give it once, with commas between the values")
 		}
-		earlier[o] = word
+		_, value, hasValue := strings.Cut(word, "=")
+		if !hasValue {
+			value = "true"
+		}
+		given[o] = append(given[o], value)
 	}
+	c.warnOfRepeats(given, notes)
 	return nil
 }
 

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -64,21 +65,19 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		"-fast: ":                      {"build", "-fast=very"},
 		"-tag needs a value":           {"build", "-tag"},
 
-		"the option -dryrun comes next":             {"install", "-prefix", "-dryrun"},
-		"the option --dry-rn comes next":            {"install", "-prefix", "--dry-rn"},
-		"the option -force comes next":              {"build", "-tag", "-force"},
-		"-slurm needs a value":                      {"cluster", "-slurm", "--dry-run"},
-		`-arch is given twice, as "70" and as "80"`: {"build", "-arch=70", "-arch=80"},
-		"-dryrun is given twice":                    {"install", "-dryrun", "-dryrun=false"},
-		"-lock takes no URL":                        {"build", "-lock=https://127.0.0.1:1/x.lock"},
-		"-patch takes no URL":                       {"build", "-patch=a,https://127.0.0.1:1/b"},
-		"-tag takes no URL":                         {"build", "-tag=https://127.0.0.1:1/nccl.git"},
-		"names a GPU":                               {"build", "-tag=v100"},
-		"a file and not a folder":                   {"install", "-prefix=options.go"},
-		"HOME is not set":                           {"HOME=", "install", "-prefix=~"},
-		"no such user":                              {"install", "-prefix=~no-such-user/p"},
-		"lock has no dry run":                       {"NCCLBUILD_DRYRUN=1", "lock"},
-		"export has no dry run":                     {"NCCLBUILD_DRYRUN=yes", "export"},
+		"the option -dryrun comes next":  {"install", "-prefix", "-dryrun"},
+		"the option --dry-rn comes next": {"install", "-prefix", "--dry-rn"},
+		"the option -force comes next":   {"build", "-tag", "-force"},
+		"-slurm needs a value":           {"cluster", "-slurm", "--dry-run"},
+		"-lock takes no URL":             {"build", "-lock=https://127.0.0.1:1/x.lock"},
+		"-patch takes no URL":            {"build", "-patch=a,https://127.0.0.1:1/b"},
+		"-tag takes no URL":              {"build", "-tag=https://127.0.0.1:1/nccl.git"},
+		"names a GPU":                    {"build", "-tag=v100"},
+		"a file and not a folder":        {"install", "-prefix=options.go"},
+		"HOME is not set":                {"HOME=", "install", "-prefix=~"},
+		"no such user":                   {"install", "-prefix=~no-such-user/p"},
+		"lock has no dry run":            {"NCCLBUILD_DRYRUN=1", "lock"},
+		"export has no dry run":          {"NCCLBUILD_DRYRUN=yes", "export"},
 	} {
 		s, err := read(t, append([]string{"NCCLBUILD_JSON=1"}, line...)...)
 		if fault.StatusOf(err) != fault.StatusUsage || !strings.Contains(err.Error(), want) || !s.has(optJSON) {
@@ -99,10 +98,10 @@ func TestWhatClusterForwards(t *testing.T) {
 
 func TestMageRefusesWhatItWouldDrop(t *testing.T) {
 	for line, refused := range map[string]bool{
-		"nccl:plan -patch=a -patch=b": true, "nccl:plan -arch=70 -json -ARCH=80": true, "nccl:plan -patch=a -patch=a": true,
+		"nccl:plan -patch=a -patch=b": true, "nccl:plan -arch=70 -json -ARCH=80": false, "nccl:plan -patch=a -patch=a": true,
 		"nccl:plan -patch=a,b -json -json": false, "-v nccl:plan -patch=a nccl:build -patch=b": false,
 	} {
-		if err := refuseRepeats("plan", strings.Fields(line)); (fault.StatusOf(err) == fault.StatusUsage) != refused {
+		if err := checkRepeats("plan", strings.Fields(line), io.Discard); (fault.StatusOf(err) == fault.StatusUsage) != refused {
 			t.Errorf("%s: %v", line, err)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/deploy/install"
 	"ncclbuild/internal/diagnose/selftest"
 )
 
@@ -70,7 +71,7 @@ func (s *session) libraryToTest(ctx context.Context) (string, error) {
 		}
 		// An exported wheel leaves no record, but brings the program.
 		if files.Exists(filepath.Join(filepath.Dir(status.Library), "..", artifact.Selftest)) {
-			if err := status.Problem(); err != nil {
+			if err := status.Problem(); err != nil && status.State != install.Damaged { // the test needs no backup
 				return "", err
 			}
 			return status.Library, s.checkInstalledKey(ctx, status.Key)

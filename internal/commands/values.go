@@ -3,6 +3,7 @@ package commands
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -101,9 +102,10 @@ func (c command) settle(given values, env run.Env) (v values, err error) {
 		}
 		for _, value := range typed {
 			cleaned, problem := o.clean(value, env)
-			if problem == nil {
-				problem = v.add(o, cleaned)
+			if o.kind == fileList {
+				cleaned = append(v[o], cleaned...)
 			}
+			v[o] = cleaned
 			if problem != nil && err == nil {
 				err = fmt.Errorf("%s %w", from, problem)
 			}
@@ -112,19 +114,13 @@ func (c command) settle(given values, env run.Env) (v values, err error) {
 	return v, err
 }
 
-// add takes one more value of an option. A value may be repeated, but a later one never silently replaces it.
-func (v values) add(o *option, cleaned []string) error {
-	switch {
-	case o.kind == fileList || !v.has(o):
-		v[o] = append(v[o], cleaned...)
-	case !slices.Equal(v[o], cleaned):
-		remedy := "give it once"
-		if o == optArch {
-			remedy += ", with commas between the targets"
+// warnOfRepeats names each option that a command line gives different values, of which only the last counts.
+func (c command) warnOfRepeats(given values, notes io.Writer) {
+	for _, o := range c.options() {
+		if typed := slices.Compact(slices.Clone(given[o])); len(typed) > 1 && o.kind != fileList {
+			fmt.Fprintf(notes, "warning: -%s is given more than once, and only the last value, %q, counts\n", o.name, typed[len(typed)-1])
 		}
-		return fault.Usage("is given twice, as %q and as %q", v.text(o), cmp.Or(cleaned...)).Fix("%s", remedy)
 	}
-	return nil
 }
 
 // refuseDryRun stops a command that writes the user's files and has no -dryrun, when the variable asks for no change.

@@ -110,8 +110,8 @@ func TestTheCatalogVariable(t *testing.T) {
 	s.Write("site/faults.tsv", "nccl\tsm\teffect\twhat\r\n= 2.29.7\t= 7.0\tavoid\tit hangs on our fabric\r\n")
 	s.Write("site/releases.tsv", "tag\tcommit\nv2.40.1-1\t0123456789012345678901234567890123456789\n")
 	site := s.With("NCCLBUILD_CATALOG=site")
-	site.Run("plan").Want(0, "v2.30.3-1")
-	site.Run("plan", "-tag=2.40").Want(0, "v2.40.1-1", "pinned by its commit alone")
+	site.Run("plan", "-cuda=12.6").Want(0, "v2.30.3-1")
+	site.Run("plan", "-cuda=12.6", "-tag=2.40").Want(0, "v2.40.1-1", "pinned by its commit alone")
 	site.Run("install", "-prefix=p", from(s, s.Artifact("2.29.7", 70))).Want(3, "it hangs on our fabric")
 
 	s.Write("site/faults.tsv", "nccl\teffect\twhat\nabout 2\tavoid\tx\n")

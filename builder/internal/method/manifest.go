@@ -3,12 +3,14 @@ package method
 import (
 	"cmp"
 	_ "embed"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"ncclbuild/builder/internal/shim"
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/text"
@@ -19,6 +21,9 @@ import (
 //
 //go:embed method1.tsv
 var namedInManifests string
+
+// unknownTag names a source that states no version.
+const unknownTag = "unknown"
 
 func tagInManifest(tree files.Digest) (tag string, pinned bool) {
 	for _, row := range text.Table(namedInManifests) {
@@ -35,14 +40,14 @@ func (w *Workspace) manifest(library string) artifact.Manifest {
 	tag, pinned := tagInManifest(w.settings.Source)
 	m := artifact.Manifest{
 		Inputs:  w.spec.Lines(),
-		Tag:     cmp.Or(tag, version.String(), "unknown"),
+		Tag:     cmp.Or(tag, version.String(), unknownTag),
 		Pinned:  pinned,
 		Version: version,
 		Library: "lib/" + library,
 	}
 	// A patch may change the version.
 	if !version.Known() || len(w.settings.Patches) > 0 {
-		m.Version = dotted.Find(strings.TrimPrefix(library, artifact.LinkName))
+		m.Version = versionInName(library)
 	}
 	var flaws []string
 	for _, event := range shim.Events(w.root) {
@@ -55,4 +60,28 @@ func (w *Workspace) manifest(library string) artifact.Manifest {
 		m.Reason = slices.Min(flaws)
 	}
 	return m
+}
+
+// CheckManifest makes sure that a manifest says what a build would have written for its inputs and its files.
+func CheckManifest(m artifact.Manifest) error {
+	settings := spec.Decode(m.Inputs).Settings()
+	if filepath.Dir(m.Library) != "lib" || !m.Version.Equal(versionInName(filepath.Base(m.Library))) {
+		return fmt.Errorf("it gives the version %s to %s", m.Version, m.Library)
+	}
+	tag, pinned := tagInManifest(settings.Source)
+	switch {
+	case pinned:
+	case m.Tag == unknownTag, len(settings.Patches) > 0 && m.Tag == dotted.Find(m.Tag).String():
+		tag = m.Tag // the source stated no version, or a patch may have changed it
+	default:
+		tag = m.Version.String()
+	}
+	if m.Tag != tag || m.Pinned != pinned {
+		return fmt.Errorf("it says %s, pinned: %t, and its source is %s, pinned: %t", m.Tag, m.Pinned, tag, pinned)
+	}
+	return nil
+}
+
+func versionInName(library string) dotted.Version {
+	return dotted.Find(strings.TrimPrefix(library, artifact.LinkName))
 }

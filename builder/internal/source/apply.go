@@ -39,7 +39,7 @@ func (t Tree) CopyPatched(ctx context.Context, env run.Env, dir string, patches 
 			return err
 		}
 	}
-	return nil
+	return dropOutwardLinks(dir)
 }
 
 // Apply patches a private copy of the source, and leaves a file beside that folder.

@@ -28,6 +28,16 @@ func TestALinkOutOfTheSourceIsRefused(t *testing.T) {
 	}
 }
 
+func TestAnUnusedLinkOutOfTheSourceIsLeftOut(t *testing.T) {
+	s, f := project(t)
+	kit.Check(t, os.Symlink(s.Write("outside/x", ""), s.Path("nccl/compile_commands.json")))
+	tree := kit.Must(f.Get(t.Context(), Origin{Folder, s.Path("nccl")}, recipes.Release{}))(t)
+	kit.Check(t, tree.CopyPatched(t.Context(), s.Env, s.Path("copy"), nil))
+	if files.Exists(s.Path("copy/compile_commands.json")) || !files.Exists(s.Path("nccl/compile_commands.json")) {
+		t.Error("the link should be in the user's source, and not in the build's copy")
+	}
+}
+
 func TestArchivesAsPeopleMakeThem(t *testing.T) {
 	kit.Program(t, "git")
 	kit.Program(t, "xz")

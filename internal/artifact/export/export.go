@@ -2,9 +2,11 @@
 package export
 
 import (
+	"archive/tar"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -19,11 +21,30 @@ type File struct {
 	Write func(io.Writer) error
 }
 
-// Tarball returns the whole artifact, as `install -from` takes it.
+// PlainTarball returns the whole artifact, as `install -from` takes it.
+func PlainTarball(a artifact.Artifact) (File, error) {
+	top := fmt.Sprintf("nccl-%s-cuda%s-%s-%s", a.Version, a.CUDA(), loader.CPU(), a.Key.Short())
+	return File{top + ".tar", func(w io.Writer) error { return archive.Pack(w, a.Dir, top) }}, nil
+}
+
+// Tarball is PlainTarball, compressed with gzip.
 func Tarball(a artifact.Artifact) (File, error) {
-	name := fmt.Sprintf("nccl-%s-cuda%s-%s-%s", a.Version, a.CUDA(), loader.CPU(), a.Key.Short())
-	return File{name + ".tar.gz", func(w io.Writer) error {
+	plain, err := PlainTarball(a)
+	return File{plain.Name + ".gz", func(w io.Writer) error {
 		packer := gzip.NewWriter(w)
-		return errors.Join(archive.Pack(packer, a.Dir, name), packer.Close())
-	}}, nil
+		return errors.Join(plain.Write(packer), packer.Close())
+	}}, err
+}
+
+var topFolder = regexp.MustCompile(`^nccl-[\d.]*-cuda[\d.]*-\w+-[\da-f]+/`)
+
+// IsTarball reports whether a file starts as Tarball or PlainTarball would write it.
+func IsTarball(content io.Reader) bool {
+	stream, err := archive.Decompress(content)
+	if err != nil {
+		return false
+	}
+	defer stream.Close()
+	first, err := tar.NewReader(stream).Next()
+	return err == nil && topFolder.MatchString(first.Name)
 }

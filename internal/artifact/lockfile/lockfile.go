@@ -2,6 +2,7 @@
 package lockfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -28,6 +29,9 @@ const MaxSize = 64 << 10
 // DefaultName is where lock writes unless it is told otherwise.
 const DefaultName = "ncclbuild.lock"
 
+// heading starts every lock. It tells a damaged lock from a file of another kind.
+const heading = "# Pins one build of NCCL."
+
 // File is a lock.
 type File struct {
 	Release string // a tag or a commit, to fetch the source by; "" for a source that has neither
@@ -52,13 +56,14 @@ func (f File) Check(m artifact.Manifest) error {
 	}
 	return fault.Failed("the artifact has the lock's key but other bytes:\n- library %s\n+ library %s\n- files %s\n+ files %s",
 		f.Library, m.SHA256(), f.Files, m.Files.Digest()).
-		Fix("do not use it; `ncclbuild verify` with this lock rebuilds it and shows which side is wrong")
+		Fix("do not use it; `ncclbuild verify` with this lock rebuilds it and shows which side is wrong. " +
+			"If it is the lock, remove the lock and write it again")
 }
 
 // Bytes returns the file's text.
 func (f File) Bytes() []byte {
 	var b strings.Builder
-	fmt.Fprintf(&b, "# Pins one build of NCCL. Build it with `ncclbuild build -lock=FILE`; renew it with `ncclbuild lock`.\nformat %d\n", f.format())
+	fmt.Fprintf(&b, "%s Build it with `ncclbuild build -lock=FILE`; renew it with `ncclbuild lock`.\nformat %d\n", heading, f.format())
 	if f.Release != "" {
 		fmt.Fprintf(&b, "release %s\n", f.Release)
 	}
@@ -116,3 +121,19 @@ func Read(path string) (File, error) {
 	}
 	return f, nil
 }
+
+// CheckPlace makes sure that writing a lock to a path would replace nothing but a lock.
+func CheckPlace(path string) error {
+	isLock := func(content io.Reader) bool {
+		data, _ := io.ReadAll(io.LimitReader(content, MaxSize))
+		_, err := Parse(data)
+		return err == nil || bytes.Contains(data, []byte(heading))
+	}
+	if err := files.CheckReplaceable(path, "a lock of ncclbuild's", isLock); err != nil {
+		return fault.Usage("%w", err).Fix("give -lock another name, or remove that first")
+	}
+	return nil
+}
+
+// Write writes the lock to a path, or to the file that the path is a link to.
+func (f File) Write(path string) error { return files.Write(files.Real(path), f.Bytes()) }

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"ncclbuild/internal/base/fault"
-	"ncclbuild/internal/base/secret"
 )
 
 // Env is a process environment, as NAME=value entries.
@@ -55,9 +54,6 @@ func IsProgram(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
-
-// Redact is secret.Redact.
-func Redact(s string) string { return secret.Redact(s) }
 
 // ExpandHome does what a shell does not do for the ~ in -python=~/env or in a quoted variable.
 func (e Env) ExpandHome(path string) (string, error) {

@@ -66,6 +66,9 @@ func (t Target) items(a artifact.Artifact, withRuntime bool) (list []item) {
 			list = append(list, item{path: below("lib/" + name)})
 		}
 	}
+	for _, rel := range t.leftovers(a) {
+		list = append(list, item{path: below(rel)})
+	}
 	if t.Kind == Wheel {
 		list = append(list, t.recordItems(list)...)
 	}

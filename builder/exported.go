@@ -1,0 +1,141 @@
+package builder
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"ncclbuild/gencode"
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/lockfile"
+	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/internal/base/archive"
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/deploy/install"
+	"ncclbuild/internal/system/cache"
+	"ncclbuild/toolchain"
+)
+
+// installExport installs an artifact that was built elsewhere.
+func (b *Builder) installExport(ctx context.Context, in install.Installer, request InstallRequest) (*Installation, error) {
+	dir, err := b.lease.Stage(ctx, cache.Work)
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	// No build is at stake, so the install itself may show what LD_PRELOAD does.
+	withoutPreload := in
+	withoutPreload.Environ = in.Environ.Without("LD_PRELOAD")
+	if err := withoutPreload.CheckEffect(b.machine.Loader(ctx)); err != nil {
+		return nil, err
+	}
+	a, err := openExport(request.From, dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.checkExport(a, request.Request); err != nil {
+		return nil, err
+	}
+	return b.place(ctx, in, a, "as it was exported")
+}
+
+// openExport checks an artifact's folder, or a tarball of one, which it unpacks into dir.
+func openExport(path, dir string) (a artifact.Artifact, err error) {
+	const remedy = "give -from a whole tarball that `ncclbuild export` wrote; a wheel is for pip or uv"
+	if !files.Exists(path) {
+		return a, fault.Usage("there is no file %s", path).Fix(remedy)
+	}
+	if path, err = filepath.Abs(path); err != nil {
+		return a, err
+	}
+	if files.IsDir(path) {
+		a, err = artifact.Open(files.Real(path))
+	} else if err = archive.UnpackFile(path, dir, artifact.Limits); err == nil {
+		a, err = artifact.Open(archive.Top(dir))
+	}
+	if err != nil {
+		return a, fault.Failed("%s is not an intact export: %w", path, err).Fix(remedy)
+	}
+	return a, nil
+}
+
+// checkExport makes sure that an export is the build that the request describes, as far as it describes one.
+func (b *Builder) checkExport(a artifact.Artifact, r Request) error {
+	if r.Lock != "" {
+		lock, err := lockfile.Read(r.Lock)
+		if err != nil {
+			return err
+		}
+		if err := checkLocked(lock, a.Manifest); err != nil {
+			return err
+		}
+	}
+	t := task{given: r}
+	if err := cmp.Or(readOptions(&t), readPatches(&t)); err != nil {
+		return err
+	}
+	built := spec.Decode(a.Inputs).Settings()
+	condition, namesVersion := toolchain.ParseCUDAVersion(r.CUDA)
+	cuda, _ := dotted.ParseConstraint(condition)
+	switch {
+	case len(t.Patches) > 0 && !slices.Equal(t.Patches, built.Patches):
+		return disagrees("-patch", "was not built with just those patches")
+	case t.Only != "" && t.Only != built.Only:
+		return disagrees("-only", "has other kernels")
+	case t.Fast != nil && *t.Fast != built.Fast:
+		return disagrees("-fast", "was built with the other setting")
+	case t.Symbols && !built.Symbols:
+		return disagrees("-symbols", "was built without them")
+	case namesVersion && !cuda.Allows(a.CUDA()):
+		return disagrees("-cuda", "was built with CUDA "+a.CUDA().String())
+	}
+	return cmp.Or(b.checkExportedRelease(a, r.Tag), checkExportedTargets(a.Targets(), r.Arch))
+}
+
+func disagrees(option, fact string) error {
+	return fault.Usage("%s cannot be followed: the export that -from names %s", option, fact).
+		Fix("leave out %s to install the export as it is, or leave out -from to build what is asked", option)
+}
+
+func (b *Builder) checkExportedRelease(a artifact.Artifact, tag string) error {
+	if tag == "" {
+		return nil
+	}
+	release, err := b.machine.Catalog.Find(tag)
+	switch {
+	case err != nil:
+		return err
+	case !release.Version.Known():
+		return disagrees("-tag", "does not record its commit")
+	case !release.Version.Equal(a.Version):
+		return disagrees("-tag", "is NCCL "+a.Version.String())
+	case release.Pinned() && b.named(a).Tag != release.Tag:
+		return disagrees("-tag", "was built from another source than "+release.Tag)
+	}
+	return nil
+}
+
+// checkExportedTargets leaves -arch=native to the installer, which checks every library against the machine's GPUs.
+func checkExportedTargets(built gencode.List, arch string) error {
+	if arch == "" {
+		return nil
+	}
+	asked, err := gencode.Parse(arch, dialects["-arch"])
+	if err != nil {
+		return fmt.Errorf("-arch: %w", err)
+	}
+	isLacking := func(want gencode.Code) bool {
+		return !slices.ContainsFunc(built, func(has gencode.Code) bool {
+			return has == want || !has.PTX && !want.PTX && has.RunsOn(want.Arch.Capability)
+		})
+	}
+	if asked.Span != "" || slices.ContainsFunc(asked.Codes, isLacking) {
+		return disagrees("-arch", "has code for "+built.Names())
+	}
+	return nil
+}
