@@ -63,3 +63,21 @@ func TestExplainReadsCompressedLogs(t *testing.T) {
 	}
 	s.Exec("sh", "-c", "gzip <log | head -c 30 | ncclbuild explain -log=-").Want(2, "cannot read the log")
 }
+
+func TestAnExportMustBeWhatTheOptionsDescribe(t *testing.T) {
+	s := kit.NewShell(t)
+	install := []string{"install", "-prefix=p", "-dryrun", from(s, s.Artifact("2.29.7", 80))}
+	patch := s.Write("a.patch", "--- /dev/null\n+++ b/src/x.cc\n@@ -0,0 +1 @@\n+int x;\n")
+	for _, option := range []string{
+		"-tag=2.27.3", "-tag=" + strings.Repeat("a", 40), "-arch=v100", "-arch=80,90", "-arch=8.0+PTX", "-arch=all", "-patch=" + patch,
+		"-only=sendrecv", "-fast=on", "-symbols", "-cuda=11.8", "-cuda=/usr", "-cxx=g++", "-source=debian",
+	} {
+		name, _, _ := strings.Cut(option, "=")
+		s.Run(append(install, option)...).Want(2, name+" cannot be followed")
+	}
+	s.With("NCCLBUILD_SOURCE=debian").Run(append(install, "-tag=2.29.7", "-arch=sm_80,sm_86", "-cuda=12", "-fast=off")...).Want(0, "would install")
+}
+
+func TestOnlyTheLastValueOfAnOptionCounts(t *testing.T) {
+	kit.NewShell(t).Run("gencode", "-cuda=12.6", "-arch=70", "-arch=80").Want(0, "-arch is given more than once", "sm_80").Without("sm_70")
+}

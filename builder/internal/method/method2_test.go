@@ -60,3 +60,11 @@ device 2
 		t.Errorf("the runtime saw:\n%s", got)
 	}
 }
+
+// Locks name method 2, and must keep giving their bytes. A change to the fallback therefore needs a new method.
+func TestMethod2IsFrozen(t *testing.T) {
+	const want = "ddc771ecbc30fc9afef7397b3b91c38128a0f36e17b11f22a39da79b15ca7b06"
+	if got := files.HashWords(append(poolFallbackFlags(), string(poolFallbackSource))...); got != want {
+		t.Errorf("the fallback and its flags have the hash %s", got)
+	}
+}
