@@ -94,7 +94,7 @@ func (b *Builder) checkExport(a artifact.Artifact, r Request) error {
 	case namesVersion && !cuda.Allows(a.CUDA()):
 		return disagrees("-cuda", "was built with CUDA "+a.CUDA().String())
 	}
-	return cmp.Or(b.checkExportedRelease(a, r.Tag), checkExportedTargets(a.Targets(), r.Arch))
+	return cmp.Or(b.checkExportedRelease(a, r.Tag), b.checkExportedTargets(a, r.Arch))
 }
 
 func disagrees(option, fact string) error {
@@ -114,14 +114,14 @@ func (b *Builder) checkExportedRelease(a artifact.Artifact, tag string) error {
 		return disagrees("-tag", "does not record its commit")
 	case !release.Version.Equal(a.Version):
 		return disagrees("-tag", "is NCCL "+a.Version.String())
-	case release.Pinned() && b.named(a).Tag != release.Tag:
+	case release.Pinned() && release.Tree != spec.Decode(a.Inputs).Settings().Source:
 		return disagrees("-tag", "was built from another source than "+release.Tag)
 	}
 	return nil
 }
 
 // checkExportedTargets leaves -arch=native to the installer, which checks every library against the machine's GPUs.
-func checkExportedTargets(built gencode.List, arch string) error {
+func (b *Builder) checkExportedTargets(a artifact.Artifact, arch string) error {
 	if arch == "" {
 		return nil
 	}
@@ -129,13 +129,16 @@ func checkExportedTargets(built gencode.List, arch string) error {
 	if err != nil {
 		return fmt.Errorf("-arch: %w", err)
 	}
+	wanted, _, err := asked.Fit(b.machine.Catalog.AboutCUDA(a.CUDA()).Abilities)
+	built := a.Targets()
 	isLacking := func(want gencode.Code) bool {
-		return !slices.ContainsFunc(built, func(has gencode.Code) bool {
-			return has == want || !has.PTX && !want.PTX && has.RunsOn(want.Arch.Capability)
-		})
+		if want.PTX { // a list of GPUs gets PTX for its newest only, so any will do
+			return !slices.ContainsFunc(built, func(has gencode.Code) bool { return has.PTX })
+		}
+		return !slices.Contains(built, want) && built.Serves(want.Arch.Capability) != gencode.MachineCode
 	}
-	if asked.Span != "" || slices.ContainsFunc(asked.Codes, isLacking) {
-		return disagrees("-arch", "has code for "+built.Names())
+	if err != nil || slices.ContainsFunc(wanted, isLacking) {
+		return disagrees("-arch", "has code only for "+built.Names())
 	}
 	return nil
 }

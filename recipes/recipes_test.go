@@ -155,3 +155,18 @@ func TestProblems(t *testing.T) {
 		}
 	}
 }
+
+func TestWhetherATorchsCUDACanSuit(t *testing.T) {
+	for _, c := range []struct {
+		cuda, driver string
+		gpu          gencode.Capability
+		want         bool
+	}{
+		{"11.8", "470.239", 37, true}, {"12.6", "", 37, false}, {"12.6", "470.239", 70, false}, {"12.6", "", 70, true},
+		{"13.0", "580.95", 52, false}, {"", "470.239", 37, true},
+	} {
+		if (Catalog{}).MajorSuits(dotted.Find(c.cuda), []gencode.Capability{c.gpu}, dotted.Find(c.driver)) != c.want {
+			t.Errorf("%+v does not hold", c)
+		}
+	}
+}

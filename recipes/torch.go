@@ -39,3 +39,12 @@ func (c Catalog) TorchFor(gpus []gencode.Capability, driver Version) string {
 	}
 	return advice
 }
+
+// MajorSuits reports whether any CUDA of the same major version as a torch's can compile for the GPUs and run on the driver.
+func (c Catalog) MajorSuits(cuda Version, gpus []gencode.Capability, driver Version) bool {
+	same := slices.DeleteFunc(slices.Clone(c.CUDAs()), func(other CUDA) bool { return other.Version.Major() != cuda.Major() })
+	return len(same) == 0 || slices.ContainsFunc(same, func(other CUDA) bool {
+		_, _, err := gencode.Request{Codes: gencode.ForGPUs(gpus...)}.Fit(other.Abilities)
+		return err == nil && other.RunsOn(driver)
+	})
+}

@@ -31,6 +31,9 @@ type mirror string
 
 func (m Machine) mirror() mirror {
 	place := cmp.Or(strings.TrimSpace(m.Env.Get(MirrorVariable)), nvidiaServer)
+	if expanded, err := m.Env.ExpandHome(place); err == nil {
+		place = expanded
+	}
 	return mirror(strings.TrimPrefix(place, "file://"))
 }
 
@@ -63,8 +66,11 @@ func (from mirror) get(ctx context.Context, f recipes.File, to string, notes io.
 		case <-ctx.Done():
 		}
 	}
-	return fault.Unable("cannot download %s from %s: %v", name, from, err).
-		Fix("check the network and HTTPS_PROXY, or set %s to a URL or a folder that holds %s", MirrorVariable, f.Name)
+	remedy := fmt.Sprintf("set %s to a URL or a folder that holds %s", MirrorVariable, f.Name)
+	if from.isURL() {
+		remedy = "check the network and HTTPS_PROXY, or " + remedy
+	}
+	return fault.Unable("cannot download %s from %s: %v", name, from, err).Fix("%s", remedy)
 }
 
 func (from mirror) isURL() bool { return strings.Contains(string(from), "://") }

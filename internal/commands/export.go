@@ -45,15 +45,21 @@ func chooseExporter(format, out string) (chosen exporter, isFile bool, err error
 		return chosen, false, nil
 	case ending == ".whl", exportersByEnding[ending] != nil && strings.HasPrefix(format, "wh"):
 		return nil, false, fault.Usage("a wheel's name says what it is, so it cannot be chosen").Fix("use -format=wheel, and give -out a folder")
-	case slices.Contains([]string{".xz", ".txz", ".bz2", ".zst", ".zip"}, ending):
+	case out == "-":
+		return nil, false, fault.Usage("export does not write to standard output").Fix("give -out a folder or a file's name")
+	case slices.Contains([]string{".xz", ".txz", ".bz2", ".tbz2", ".zst", ".zstd", ".lz4", ".zip", ".7z"}, ending):
 		return nil, false, fault.Usage("export writes no %s files", ending).Fix("give -out a folder, or a name that ends in .tar.gz or .tar")
 	case exportersByEnding[ending] == nil:
 		return chosen, false, nil
 	}
-	if err := files.CheckReplaceable(out, "an earlier export", export.IsTarball); err != nil {
-		return nil, false, fault.Usage("%w", err).Fix("give -out another name, or remove that first")
+	return exportersByEnding[ending], true, checkOut(out)
+}
+
+func checkOut(path string) error {
+	if err := files.CheckReplaceable(path, "an earlier export", export.Recognise); err != nil {
+		return fault.Usage("%w", err).Fix("give -out another name, or remove that first")
 	}
-	return exportersByEnding[ending], true, nil
+	return nil
 }
 
 func (s *session) export(ctx context.Context) (output, error) {
@@ -92,6 +98,9 @@ func (s *session) export(ctx context.Context) (output, error) {
 	}
 	if !isFile {
 		out = filepath.Join(dir, file.Name)
+	}
+	if err := checkOut(out); err != nil {
+		return nil, err
 	}
 	if err := files.Replace(files.Real(out), 0o644, file.Write); err != nil {
 		return nil, err

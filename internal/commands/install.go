@@ -34,6 +34,9 @@ func (s *session) install(ctx context.Context) (output, error) {
 		if err := s.refuseBuildTools(); err != nil {
 			return nil, err
 		}
+		if s.request.Store != "" {
+			fmt.Fprintln(s.notes, "warning: with -from, nothing is taken from the store or put in it")
+		}
 	}
 	done, err := s.builder.Install(ctx, request)
 	if err != nil {

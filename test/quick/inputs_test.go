@@ -66,7 +66,7 @@ func TestExplainReadsCompressedLogs(t *testing.T) {
 
 func TestAnExportMustBeWhatTheOptionsDescribe(t *testing.T) {
 	s := kit.NewShell(t)
-	install := []string{"install", "-prefix=p", "-dryrun", from(s, s.Artifact("2.29.7", 80))}
+	install := []string{"install", "-prefix=p", "-dryrun", "-partial", from(s, s.Artifact("2.29.7", 80))}
 	patch := s.Write("a.patch", "--- /dev/null\n+++ b/src/x.cc\n@@ -0,0 +1 @@\n+int x;\n")
 	for _, option := range []string{
 		"-tag=2.27.3", "-tag=" + strings.Repeat("a", 40), "-arch=v100", "-arch=80,90", "-arch=8.0+PTX", "-arch=all", "-patch=" + patch,
@@ -75,7 +75,14 @@ func TestAnExportMustBeWhatTheOptionsDescribe(t *testing.T) {
 		name, _, _ := strings.Cut(option, "=")
 		s.Run(append(install, option)...).Want(2, name+" cannot be followed")
 	}
-	s.With("NCCLBUILD_SOURCE=debian").Run(append(install, "-tag=2.29.7", "-arch=sm_80,sm_86", "-cuda=12", "-fast=off")...).Want(0, "would install")
+	s.With("NCCLBUILD_SOURCE=debian").Run(append(install, "-tag=2.29.7", "-arch=8.0;8.6", "-cuda=12", "-fast=off")...).Want(0, "would install")
+
+	ptx := "gencode -gencode=arch=compute_90,code=compute_90"
+	wide := s.Artifact("2.29.7", 80, ptx, "gencode -gencode=arch=compute_90,code=sm_90",
+		"gencode -gencode=arch=compute_50,code=sm_50", "gencode -gencode=arch=compute_60,code=sm_60", "gencode -gencode=arch=compute_70,code=sm_70")
+	for _, arch := range []string{"-arch=all-major", "-arch=v100"} {
+		s.Run("install", "-prefix=p", "-dryrun", "-from="+wide.Dir, arch).Want(0)
+	}
 }
 
 func TestOnlyTheLastValueOfAnOptionCounts(t *testing.T) {

@@ -102,6 +102,16 @@ func TestNoFileOfAnotherReleaseStaysBesideOurs(t *testing.T) {
 	}
 	s.Run("rollback", v.Option()).Want(0)
 	before.Unchanged(t)
+
+	t.Log("an install that is otherwise current, as the first release left it, is made again")
+	install := []string{"install", v.Option(), from(s, s.Artifact("2.29.7", 70))}
+	s.Run(install...).Want(0)
+	s.Write(top+others[0], "of 2.30.7")
+	s.Run(install...).Want(0).Without("nothing changed")
+	if files.Exists(top + others[0]) {
+		t.Errorf("%s is still there", others[0])
+	}
+	s.Run(install...).Want(0, "nothing changed")
 }
 
 func TestTheCatalogVariable(t *testing.T) {

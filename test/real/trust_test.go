@@ -79,11 +79,16 @@ func TestResultsReplaceOnlyEarlierResults(t *testing.T) {
 		t.Error("first.tar is not a plain tarball")
 	}
 	s.Run("install", "-from=first.tar", "-prefix=p").Want(0)
+	for _, format := range []string{"-format=tarball", "-format=wheel"} {
+		s.Run("export", source, format, "-out=dist").Want(0)
+		s.Write(strings.TrimSpace(s.Run("export", source, format, "-out=dist").Want(0).Stdout), "my own file\n")
+		s.Run("export", source, format, "-out=dist").Want(2, "is not an earlier export")
+	}
 	s.Run("export", source, "-out=x.tar.xz").Want(2, "writes no .xz files")
 
-	t.Log("a damaged lock can be written again")
+	t.Log("a damaged lock is kept, since it may hold trusted hashes")
 	s.Write("cut.lock", string(kit.Must(os.ReadFile(s.Path("first.lock")))(t)[:200]))
-	s.Run("lock", source, "-lock=cut.lock").Want(0)
+	s.Run("lock", source, "-lock=cut.lock").Want(2, "is not a lock that this ncclbuild can read")
 }
 
 func TestPlanAndLockTryThePatches(t *testing.T) {

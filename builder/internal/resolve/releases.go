@@ -27,8 +27,13 @@ func Releases(request Request, facts Facts, catalog recipes.Catalog) (list []Jud
 	if err != nil {
 		return nil, err
 	}
+	torchCannotRun := r.checkTorch()
 	for _, release := range slices.Concat(catalog.Releases(), catalog.PinnedByCommit()) {
-		list = append(list, r.judge(release, r.obtainable(candidates)))
+		j := r.judge(release, r.obtainable(candidates))
+		if torchCannotRun != nil {
+			j.Refusal = cmp.Or(j.Refusal, torchCannotRun.Error())
+		}
+		list = append(list, j)
 	}
 	return list, nil
 }

@@ -3,6 +3,7 @@ package resolve
 import (
 	"cmp"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -155,6 +156,14 @@ func TestJudgingReleases(t *testing.T) {
 		if !strings.Contains(got[tag], want) {
 			t.Errorf("%s: %q, %v", tag, got[tag], err)
 		}
+	}
+}
+
+func TestNoReleaseSuitsATorchThatCannotRun(t *testing.T) {
+	w := world{gpus: gpus(37), driver: "470.239", torchCUDA: "12.6", torchNCCL: "2.26.2"}
+	judgements, err := Releases(request(), w.facts().WithToolkits(w.findToolkits()), w.catalog)
+	if len(judgements) == 0 || slices.ContainsFunc(judgements, func(j Judgement) bool { return j.Refusal == "" }) {
+		t.Errorf("a release suits, or none was judged: %v", err)
 	}
 }
 

@@ -42,7 +42,7 @@ func TestAPatchAppliesWhereItSaysOrIsRefused(t *testing.T) {
 			file: "0\r\na\r\nb\r\nc\r\n", patch: header + "@@ -2,3 +2,3 @@\n a\r\n-b\r\n+B\r\n c\r\n", want: "0\r\na\r\nB\r\nc\r\n",
 		},
 		"a link out": {
-			patch:   "diff --git a/l b/l\nnew file mode 120000\n--- /dev/null\n+++ b/l\n@@ -0,0 +1 @@\n+../x\n\\ No newline at end of file\n",
+			patch:   "diff --git a/src/l b/src/l\nnew file mode 120000\n--- /dev/null\n+++ b/src/l\n@@ -0,0 +1 @@\n+../../x\n\\ No newline at end of file\n",
 			refusal: "outside the source",
 		},
 		"changed, then renamed": {

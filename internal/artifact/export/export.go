@@ -3,6 +3,7 @@ package export
 
 import (
 	"archive/tar"
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -38,8 +39,15 @@ func Tarball(a artifact.Artifact) (File, error) {
 
 var topFolder = regexp.MustCompile(`^nccl-[\d.]*-cuda[\d.]*-\w+-[\da-f]+/`)
 
-// IsTarball reports whether a file starts as Tarball or PlainTarball would write it.
-func IsTarball(content io.Reader) bool {
+// wheelStart matches the header of a zip file's first entry, if that is a file of NVIDIA's package.
+var wheelStart = regexp.MustCompile(`(?s)^PK\x03\x04.{4,26}nvidia[/_]nccl`)
+
+// Recognise reports whether a file starts as one of the exports does.
+func Recognise(file io.Reader) bool {
+	content := bufio.NewReader(file)
+	if start, _ := content.Peek(64); wheelStart.Match(start) {
+		return true
+	}
 	stream, err := archive.Decompress(content)
 	if err != nil {
 		return false

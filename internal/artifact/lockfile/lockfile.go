@@ -2,7 +2,6 @@
 package lockfile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -28,9 +27,6 @@ const MaxSize = 64 << 10
 
 // DefaultName is where lock writes unless it is told otherwise.
 const DefaultName = "ncclbuild.lock"
-
-// heading starts every lock. It tells a damaged lock from a file of another kind.
-const heading = "# Pins one build of NCCL."
 
 // File is a lock.
 type File struct {
@@ -63,7 +59,7 @@ func (f File) Check(m artifact.Manifest) error {
 // Bytes returns the file's text.
 func (f File) Bytes() []byte {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s Build it with `ncclbuild build -lock=FILE`; renew it with `ncclbuild lock`.\nformat %d\n", heading, f.format())
+	fmt.Fprintf(&b, "# Pins one build of NCCL. Build it with `ncclbuild build -lock=FILE`; renew it with `ncclbuild lock`.\nformat %d\n", f.format())
 	if f.Release != "" {
 		fmt.Fprintf(&b, "release %s\n", f.Release)
 	}
@@ -117,19 +113,20 @@ func Read(path string) (File, error) {
 	}
 	f, err := Parse(data)
 	if err != nil {
-		return File{}, fault.Usage("%s: %w", path, err).Fix("restore the file, or write it again with `ncclbuild lock`")
+		return File{}, fault.Usage("%s: %w", path, err).Fix("restore the file, or remove it and write it again with `ncclbuild lock`")
 	}
 	return f, nil
 }
 
-// CheckPlace makes sure that writing a lock to a path would replace nothing but a lock.
+// CheckPlace makes sure that writing a lock to a path would replace nothing but a lock. One that cannot be read does not
+// count, since it may hold hashes that would be lost.
 func CheckPlace(path string) error {
 	isLock := func(content io.Reader) bool {
 		data, _ := io.ReadAll(io.LimitReader(content, MaxSize))
 		_, err := Parse(data)
-		return err == nil || bytes.Contains(data, []byte(heading))
+		return err == nil
 	}
-	if err := files.CheckReplaceable(path, "a lock of ncclbuild's", isLock); err != nil {
+	if err := files.CheckReplaceable(path, "a lock that this ncclbuild can read", isLock); err != nil {
 		return fault.Usage("%w", err).Fix("give -lock another name, or remove that first")
 	}
 	return nil

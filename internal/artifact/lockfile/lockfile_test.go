@@ -2,13 +2,14 @@ package lockfile
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"strings"
 	"testing"
 
-	"ncclbuild/internal/artifact/spec"
-
 	"golang.org/x/text/encoding/unicode"
+
+	"ncclbuild/internal/artifact/spec"
 )
 
 // The sample is of format 1. It must open in every later release, and so is never changed.
@@ -30,6 +31,24 @@ func TestHoweverItWasSaved(t *testing.T) {
 		if f, err := Parse([]byte(saved)); err != nil || string(f.Bytes()) != clean || f.Toolkit.Empty() {
 			t.Errorf("%s: %v\n%s", name, err, f.Bytes())
 		}
+	}
+}
+
+// This sample is of format 2, and is never changed either.
+func TestTheHashesOfDownloads(t *testing.T) {
+	const path = "testdata/format-2.lock"
+	saved, _ := os.ReadFile(path)
+	f, err := Read(path)
+	if err != nil || !bytes.Equal(f.Bytes(), saved) {
+		t.Fatalf("%v\n%s", err, f.Bytes())
+	}
+	toolkit, toolkitErr := f.Toolkit.Download()
+	compiler, compilerErr := f.Compiler.Download()
+	if err := errors.Join(toolkitErr, compilerErr); err != nil {
+		t.Fatal(err)
+	}
+	if toolkit.From() != "NVIDIA" || toolkit.Size() != 33130468 || len(f.Compiler.Files) != 19 || !compiler.HasCompiler() {
+		t.Errorf("the toolkit is %+v, and the compiler %+v", toolkit, compiler)
 	}
 }
 

@@ -52,7 +52,8 @@ func (in Installer) Install(ctx context.Context, a artifact.Artifact, targetsFro
 			return false
 		}
 		r := latest(records)
-		return r.Phase == installed && r.Files == a.Files.Digest() && r.Top == in.Top && len(in.drift(r)) == 0
+		isSame := r.Phase == installed && r.Files == a.Files.Digest() && r.Top == in.Top
+		return isSame && len(in.drift(r)) == 0 && len(in.leftovers(a)) == 0
 	}
 	if records, err := in.records(); err != nil || current(records) {
 		return outcome, err

@@ -76,8 +76,12 @@ func (s *Shell) Artifact(version string, sm int, inputs ...string) artifact.Arti
 	s.T.Helper()
 	dir := Must(os.MkdirTemp(s.Dir, "artifact"))(s.T)
 	m := artifact.Manifest{Tag: "v" + version + "-1", Pinned: true, Version: dotted.Find(version), Library: "lib/libnccl.so." + version, Reproducible: true}
+	release, _ := recipes.Catalog{}.Find(version)
+	if !release.Pinned() {
+		release.Tree = files.HashWords(version)
+	}
 	m.Inputs = append(artifact.Inputs{
-		"method 1", "platform linux/" + runtime.GOARCH, "source " + string(files.HashWords(version)),
+		"method 1", "platform linux/" + runtime.GOARCH, "source " + string(release.Tree),
 		"gencode " + gencode.List{gencode.Machine(gencode.Arch{Capability: gencode.Capability(sm)})}.String(), "fast off", "symbols off", "cuda 12.6.85",
 	}, inputs...)
 	s.NCCL(filepath.Join(dir, m.Library), version, GPUCode(sm))
