@@ -75,7 +75,7 @@ func TestAnExportMustBeWhatTheOptionsDescribe(t *testing.T) {
 		name, _, _ := strings.Cut(option, "=")
 		s.Run(append(install, option)...).Want(2, name+" cannot be followed")
 	}
-	s.With("NCCLBUILD_SOURCE=debian").Run(append(install, "-tag=2.29.7", "-arch=8.0;8.6", "-cuda=12", "-fast=off")...).Want(0, "would install")
+	s.With("NCCLBUILD_SOURCE=debian").Run(append(install, "-tag=2.29.7", "-arch=80-real;86-real", "-cuda=12", "-fast=off")...).Want(0, "would install")
 
 	ptx := "gencode -gencode=arch=compute_90,code=compute_90"
 	wide := s.Artifact("2.29.7", 80, ptx, "gencode -gencode=arch=compute_90,code=sm_90",
