@@ -11,7 +11,11 @@ import (
 
 // findToolkits lists the toolkits and the compilers that a task could use.
 func (b *Builder) findToolkits(ctx context.Context, r resolution) (found resolve.Toolkits, err error) {
-	found.Compilers = b.compilerPaths(r.task)
+	if r.CXX.Value == "" {
+		found.Compilers = b.compilerPaths(r.task)
+	} else if path, err := b.machine.FindCompiler(r.CXX.Value, r.CXX.By); err == nil { // findCompanions reports the error
+		found.Compilers = []string{path}
+	}
 	if r.Lock == nil {
 		found.CompilerOffers = b.machine.CompilerOffers()
 	} else if !r.Lock.Compiler.Empty() {

@@ -40,13 +40,15 @@ func (r resolver) chooseCompiler(a assessment, installed []toolchain.Toolkit) (C
 }
 
 // foreseeCompiler returns the compiler that a toolkit which is still to be downloaded will need too, if any. There is no
-// probe without the toolkit, so it goes by the compilers' versions.
+// probe without the toolkit, so it goes by the compilers' versions. No toolkit is downloaded for a named compiler that
+// is too new for it.
 func (r resolver) foreseeCompiler(a assessment) ([]toolchain.Download, error) {
-	if a.offer.HasCompiler() || r.request.CXX.By != "" {
+	paths, isNamed := r.facts.machine.toolkits.Compilers, r.request.CXX.By != ""
+	if isNamed && len(paths) == 0 || !isNamed && a.offer.HasCompiler() {
 		return nil, nil
 	}
 	var failures []string
-	for _, path := range r.facts.machine.toolkits.Compilers {
+	for _, path := range paths {
 		read, err := lookUp(r.facts.machine.compilers, path, NeedCompiler{path})
 		if err != nil {
 			return nil, err

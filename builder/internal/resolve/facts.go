@@ -51,7 +51,7 @@ type Toolkits struct {
 	Offers    []toolchain.Offer
 	Skipped   []string // why an nvcc was passed over
 
-	Compilers      []string                // the paths of those that belong to no toolkit
+	Compilers      []string                // the path of the one that is named, or of those that belong to no toolkit
 	CompilerOffers map[int]toolchain.Offer // by the major version of g++
 	LockedCompiler *toolchain.Offer        // if the lock names one that is not here yet
 }

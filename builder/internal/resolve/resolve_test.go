@@ -177,6 +177,8 @@ func TestDownloads(t *testing.T) {
 		{"a compiler for the user's toolkit", ownToolkit, request(), list("gcc 11.4", "[v2.21.5-1 gxx-11]")},
 		{"an older compiler for an older toolkit", k80.with(func(w *world) { w.toolkits = list("11.2") }), request(), list("CUDA 11.2", "gxx-10]")},
 		{"a named compiler is never replaced", ownToolkit, Request{CXX: Named{"g++-12", "CXX"}, CUDA: Named{"11.8", "-cuda"}}, list("status 3", "leave out CXX")},
+		{"nothing for a named compiler that is too new", ownToolkit.with(func(w *world) { w.down = "NVIDIA" }), Request{CXX: Named{"g++-12", "-cxx"}},
+			list("status 3", "too new for it", "fix: leave out -cxx")},
 		{"none, if another toolkit works", v100.with(func(w *world) { w.toolkits, w.compilers = list("12.2", "12.4"), list("13.2") }), request(), list("CUDA 12.4", "downloads []")},
 		{"no compiler can be had", k80.with(func(w *world) { w.noConda = true }), request(), list("status 3", "too new for it", "install micromamba")},
 		{"NVIDIA's, with no conda client", v100.with(func(w *world) { w.noConda = true }), request(), list("gcc 12.2", "nvidia-12.6]")},
