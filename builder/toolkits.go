@@ -11,11 +11,7 @@ import (
 
 // findToolkits lists the toolkits and the compilers that a task could use.
 func (b *Builder) findToolkits(ctx context.Context, r resolution) (found resolve.Toolkits, err error) {
-	if r.CXX.Value == "" {
-		found.Compilers = b.compilerPaths(r.task)
-	} else if path, err := b.machine.FindCompiler(r.CXX.Value, r.CXX.By); err == nil { // findCompanions reports the error
-		found.Compilers = []string{path}
-	}
+	found.Compilers, _ = b.compilerPaths(r.task) // findCompanions reports a named compiler that is missing
 	if r.Lock == nil {
 		found.CompilerOffers = b.machine.CompilerOffers()
 	} else if !r.Lock.Compiler.Empty() {
@@ -50,26 +46,29 @@ func (b *Builder) findLockedDownload(receipt toolchain.Receipt) (prefix string, 
 	return "", new(b.machine.Offer(d))
 }
 
-// compilerPaths lists the compilers to try. A lock that names a downloaded one gets no other, even of the same version.
-func (b *Builder) compilerPaths(t task, toolkits ...toolchain.Toolkit) []string {
+// compilerPaths lists the compilers to try: the one that is named, or else those at hand. A lock that names a
+// downloaded one gets no other, even of the same version.
+func (b *Builder) compilerPaths(t task, toolkits ...toolchain.Toolkit) ([]string, error) {
+	if t.CXX.Value != "" {
+		path, err := b.machine.FindCompiler(t.CXX.Value, t.CXX.By)
+		if err != nil {
+			return nil, err
+		}
+		return []string{path}, nil
+	}
 	paths := b.machine.CompilerPaths(toolkits...)
 	if t.Lock == nil || t.Lock.Compiler.Empty() {
-		return paths
+		return paths, nil
 	}
 	prefix, offer := b.findLockedDownload(t.Lock.Compiler)
-	return slices.DeleteFunc(paths, func(path string) bool { return offer != nil || !files.Within(files.Real(path), files.Real(prefix)) })
+	isOther := func(path string) bool { return offer != nil || !files.Within(files.Real(path), files.Real(prefix)) }
+	return slices.DeleteFunc(paths, isOther), nil
 }
 
 func (b *Builder) findCompanions(need resolve.NeedCompanions, t task) (c resolve.Companions) {
-	if c.Runtime, c.Err = b.machine.Runtime(need.Toolkit, need.Others); c.Err != nil {
-		return c
+	if c.Runtime, c.Err = b.machine.Runtime(need.Toolkit, need.Others); c.Err == nil {
+		c.Compilers, c.Err = b.compilerPaths(t, need.Toolkit)
 	}
-	if t.CXX.Value == "" {
-		c.Compilers = b.compilerPaths(t, need.Toolkit)
-		return c
-	}
-	path, err := b.machine.FindCompiler(t.CXX.Value, t.CXX.By)
-	c.Compilers, c.Err = []string{path}, err
 	return c
 }
 

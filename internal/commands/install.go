@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"ncclbuild/builder"
+	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/deploy/install"
 	"ncclbuild/toolchain"
 )
@@ -53,7 +54,12 @@ func (s *session) refuseBuildTools() error {
 	if _, isVersion := toolchain.ParseCUDAVersion(s.text(optCUDA)); !isVersion {
 		tools = append(tools, optCUDA)
 	}
-	return s.refuseTyped("-from installs an export as it is", tools...)
+	for _, o := range tools {
+		if s.typed.has(o) && s.has(o) {
+			return fault.Usage("-from installs an export as it is, so -%s cannot be followed", o.name).Fix("leave out -%s", o.name)
+		}
+	}
+	return nil
 }
 
 func (s *session) place() builder.Place {

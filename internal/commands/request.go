@@ -81,13 +81,3 @@ func (s *session) fillRequest(c command) error {
 	}
 	return nil
 }
-
-// refuseTyped refuses options on the command line that the command cannot follow, for the reason given.
-func (s *session) refuseTyped(reason string, options ...*option) error {
-	for _, o := range options {
-		if s.typed.has(o) && s.has(o) {
-			return fault.Usage("%s, so -%s cannot be followed", reason, o.name).Fix("leave out -%s", o.name)
-		}
-	}
-	return nil
-}
