@@ -40,7 +40,7 @@ func (Dev) Fuzz(ctx context.Context, time *string) error {
 	return tasks.Fuzz(ctx, tasks.Value(time, "30s"))
 }
 
-// Compare tells whether two NCCL libraries have the same machine code and exported symbols.
+// Compare tells whether two NCCL libraries are equal in all that `verify -plain` compares.
 func (Dev) Compare(ctx context.Context, first, second string) error {
 	return tasks.Compare(ctx, first, second)
 }
@@ -49,4 +49,9 @@ func (Dev) Compare(ctx context.Context, first, second string) error {
 func (Dev) Bench(ctx context.Context, cuda, first, second, only, secondonly, cases *string) error {
 	return tasks.Bench(ctx, tasks.Value(cuda, "12.6"), tasks.Value(first, "70"), tasks.Value(second, "80"),
 		tasks.Value(only, ""), tasks.Value(secondonly, ""), tasks.Value(cases, ""))
+}
+
+// GPU writes a small folder whose script builds, installs and tests NCCL on a GPU machine with no network.
+func (Dev) GPU(ctx context.Context, out *string) error {
+	return tasks.GPU(ctx, tasks.Value(out, "dist/gpu"))
 }

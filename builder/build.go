@@ -103,7 +103,7 @@ func (b *Builder) findLocked(ctx context.Context, request Request) (*Result, err
 
 // build takes a resolution that has a spec. The source is fetched only if the artifact is nowhere to be found.
 func (b *Builder) build(ctx context.Context, r resolution) (*Result, error) {
-	if err := b.checkPatches(ctx, r); err != nil {
+	if err := b.checkAgainstSource(ctx, r); err != nil {
 		return nil, err
 	}
 	key := r.Spec.Key()

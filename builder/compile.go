@@ -24,15 +24,11 @@ var errMemory = errors.New("a compiler ran out of memory")
 
 // compile builds a resolution that has its source into the empty folder out. After a compiler is killed for memory it goes on with half the jobs.
 func (b *Builder) compile(ctx context.Context, r resolution, steps, out string) (artifact.Artifact, *Stats, error) {
-	if _, err := b.machine.Home.Make(cache.Logs); err != nil {
-		return artifact.Artifact{}, nil, err
-	}
-	log, err := os.CreateTemp(b.machine.Home.Path(cache.Logs), r.Spec.Key().Short()+"-*.log")
+	log, err := b.newLog(ctx, r)
 	if err != nil {
 		return artifact.Artifact{}, nil, err
 	}
 	defer log.Close()
-	b.lease.Hold(ctx, cache.Logs, filepath.Base(log.Name()))
 	for jobs := b.jobs(r.task); ; jobs /= 2 {
 		built, stats, err := b.attempt(ctx, r, steps, out, jobs, log)
 		if !errors.Is(err, errMemory) || jobs == 1 {
@@ -40,6 +36,27 @@ func (b *Builder) compile(ctx context.Context, r resolution, steps, out string) 
 		}
 		b.say("%v with %d jobs; going on with %d", errMemory, jobs, jobs/2)
 	}
+}
+
+// newLog makes the file for make's output.
+func (b *Builder) newLog(ctx context.Context, r resolution) (*os.File, error) {
+	if _, err := b.machine.Home.Make(cache.Logs); err != nil {
+		return nil, err
+	}
+	log, err := os.CreateTemp(b.machine.Home.Path(cache.Logs), r.Spec.Key().Short()+"-*.log")
+	if err == nil {
+		b.lease.Hold(ctx, cache.Logs, filepath.Base(log.Name()))
+	}
+	return log, err
+}
+
+func (r resolution) materials() method.Materials {
+	return method.Materials{Source: *r.facts.Source(), Patches: r.patches, Toolchain: r.Choices.Toolchain, Fingerprint: r.Choices.Fingerprint}
+}
+
+func (b *Builder) site(r resolution, root, steps string) method.Site {
+	program := func(ctx context.Context, name string) (string, error) { return b.program(ctx, r.task, name) }
+	return method.Site{Machine: b.machine, Root: root, Steps: steps, Program: program}
 }
 
 // attempt starts from an empty workspace, so that it can only ever use objects that the shim saw finished.
@@ -50,11 +67,8 @@ func (b *Builder) attempt(ctx context.Context, r resolution, steps, out string, 
 		return artifact.Artifact{}, nil, err
 	}
 	defer os.RemoveAll(root)
-	c := r.Choices
-	materials := method.Materials{Source: *r.facts.Source(), Patches: r.patches, Toolchain: c.Toolchain, Fingerprint: c.Fingerprint}
-	site := method.Site{Machine: b.machine, Root: root, Steps: steps}
-	site.Program = func(ctx context.Context, name string) (string, error) { return b.program(ctx, r.task, name) }
-	w, err := method.Prepare(ctx, *r.Spec, materials, site)
+	c, materials := r.Choices, r.materials()
+	w, err := method.Prepare(ctx, *r.Spec, materials, b.site(r, root, steps))
 	if errors.Is(err, method.ErrGenerator) {
 		err = blameLineEnds(err, materials.Source)
 	}

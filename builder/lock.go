@@ -50,7 +50,7 @@ func (b *Builder) Lock(ctx context.Context, request Request, path string) (*Plan
 	if err != nil {
 		return nil, err
 	}
-	if err := b.checkPatches(ctx, r); err != nil {
+	if err := b.checkAgainstSource(ctx, r); err != nil {
 		return nil, err
 	}
 	fetched := r.SourceOf(*r.Choices).Release

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 
+	"ncclbuild/builder/internal/makeopt"
 	"ncclbuild/internal/system/cache"
 )
 
@@ -19,14 +20,18 @@ func (b *Builder) withSourceAtHand(ctx context.Context, r resolution) resolution
 	return r
 }
 
-// checkPatches refuses patches that do not apply, if the source is at hand. Otherwise the build refuses them.
-func (b *Builder) checkPatches(ctx context.Context, r resolution) error {
-	if len(r.patches) == 0 {
+// checkAgainstSource refuses patches that do not apply and make options that do not exist, if the source is at hand.
+// Otherwise the build refuses them. It also judges the options of a patched source, since a patch may add some.
+func (b *Builder) checkAgainstSource(ctx context.Context, r resolution) error {
+	if len(r.patches) == 0 && len(r.Make) == 0 {
 		return nil
 	}
 	tree := b.withSourceAtHand(ctx, r).facts.Source()
 	if tree == nil {
 		return nil
+	}
+	if len(r.patches) == 0 {
+		return makeopt.Check(r.Make, tree.Dir)
 	}
 	scratch, err := b.lease.Stage(ctx, cache.Work)
 	if err != nil {

@@ -25,6 +25,7 @@ type Plan struct {
 	CXX     string            `json:"cxx"`
 	Cudart  toolchain.Runtime `json:"cudart"`
 	Only    string            `json:"only,omitempty"`
+	Make    []string          `json:"make,omitempty"` // NCCL's own options, as in TRACE=1
 	Fast    bool              `json:"fast"`
 	Jobs    int               `json:"jobs"`
 	Why     Reasons           `json:"why"`
@@ -63,7 +64,7 @@ func (b *Builder) Plan(ctx context.Context, request Request) (*Plan, error) {
 	if r, err = b.advance(ctx, b.withSourceAtHand(ctx, r), untilChoices); err != nil {
 		return nil, err
 	}
-	if err := b.checkPatches(ctx, r); err != nil {
+	if err := b.checkAgainstSource(ctx, r); err != nil {
 		return nil, err
 	}
 	p := b.describe(r)
@@ -98,6 +99,9 @@ func (b *Builder) describe(r resolution) *Plan {
 		WhyNotFast:   c.WhyNotFast,
 		PoolFallback: c.PoolFallback,
 		from:         &r,
+	}
+	for _, o := range r.Make {
+		p.Make = append(p.Make, o.String())
 	}
 	if r.Spec != nil {
 		p.Key, p.KeyText = new(r.Spec.Key()), r.Spec.Text()

@@ -15,6 +15,7 @@ type Request struct {
 	CUDA, CXX         string
 	Python            string
 	Only              string
+	Make              string
 	Patches           []string
 	Fast              Switch
 	Symbols           bool
@@ -68,7 +69,7 @@ func ParseSwitch(value string) (Switch, error) {
 
 // leavesAllToLock reports whether the request names a lock, and nothing that could disagree with it.
 func (r Request) leavesAllToLock() bool {
-	namesText := r.Arch+r.Tag+r.Only+r.CUDA+r.CXX != ""
+	namesText := r.Arch+r.Tag+r.Only+r.Make+r.CUDA+r.CXX != ""
 	namesMore := r.Symbols || len(r.Patches) > 0 || r.Fast == On || r.Fast == Off
 	return r.Lock != "" && !namesText && !namesMore
 }

@@ -4,14 +4,18 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
+	"ncclbuild/builder/internal/makeopt"
 	"ncclbuild/builder/internal/resolve"
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
+	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/artifact/store"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/text"
+	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
 
@@ -36,7 +40,7 @@ func (b *Builder) read(r Request) (t task, err error) {
 	}
 	t.HasStore = t.store != nil
 	t.CUDA, t.CXX = b.namedToolchain(r, t.Lock)
-	for _, step := range []func(*task) error{readOptions, readPatches, b.readRelease, b.readTargets} {
+	for _, step := range []func(*task) error{readOptions, b.readMakeOptions, readPatches, b.readRelease, b.readTargets} {
 		if err := step(&t); err != nil {
 			return t, err
 		}
@@ -60,6 +64,18 @@ func readOptions(t *task) (err error) {
 	t.Fast = cmp.Or(t.Fast, &locked.Fast)
 	t.Symbols = t.Symbols || locked.Symbols
 	t.Only, err = parseOnly(cmp.Or(t.Only, locked.Only))
+	return err
+}
+
+// readMakeOptions reads those of a lock like typed ones, since a lock may come from anywhere.
+func (b *Builder) readMakeOptions(t *task) (err error) {
+	typed := t.given.Make
+	if typed == "" && t.Lock != nil {
+		typed = t.Lock.Spec.Lines().Get(artifact.Make)
+	}
+	t.Make, err = makeopt.Parse(typed)
+	t.Symbols = t.Symbols || makeopt.Has(t.Make, "DEBUG")
+	t.Ignored = makeopt.Ignored(b.machine.Env, t.Make)
 	return err
 }
 
@@ -88,6 +104,7 @@ func readPatches(t *task) error {
 		t.patches = append(t.patches, patch)
 	}
 	t.Patches = source.Digests(t.patches)
+	t.PatchesDeviceCode = slices.ContainsFunc(t.patches, source.Patch.ChangesDeviceCode)
 	return nil
 }
 
@@ -99,8 +116,14 @@ func (b *Builder) readRelease(t *task) (err error) {
 	case t.given.Tag != "":
 		t.WhyRelease = "as -tag asks"
 		t.Release, err = b.machine.Catalog.Find(t.given.Tag)
-		hasHistory := t.Origin.Kind == source.Git || t.Origin.Kind == source.Upstream
-		if t.Force && !hasHistory && !t.Release.Pinned() && t.Release.Tag != "" {
+		isClone := t.Origin.Own() && t.Origin.HasHistory()
+		if isClone && !t.Release.Pinned() && t.Release.Commit == "" && (err != nil || !t.Force) {
+			// The user vouches for a repository that they name, so any of its tags, branches and commits will do.
+			t.Origin, err = t.Origin.At(cmp.Or(t.Release.Tag, text.Value(t.given.Tag)))
+			t.Release = recipes.Release{}
+			return err
+		}
+		if t.Force && !t.Origin.HasHistory() && !t.Release.Pinned() && t.Release.Tag != "" {
 			t.Release.Commit = "" // files with no history cannot be checked against it
 		}
 		if err == nil && !t.Release.Pinned() && t.Release.Commit == "" && !t.Force {

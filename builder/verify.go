@@ -23,11 +23,28 @@ type Verdict struct {
 	Against []string `json:"against"`
 	// Differences name each file that differs, and then the object or section. There are none if all is equal.
 	Differences []string `json:"differences"`
+	// Plain is the comparison with plain make's library. Only VerifyPlain makes it.
+	Plain *Comparison `json:"plain,omitempty"`
 }
 
 // Verify builds a request again, in another folder and with no cached step, and compares the result with the
 // artifact in the cache or the store and with the hashes in the lock. With none of those, it builds the artifact first.
 func (b *Builder) Verify(ctx context.Context, request Request) (*Verdict, error) {
+	return b.verify(ctx, request, false)
+}
+
+// VerifyPlain is Verify with a build by plain `make src.build` beside the rebuild. It also compares those two libraries:
+// their GPU code, what their host code registers, and what they export. It never builds the artifact first.
+func (b *Builder) VerifyPlain(ctx context.Context, request Request) (*Verdict, error) {
+	return b.verify(ctx, request, true)
+}
+
+// rebuild compiles a resolution in an empty folder, with no cached step.
+func (b *Builder) rebuild(ctx context.Context, r resolution, scratch string) (artifact.Artifact, *Stats, error) {
+	return b.compile(ctx, r, filepath.Join(scratch, "steps"), filepath.Join(scratch, "artifact"))
+}
+
+func (b *Builder) verify(ctx context.Context, request Request, withPlain bool) (*Verdict, error) {
 	r, err := b.resolve(ctx, request, untilSource)
 	if err != nil {
 		return nil, err
@@ -37,7 +54,7 @@ func (b *Builder) Verify(ctx context.Context, request Request) (*Verdict, error)
 	locked := r.Lock != nil && r.Lock.Files != ""
 	if !files.Exists(kept) {
 		_, found, err := b.find(ctx, r.Spec.Key(), r.store, nil)
-		if err == nil && !found && !locked {
+		if err == nil && !found && !locked && !withPlain {
 			b.say("there is nothing to compare with yet, so this builds twice")
 			_, _, err = b.buildOnce(ctx, r)
 		}
@@ -50,11 +67,17 @@ func (b *Builder) Verify(ctx context.Context, request Request) (*Verdict, error)
 		return nil, err
 	}
 	defer os.RemoveAll(scratch)
-	rebuilt, _, err := b.compile(ctx, r, filepath.Join(scratch, "steps"), filepath.Join(scratch, "artifact"))
+	var rebuilt artifact.Artifact
+	var plain *Comparison
+	if withPlain {
+		rebuilt, plain, err = b.rebuildBesidePlain(ctx, r, scratch)
+	} else {
+		rebuilt, _, err = b.rebuild(ctx, r, scratch)
+	}
 	if err != nil {
 		return nil, err
 	}
-	verdict := &Verdict{Key: rebuilt.Key, SHA256: rebuilt.SHA256(), Files: len(rebuilt.Files) + 1, Differences: []string{}}
+	verdict := &Verdict{Key: rebuilt.Key, SHA256: rebuilt.SHA256(), Files: len(rebuilt.Files) + 1, Against: []string{}, Differences: []string{}, Plain: plain}
 	if files.Exists(kept) {
 		differences, err := compare.Folders(kept, rebuilt.Dir)
 		if err != nil {
@@ -71,10 +94,13 @@ func (b *Builder) Verify(ctx context.Context, request Request) (*Verdict, error)
 			verdict.Differences = append(verdict.Differences, "the lock's hash of all the files differs, though that of the library is equal")
 		}
 	}
-	if len(verdict.Differences) == 0 {
-		return verdict, nil
+	switch {
+	case len(verdict.Differences) > 0:
+		return verdict, mismatch(rebuilt)
+	case plain.differs():
+		return verdict, differsFromPlain(r)
 	}
-	return verdict, mismatch(rebuilt)
+	return verdict, nil
 }
 
 func mismatch(rebuilt artifact.Artifact) error {

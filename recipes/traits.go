@@ -28,13 +28,26 @@ func (c Catalog) Standard(r Release, cuda Version) string {
 type fastRow struct {
 	tag       string
 	cudaMajor int
+	device    Digest // of the GPU code's sources; "" if the table does not say
 }
 
 func (t *tables) addFast(r *row) {
-	t.fastVerified = append(t.fastVerified, fastRow{r.tag("tag"), r.number("cuda_major")})
+	fast := fastRow{tag: r.tag("tag"), cudaMajor: r.number("cuda_major")}
+	if r.has("device_sha256") {
+		fast.device = r.digest("device_sha256")
+	}
+	t.fastVerified = append(t.fastVerified, fast)
 }
 
 // FastVerified reports whether the speed-ups were shown to leave the release's machine code as it is.
 func (c Catalog) FastVerified(r Release, cuda Version) bool {
-	return r.Pinned() && slices.Contains(c.tables().fastVerified, fastRow{r.Tag, cuda.Major()})
+	return r.Pinned() && slices.ContainsFunc(c.tables().fastVerified, func(f fastRow) bool { return f.tag == r.Tag && f.cudaMajor == cuda.Major() })
 }
+
+// FastVerifiedSources is FastVerified for any source whose GPU code has that hash, such as a release with an edited host file.
+func (c Catalog) FastVerifiedSources(device Digest, cuda Version) bool {
+	return slices.ContainsFunc(c.tables().fastVerified, func(f fastRow) bool { return f.device == device && f.cudaMajor == cuda.Major() })
+}
+
+// HasSpeedUps reports whether the speed-ups can apply to the release's layout, as they can from 2.4.
+func (c Catalog) HasSpeedUps(r Release) bool { return c.traits(r).generator != "none" }

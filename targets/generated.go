@@ -70,13 +70,14 @@ func (Nccl) Releases(
 func (Nccl) Plan(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
+	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
 	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
 	jobs *string, // parallel compiles
 	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
+	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
 	partial *bool, // let an -only library be installed, exported or published
 	fast *string, // speed-ups: auto, on or off
 	symbols *bool, // keep host debug information
@@ -97,6 +98,7 @@ func (Nccl) Plan(
 		commands.Given("python", python),
 		commands.Given("jobs", jobs),
 		commands.Given("only", only),
+		commands.Given("make", make),
 		commands.Given("partial", partial),
 		commands.Given("fast", fast),
 		commands.Given("symbols", symbols),
@@ -114,13 +116,14 @@ func (Nccl) Plan(
 func (Nccl) Build(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
+	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
 	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
 	jobs *string, // parallel compiles
 	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
+	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
 	partial *bool, // let an -only library be installed, exported or published
 	fast *string, // speed-ups: auto, on or off
 	symbols *bool, // keep host debug information
@@ -140,6 +143,7 @@ func (Nccl) Build(
 		commands.Given("python", python),
 		commands.Given("jobs", jobs),
 		commands.Given("only", only),
+		commands.Given("make", make),
 		commands.Given("partial", partial),
 		commands.Given("fast", fast),
 		commands.Given("symbols", symbols),
@@ -156,13 +160,14 @@ func (Nccl) Build(
 func (Nccl) Env(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
+	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
 	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
 	jobs *string, // parallel compiles
 	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
+	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
 	partial *bool, // let an -only library be installed, exported or published
 	fast *string, // speed-ups: auto, on or off
 	symbols *bool, // keep host debug information
@@ -182,6 +187,7 @@ func (Nccl) Env(
 		commands.Given("python", python),
 		commands.Given("jobs", jobs),
 		commands.Given("only", only),
+		commands.Given("make", make),
 		commands.Given("partial", partial),
 		commands.Given("fast", fast),
 		commands.Given("symbols", symbols),
@@ -198,13 +204,14 @@ func (Nccl) Env(
 func (Nccl) Install(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
+	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
 	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
 	jobs *string, // parallel compiles
 	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
+	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
 	partial *bool, // let an -only library be installed, exported or published
 	fast *string, // speed-ups: auto, on or off
 	symbols *bool, // keep host debug information
@@ -227,6 +234,7 @@ func (Nccl) Install(
 		commands.Given("python", python),
 		commands.Given("jobs", jobs),
 		commands.Given("only", only),
+		commands.Given("make", make),
 		commands.Given("partial", partial),
 		commands.Given("fast", fast),
 		commands.Given("symbols", symbols),
@@ -280,17 +288,18 @@ func (Nccl) Status(
 	)
 }
 
-// Selftest loads the library, and checks an all-reduce on the GPUs.
+// Selftest runs an NCCL library on the GPUs, and checks its results.
 func (Nccl) Selftest(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
+	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
 	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
 	jobs *string, // parallel compiles
 	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
+	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
 	partial *bool, // let an -only library be installed, exported or published
 	fast *string, // speed-ups: auto, on or off
 	symbols *bool, // keep host debug information
@@ -298,6 +307,7 @@ func (Nccl) Selftest(
 	lock *string, // lock file
 	store *string, // shared store: a folder or oci://HOST/REPOSITORY
 	prefix *string, // a plain prefix, in place of a Python environment
+	path *string, // an NCCL library from anywhere
 	offline *bool, // use no network
 	force *bool, // go on past a refusal that says it can be forced
 	json *bool, // print one JSON object
@@ -311,6 +321,7 @@ func (Nccl) Selftest(
 		commands.Given("python", python),
 		commands.Given("jobs", jobs),
 		commands.Given("only", only),
+		commands.Given("make", make),
 		commands.Given("partial", partial),
 		commands.Given("fast", fast),
 		commands.Given("symbols", symbols),
@@ -318,6 +329,7 @@ func (Nccl) Selftest(
 		commands.Given("lock", lock),
 		commands.Given("store", store),
 		commands.Given("prefix", prefix),
+		commands.Given("path", path),
 		commands.Given("offline", offline),
 		commands.Given("force", force),
 		commands.Given("json", json),
@@ -328,13 +340,14 @@ func (Nccl) Selftest(
 func (Nccl) Lock(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
+	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
 	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
 	jobs *string, // parallel compiles
 	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
+	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
 	partial *bool, // let an -only library be installed, exported or published
 	fast *string, // speed-ups: auto, on or off
 	symbols *bool, // keep host debug information
@@ -354,6 +367,7 @@ func (Nccl) Lock(
 		commands.Given("python", python),
 		commands.Given("jobs", jobs),
 		commands.Given("only", only),
+		commands.Given("make", make),
 		commands.Given("partial", partial),
 		commands.Given("fast", fast),
 		commands.Given("symbols", symbols),
@@ -370,19 +384,21 @@ func (Nccl) Lock(
 func (Nccl) Verify(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
+	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
 	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
 	jobs *string, // parallel compiles
 	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
+	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
 	partial *bool, // let an -only library be installed, exported or published
 	fast *string, // speed-ups: auto, on or off
 	symbols *bool, // keep host debug information
 	patch *string, // patches, separated by commas
 	lock *string, // lock file
 	store *string, // shared store: a folder or oci://HOST/REPOSITORY
+	plain *bool, // also build with plain make, and compare the two libraries
 	offline *bool, // use no network
 	force *bool, // go on past a refusal that says it can be forced
 	json *bool, // print one JSON object
@@ -396,12 +412,14 @@ func (Nccl) Verify(
 		commands.Given("python", python),
 		commands.Given("jobs", jobs),
 		commands.Given("only", only),
+		commands.Given("make", make),
 		commands.Given("partial", partial),
 		commands.Given("fast", fast),
 		commands.Given("symbols", symbols),
 		commands.Given("patch", patch),
 		commands.Given("lock", lock),
 		commands.Given("store", store),
+		commands.Given("plain", plain),
 		commands.Given("offline", offline),
 		commands.Given("force", force),
 		commands.Given("json", json),
@@ -444,13 +462,14 @@ func (Nccl) Explain(
 func (Nccl) Export(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
+	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
 	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
 	jobs *string, // parallel compiles
 	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
+	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
 	partial *bool, // let an -only library be installed, exported or published
 	fast *string, // speed-ups: auto, on or off
 	symbols *bool, // keep host debug information
@@ -472,6 +491,7 @@ func (Nccl) Export(
 		commands.Given("python", python),
 		commands.Given("jobs", jobs),
 		commands.Given("only", only),
+		commands.Given("make", make),
 		commands.Given("partial", partial),
 		commands.Given("fast", fast),
 		commands.Given("symbols", symbols),
@@ -490,13 +510,14 @@ func (Nccl) Export(
 func (Nccl) Cluster(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash
+	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
 	source *string, // git URL, folder, tarball, zip or debian
 	cuda *string, // toolkit folder, path of nvcc, or version
 	cxx *string, // host compiler
 	python *string, // interpreter or environment folder
 	jobs *string, // parallel compiles
 	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
+	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
 	partial *bool, // let an -only library be installed, exported or published
 	fast *string, // speed-ups: auto, on or off
 	symbols *bool, // keep host debug information
@@ -522,6 +543,7 @@ func (Nccl) Cluster(
 		commands.Given("python", python),
 		commands.Given("jobs", jobs),
 		commands.Given("only", only),
+		commands.Given("make", make),
 		commands.Given("partial", partial),
 		commands.Given("fast", fast),
 		commands.Given("symbols", symbols),

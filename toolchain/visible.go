@@ -106,3 +106,18 @@ func (m Machine) uuids(ctx context.Context) (all [][]string) {
 	}
 	return all
 }
+
+// MIGInstances returns the UUIDs of the MIG instances that CUDA programs may use: those that CUDA_VISIBLE_DEVICES names,
+// or all if it is not set.
+func (m Machine) MIGInstances(ctx context.Context) (instances []string) {
+	names := strings.Split(m.Env.Get(VisibleVariable), ",")
+	if m.Env.Get(VisibleVariable) == "" && m.smi() != "" {
+		names = slices.Concat(m.uuids(ctx)...)
+	}
+	for _, name := range names {
+		if name = strings.TrimSpace(name); strings.HasPrefix(name, "MIG-") {
+			instances = append(instances, name)
+		}
+	}
+	return instances
+}

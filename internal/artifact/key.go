@@ -24,6 +24,7 @@ const (
 	CUDA     Label = "cuda"
 	CXX      Label = "cxx"
 
+	Make          Label = "make"
 	PoolFallback  Label = "pool-fallback"
 	StaticRuntime Label = "static-cudart"
 	StaticStdlib  Label = "static-stdlib"

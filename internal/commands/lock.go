@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 
-	"ncclbuild/builder"
 	"ncclbuild/internal/artifact/lockfile"
 	"ncclbuild/internal/base/text"
 	"ncclbuild/recipes"
@@ -34,26 +33,4 @@ func (s *session) lock(ctx context.Context) (output, error) {
 	}
 	written, err := lockfile.Read(path)
 	return lockOutput{path, *p.Key, p.Tag, written.Library}, err
-}
-
-type verifyOutput struct {
-	*builder.Verdict
-	Equal bool `json:"equal"`
-}
-
-func (o verifyOutput) writeText(w io.Writer) {
-	if o.Equal {
-		fmt.Fprintf(w, "the rebuild is equal in all %d files\n", o.Files)
-	}
-	writeRows(w, "against", "", o.Against...)
-	writeRows(w, "sha256", "", string(o.SHA256))
-	writeRows(w, "differs", "", o.Differences...)
-}
-
-func (s *session) verify(ctx context.Context) (output, error) {
-	verdict, err := s.builder.Verify(ctx, s.request)
-	if verdict == nil {
-		return nil, err
-	}
-	return verifyOutput{verdict, err == nil}, err
 }

@@ -61,7 +61,7 @@ var (
 	})
 	optTag = declare(option{
 		name: "tag", kind: phrase, argument: "RELEASE", commands: building,
-		meaning: "v2.21.5-1, 2.21.5, 2.21 or a full commit hash",
+		meaning: "v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash",
 		check:   notAGPU,
 		set:     setText(func(r *builder.Request) *string { return &r.Tag }),
 	})
@@ -102,6 +102,11 @@ var (
 		name: "only", kind: phrase, argument: "PATTERN", commands: building,
 		meaning: "build few kernels (NCCL's ONLY_FUNCS), for tests",
 		set:     setText(func(r *builder.Request) *string { return &r.Only }),
+	})
+	optMake = declare(option{
+		name: "make", kind: phrase, argument: "OPTIONS", commands: building,
+		meaning: `NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"`,
+		set:     setText(func(r *builder.Request) *string { return &r.Make }),
 	})
 	optPartial = declare(option{
 		name: "partial", kind: flag, commands: building,
@@ -149,6 +154,14 @@ var (
 	optVerbose = declare(option{
 		name: "verbose", kind: flag, commands: only("plan"),
 		meaning: "also print the key's text",
+	})
+	optPlain = declare(option{
+		name: "plain", kind: flag, commands: only("verify"),
+		meaning: "also build with plain make, and compare the two libraries",
+	})
+	optPath = declare(option{
+		name: "path", kind: location, argument: "FILE", commands: only("selftest"),
+		meaning: "an NCCL library from anywhere",
 	})
 	optLog = declare(option{
 		name: "log", kind: location, argument: "FILE", commands: only("explain"),

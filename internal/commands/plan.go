@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 
 	"ncclbuild/builder"
 	"ncclbuild/gencode"
@@ -75,6 +76,7 @@ func (p planOutput) writeText(w io.Writer) {
 		writeRows(w, "compiler", "", p.CXX)
 	}
 	writeRows(w, "only", "", p.Only)
+	writeRows(w, "make", "", strings.Join(p.Make, " "))
 	writeRows(w, "speed-ups", "", p.speedUps())
 	writeRows(w, "jobs", "", fmt.Sprint(p.Jobs))
 	if p.Key == nil {

@@ -6,12 +6,14 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/deploy/install"
 	"ncclbuild/internal/diagnose/selftest"
+	"ncclbuild/internal/system/pyenv"
 )
 
 type selftestOutput struct{ selftest.Result }
@@ -20,12 +22,32 @@ func (o selftestOutput) writeText(w io.Writer) {
 	writeRows(w, "library", "", o.Library)
 	writeRows(w, "version", "it does not load", o.Version)
 	outcome := string(o.AllReduce)
+	if o.AllReduce == selftest.Passed {
+		outcome += fmt.Sprintf(" on %d GPUs with %d ranks", o.GPUs, o.Ranks)
+	}
 	if o.Reason != "" {
 		outcome += ": " + o.Reason
-	} else if o.AllReduce == selftest.Passed {
-		outcome += fmt.Sprintf(" on %d GPUs", o.GPUs)
 	}
 	writeRows(w, "allreduce", "", outcome)
+	if len(o.Collectives) > 0 {
+		fmt.Fprintln(w)
+	}
+	for _, c := range o.Collectives {
+		fmt.Fprintf(w, "  %-15s %s\n", c.Name, describeCollective(c))
+	}
+	if len(o.Log) > 0 {
+		fmt.Fprintf(w, "\nFrom NCCL's log:\n  %s\n", strings.Join(o.Log, "\n  "))
+	}
+}
+
+func describeCollective(c selftest.Collective) string {
+	switch {
+	case c.Outcome == selftest.Skipped:
+		return "skipped: this release does not have it"
+	case c.BusGBPerSecond == 0:
+		return fmt.Sprintf("passed in %d cases", c.Cases)
+	}
+	return fmt.Sprintf("passed in %d cases; bus bandwidth %.2f GB/s", c.Cases, c.BusGBPerSecond)
 }
 
 func (s *session) selftest(ctx context.Context) (output, error) {
@@ -33,13 +55,45 @@ func (s *session) selftest(ctx context.Context) (output, error) {
 	if err != nil {
 		return nil, err
 	}
-	program := filepath.Join(filepath.Dir(library), "..", artifact.Selftest)
-	result, err := selftest.Run(ctx, s.machine, s.builder.Hardware(ctx), program, library)
+	test := selftest.Test{Machine: s.machine, Hardware: s.builder.Hardware(ctx), Library: library, Python: s.machine.Env.Find("python3")}
+	if python, _ := pyenv.Find(ctx, s.request.Python, s.machine.Env); python != nil {
+		test.Python = python.Python
+	}
+	result, err := test.Run(ctx)
 	return selftestOutput{result}, err
 }
 
+// namedLibrary returns the file that -path names.
+func (s *session) namedLibrary() (string, error) {
+	if slices.ContainsFunc(choosing, s.typed.has) || s.typed.has(optPrefix) {
+		return "", fault.Usage("-path names the library to test, and other options choose another").Fix("give one or the other")
+	}
+	path, err := filepath.Abs(s.text(optPath))
+	if err == nil && (files.IsDir(path) || !files.Exists(path)) {
+		err = fault.Usage("-path names %s, which is not a file", path).Fix("give the path of a libnccl.so, or use -prefix for a folder")
+	}
+	return path, err
+}
+
+// foreignLibrary returns the NCCL of an environment or a prefix in which ncclbuild has installed none.
+func (s *session) foreignLibrary(ctx context.Context, target install.Target) (string, error) {
+	var found []string
+	if s.has(optPrefix) {
+		found = files.Glob(target.Base, "lib*/"+artifact.Soname)
+	} else if python, err := pyenv.Find(ctx, s.request.Python, s.machine.Env); err != nil {
+		return "", err
+	} else if library := pyenv.FindNCCL(python, s.machine.Loader(ctx), s.machine.Env); library != "" {
+		found = []string{library}
+	}
+	if len(found) == 0 {
+		return "", fault.Failed("there is no NCCL library to test in %s", target.Base).
+			Fix("run `ncclbuild install` first, or name a library with -path")
+	}
+	return found[0], nil
+}
+
 // choosing lists the options that choose among builds.
-var choosing = []*option{optArch, optTag, optSource, optCUDA, optCXX, optOnly, optFast, optSymbols, optPatch, optLock}
+var choosing = []*option{optArch, optTag, optSource, optCUDA, optCXX, optOnly, optMake, optFast, optSymbols, optPatch, optLock}
 
 // checkInstalledKey makes sure that an installed library is the build that the command line describes, if it describes one.
 func (s *session) checkInstalledKey(ctx context.Context, installed files.Digest) error {
@@ -54,8 +108,11 @@ func (s *session) checkInstalledKey(ctx context.Context, installed files.Digest)
 		Fix("give only -python or -prefix to test the installed library, or leave those out to test the other")
 }
 
-// libraryToTest returns the installed library, or else the built one that the options describe.
+// libraryToTest returns the library that was named or installed, or else the built one that the options describe.
 func (s *session) libraryToTest(ctx context.Context) (string, error) {
+	if s.has(optPath) {
+		return s.namedLibrary()
+	}
 	r := s.request
 	describesBuild := r.Arch+r.Tag+r.Source+r.CUDA+r.Only+r.Lock != "" || slices.ContainsFunc(choosing, s.typed.has)
 	named := s.has(optPython) || s.has(optPrefix)
@@ -70,15 +127,14 @@ func (s *session) libraryToTest(ctx context.Context) (string, error) {
 			return "", err
 		}
 		// An exported wheel leaves no record, but brings the program.
-		if files.Exists(filepath.Join(filepath.Dir(status.Library), "..", artifact.Selftest)) {
+		if selftest.OwnProgram(status.Library) != "" {
 			if err := status.Problem(); err != nil && status.State != install.Damaged { // the test needs no backup
 				return "", err
 			}
 			return status.Library, s.checkInstalledKey(ctx, status.Key)
 		}
 		if named && !describesBuild {
-			return "", fault.Failed("ncclbuild has installed no NCCL in %s, so the test program is not there", target.Base).
-				Fix("run `ncclbuild install` first; `ncclbuild doctor` examines any NCCL")
+			return s.foreignLibrary(ctx, target)
 		}
 	}
 	result, err := s.builder.Build(ctx, s.request)

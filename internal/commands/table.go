@@ -25,7 +25,7 @@ var table = []command{
 	{"install", "builds if needed, and installs where Python loads it", (*session).install},
 	{"rollback", "undoes the latest install", (*session).rollback},
 	{"status", "says what is installed, and whether it is intact", (*session).status},
-	{"selftest", "loads the library, and checks an all-reduce on the GPUs", (*session).selftest},
+	{"selftest", "runs an NCCL library on the GPUs, and checks its results", (*session).selftest},
 	{"lock", "writes a lock file", (*session).lock},
 	{"verify", "rebuilds with no cache, and compares", (*session).verify},
 	{"doctor", "finds what is wrong with a Python environment", (*session).doctor},

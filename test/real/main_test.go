@@ -106,14 +106,20 @@ func plan(s *kit.Shell, args ...string) *builder.Plan {
 	return kit.JSON[*builder.Plan](s.Run(append([]string{"plan", "-json"}, args...)...).Want(0))
 }
 
-// buildElsewhere builds with everything varied that must not matter, and demands the same files as first has.
-func buildElsewhere(t *testing.T, first builder.Result, source, toolkit string, args ...string) {
+// runElsewhere runs ncclbuild with an empty cache, and with everything varied that must not matter.
+func runElsewhere(t *testing.T, source, toolkit string, args ...string) kit.Result {
 	t.Helper()
 	dir := kit.Must(os.MkdirTemp(kit.Shared, "elsewhere"))(t)
-	defer os.RemoveAll(dir)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	kit.Check(t, os.Chmod(dir, 0o755))
 	elsewhere := kit.Must(vary.New(t.Context(), dir, kit.Binary(t), source, toolkit))(t)
-	second := kit.JSON[builder.Result](kit.Finish(t, elsewhere.Command(t.Context(), append([]string{"build", "-json"}, args...)...)).Want(0))
+	return kit.Finish(t, elsewhere.Command(t.Context(), args...))
+}
+
+// buildElsewhere builds elsewhere, and demands the same files as first has.
+func buildElsewhere(t *testing.T, first builder.Result, source, toolkit string, args ...string) {
+	t.Helper()
+	second := kit.JSON[builder.Result](runElsewhere(t, source, toolkit, append([]string{"build", "-json"}, args...)...).Want(0))
 	if second.Cached || second.Stats.Reused > 0 || !second.Reproducible {
 		t.Errorf("the second build is not a whole, reproducible one: %+v", second)
 	}

@@ -3,14 +3,13 @@ package real
 import (
 	"bytes"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/artifact/compare"
 	"ncclbuild/internal/dev/kit"
-	"ncclbuild/internal/dev/plain"
 	"ncclbuild/internal/system/elfx"
 )
 
@@ -45,44 +44,37 @@ func TestMaxwellAndPascalOnCUDA12(t *testing.T) {
 	s.Run(append([]string{"selftest"}, oldGPUs(t)...)...).Want(0, "2.29.7", "skipped: there is no GPU")
 }
 
-func TestTwoTargetsAreReproducible(t *testing.T) {
-	t.Parallel()
-	s := sharing(shell(t))
-	real := cuda(t, "12.6")
-	buildElsewhere(t, build(s, oldGPUs(t)...), real.source, real.toolkit, oldGPUs(t)[:3]...)
-}
-
-// sameAsPlainMake builds the plan with make alone, and compares the machine code and the exports.
-func sameAsPlainMake(t *testing.T, s *kit.Shell, real realParts, options ...string) {
+// sameAsPlainMake demands that `verify -plain` found something to compare in each of its checks, and no difference.
+func sameAsPlainMake(t *testing.T, verified kit.Result) {
 	t.Helper()
-	ours, peer := build(s, options...), plain.Build{Plan: plan(s, options...), Source: s.Path("plain")}
-	kit.Check(t, os.CopyFS(peer.Source, os.DirFS(real.source)))
-	kit.Finish(t, peer.Command(t.Context())).Want(0)
-	report := kit.Must(compare.Code(t.Context(), real.toolkit+"/bin/cuobjdump", peer.Library(), ours.Library))(t)
-	t.Logf("compared %d GPU functions and %d exports", report.Functions, report.Exports)
-	if !peer.Plan.Fast || report.Functions < 50 || len(report.Differences) > 0 {
-		t.Errorf("speed-ups %v:\n%s", peer.Plan.Fast, strings.Join(report.Differences, "\n"))
+	for _, check := range kit.JSON[builder.Verdict](verified.Want(0)).Plain.Checks {
+		t.Logf("%s: %s", check.Check, check.Summary())
+		if check.Compared == 0 {
+			t.Errorf("%s: nothing was compared", check.Check)
+		}
 	}
 }
 
-func TestMachineCodeEqualsPlainMakes(t *testing.T) {
+// verifyElsewhere builds with the speed-ups. It then has `verify -plain` build again, with everything varied that must
+// not matter, and compare all the files with the first build's by way of a lock.
+func verifyElsewhere(t *testing.T, s *kit.Shell, real realParts, options []string) {
+	t.Helper()
+	if p := plan(s, options...); !p.Fast {
+		t.Fatal("the speed-ups are off:", p.WhyNotFast)
+	}
+	lock := filepath.Join(kit.Shared, t.Name()+".lock")
+	build(s, options...)
+	s.Run(append([]string{"lock", "-lock=" + lock}, options...)...).Want(0)
+	verified := runElsewhere(t, real.source, real.toolkit, "verify", "-plain", "-json", "-lock="+lock)
+	sameAsPlainMake(t, verified)
+	if against := kit.JSON[builder.Verdict](verified).Against; !slices.Equal(against, []string{lock}) {
+		t.Errorf("the rebuild was compared with %q", against)
+	}
+}
+
+func TestTwoTargetsAreReproducibleAndEqualPlainMakes(t *testing.T) {
 	t.Parallel()
-	sameAsPlainMake(t, sharing(shell(t)), cuda(t, "12.6"), oldGPUs(t)...)
-}
-
-func TestCompareSeesAChangedFunction(t *testing.T) {
-	s := k80Shell(t)
-	var results []builder.Result
-	for _, operator := range []string{"*=", "-="} {
-		source := mini(s, "old")
-		path := source + "/src/collectives/device/reduce.cu"
-		s.Write(path, strings.Replace(string(kit.Must(os.ReadFile(path))(t)), "*=", operator, 1))
-		results = append(results, build(s, "-source="+source))
-	}
-	report := kit.Must(compare.Code(t.Context(), "/usr/bin/cuobjdump", results[0].Library, results[1].Library))(t)
-	if !slices.Equal(report.Differences, []string{"the machine code differs: sm_37 _Z7productPf"}) {
-		t.Errorf("differences: %q", report.Differences)
-	}
+	verifyElsewhere(t, sharing(shell(t)), cuda(t, "12.6"), oldGPUs(t))
 }
 
 func blackwell(t *testing.T) []string {
@@ -96,12 +88,6 @@ func TestSlowMiniatureOnCUDA13IsReproducible(t *testing.T) {
 	buildElsewhere(t, build(s, "-arch=90;120", "-symbols", "-cuda="+toolkit, "-source="+source), source, toolkit, "-arch=90;120", "-symbols")
 }
 
-func TestSlowBlackwellOnCUDA13IsReproducible(t *testing.T) {
-	s := slowShell(t)
-	real := cuda(t, "13.0")
-	buildElsewhere(t, build(s, blackwell(t)...), real.source, real.toolkit, blackwell(t)[:3]...)
-}
-
-func TestSlowMachineCodeOnCUDA13(t *testing.T) {
-	sameAsPlainMake(t, slowShell(t), cuda(t, "13.0"), blackwell(t)...)
+func TestSlowBlackwellOnCUDA13IsReproducibleAndEqualsPlainMakes(t *testing.T) {
+	verifyElsewhere(t, slowShell(t), cuda(t, "13.0"), blackwell(t))
 }

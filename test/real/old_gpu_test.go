@@ -145,7 +145,7 @@ func TestAK80NeedsOneCommand(t *testing.T) {
 func TestThePoolFallbackIsLinkedIntoNCCL(t *testing.T) {
 	s := sharing(shell(t)).GPUs(kit.M60)
 	result := build(s, oldGPUs(t)...)
-	if text := kit.Must(artifact.ReadManifest(result.Dir))(t).Inputs.Text(); !strings.Contains(text, "method 2\n") || !strings.Contains(text, "pool-fallback on\n") {
+	if text := kit.Must(artifact.ReadManifest(result.Dir))(t).Inputs.Text(); !strings.Contains(text, "pool-fallback on\n") {
 		t.Errorf("the key's text is:\n%s", text)
 	}
 	// Every use of a pool must go through the fallback, which alone may call the runtime's own functions.

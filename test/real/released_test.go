@@ -27,17 +27,17 @@ func lockedToolkit(t *testing.T) string {
 }
 
 // buildReleasedLock builds from a copy of a lock, and demands the lock's key and hashes.
-func buildReleasedLock(t *testing.T, s *kit.Shell, name string, options ...string) builder.Result {
+func buildReleasedLock(t *testing.T, s *kit.Shell, path string, options ...string) builder.Result {
 	t.Helper()
-	lock := kit.Must(lockfile.Read(method1 + name))(t)
-	options = append(options, "-lock="+s.Write(name, string(lock.Bytes())), "-cuda="+lockedToolkit(t))
+	lock := kit.Must(lockfile.Read(path))(t)
+	options = append(options, "-lock="+s.Write(filepath.Base(path), string(lock.Bytes())), "-cuda="+lockedToolkit(t))
 	if got := plan(s, append(options, "-verbose")...).KeyText; got != lock.Spec.Text() {
 		t.Fatalf("the key's text is now:\n%s", got)
 	}
 	result := build(s, options...)
 	built := kit.Must(artifact.Open(result.Dir))(t)
 	if built.SHA256() != lock.Library || built.Files.Digest() != lock.Files {
-		t.Fatalf("%s gives the library %s and the files %s", name, built.SHA256(), built.Files.Digest())
+		t.Fatalf("%s gives the library %s and the files %s", path, built.SHA256(), built.Files.Digest())
 	}
 	return result
 }
@@ -52,20 +52,26 @@ func wantManifest(t *testing.T, result builder.Result, want files.Digest) {
 
 func TestTheReleasedFewKernelLock(t *testing.T) {
 	s := sharing(shell(t))
-	result := buildReleasedLock(t, s, "few-sm80.lock", "-source="+cuda(t, "12.6").source)
+	result := buildReleasedLock(t, s, method1+"few-sm80.lock", "-source="+cuda(t, "12.6").source)
 	wantManifest(t, result, "20dbb156036360e937a25633d7c35c1288367231582ed2a4b422195320d38766")
 }
 
+func TestLocksOfMethod3(t *testing.T) {
+	s := sharing(shell(t))
+	buildReleasedLock(t, s, "testdata/method-3/few-sm80.lock", "-source="+cuda(t, "12.6").source)
+	buildReleasedLock(t, s, "testdata/method-3/mini-typed.lock", "-source="+mini(s, "typed"))
+}
+
 func TestSlowTheReleasedWholeLock(t *testing.T) {
-	buildReleasedLock(t, slowShell(t), "whole-sm80.lock", "-source="+cuda(t, "12.6").source)
+	buildReleasedLock(t, slowShell(t), method1+"whole-sm80.lock", "-source="+cuda(t, "12.6").source)
 }
 
 func TestReleasedLocksOfTheMiniature(t *testing.T) {
 	s := sharing(shell(t))
-	old := buildReleasedLock(t, s, "mini-old.lock", "-source="+mini(s, "old"))
+	old := buildReleasedLock(t, s, method1+"mini-old.lock", "-source="+mini(s, "old"))
 	wantManifest(t, old, "931615f957a210d6fae397bfe3a539c27c1fe5178784f87117a847d9165524e7")
 	patch := kit.Must(filepath.Abs(method1 + "extra.patch"))(t)
-	patched := buildReleasedLock(t, s, "mini-new.lock", "-source="+mini(s, "new"), "-patch="+patch)
+	patched := buildReleasedLock(t, s, method1+"mini-new.lock", "-source="+mini(s, "new"), "-patch="+patch)
 	wantManifest(t, patched, "3181738e819f160af32be632264db0c9ae31721788e7b1df3bf4d74acccf8ad5")
 }
 

@@ -1,5 +1,7 @@
-// Package batch groups NCCL's generated kernel files, so that their headers are parsed once for each group.
-// The groups depend on the generated files and the targets alone, never on the machine.
+// Package batch arranges NCCL's kernel files so that they compile sooner. From 2.19 it groups them, so that their headers
+// are parsed once for each group. For earlier releases it leaves out those that are empty.
+//
+// The result depends on the generated files and the targets alone, never on the machine.
 package batch
 
 import (
@@ -12,7 +14,6 @@ import (
 	"slices"
 	"strings"
 
-	"ncclbuild/builder/internal/shim"
 	"ncclbuild/gencode"
 )
 
@@ -27,7 +28,7 @@ const (
 	FixedWeight = 2.3
 )
 
-// ErrLayout means that the source does not generate its kernels as releases from 2.19 do.
+// ErrLayout means that the source does not generate its kernels as any known release does.
 var ErrLayout = errors.New("the layout of its device code is not recognised")
 
 // Result is how make must be told of the batches.
@@ -36,6 +37,9 @@ type Result struct {
 	Rules     string             // to be added to the device makefile
 	Weights   map[string]float64 // by the name of the object
 }
+
+// Layout writes the source of a batch, and its host twin if it can have one. Common is the text of NCCL's common.h.
+type Layout func(source, includes, body, common string) error
 
 // file is one generated source.
 type file struct {
@@ -61,7 +65,7 @@ var lists = []struct{ dir, objects, variable string }{
 
 // Write reads what the generators left in objDir, and writes the batches' sources to objDir/batches.
 // DeviceDir is src/device of the source.
-func Write(deviceDir, objDir string, targets gencode.List) (Result, error) {
+func Write(deviceDir, objDir string, targets gencode.List, layout Layout) (Result, error) {
 	result := Result{Weights: map[string]float64{}}
 	if err := os.MkdirAll(filepath.Join(objDir, "batches"), 0o755); err != nil {
 		return result, err
@@ -88,7 +92,7 @@ func Write(deviceDir, objDir string, targets gencode.List) (Result, error) {
 		}
 		var objects []string
 		for _, group := range pack(sources) {
-			object, err := result.add(objDir, string(common), strings.TrimPrefix(strings.ReplaceAll(list.dir+"/", "/", "_"), "gensrc_"), group)
+			object, err := result.add(layout, objDir, string(common), strings.TrimPrefix(strings.ReplaceAll(list.dir+"/", "/", "_"), "gensrc_"), group)
 			if err != nil {
 				return result, err
 			}
@@ -99,7 +103,7 @@ func Write(deviceDir, objDir string, targets gencode.List) (Result, error) {
 	return result, nil
 }
 
-func (r *Result) add(objDir, common, prefix string, group []file) (object string, err error) {
+func (r *Result) add(layout Layout, objDir, common, prefix string, group []file) (object string, err error) {
 	first := group[0]
 	name, body := prefix+first.name, ""
 	// nvlink lays out the jump tables of one file's functions in the reverse of the order that it gives to files.
@@ -107,16 +111,10 @@ func (r *Result) add(objDir, common, prefix string, group []file) (object string
 		body += f.body
 	}
 	source := filepath.Join(objDir, "batches", name)
-	twin, check := hostTwin(body, common)
-	if twin != "" {
-		if err := os.WriteFile(source+shim.HostTwin, []byte(twin), 0o644); err != nil {
-			return "", err
-		}
-	}
 	path := "$(OBJDIR)/batches/" + name
 	r.Rules += fmt.Sprintf("%s.o: %s\n\t%s\n", path, path, strings.Replace(first.class.recipe, sourceMark, path, 1))
 	r.Weights[name+".o"] = FixedWeight + weightOf(group)
-	return path + ".o", os.WriteFile(source, []byte(first.class.includes+body+check), 0o644)
+	return path + ".o", layout(source, first.class.includes, body, common)
 }
 
 func weightOf(group []file) (total float64) {

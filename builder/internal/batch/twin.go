@@ -1,8 +1,11 @@
 package batch
 
 import (
+	"os"
 	"regexp"
 	"strings"
+
+	"ncclbuild/builder/internal/shim"
 )
 
 // A batch's host twin has the same functions and kernels with empty bodies, and no includes. The host only passes
@@ -42,4 +45,15 @@ func hostTwin(body, common string) (twin, check string) {
 		return symmetricTwin + body, sameLayout("ncclSymkDevWorkArgs4K")
 	}
 	return "", ""
+}
+
+// BodyTwins is the Layout of methods 1 and 2. It writes the twin beside the source.
+func BodyTwins(source, includes, body, common string) error {
+	twin, check := hostTwin(body, common)
+	if twin != "" {
+		if err := os.WriteFile(source+shim.HostTwin, []byte(twin), 0o644); err != nil {
+			return err
+		}
+	}
+	return os.WriteFile(source, []byte(includes+body+check), 0o644)
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"ncclbuild/builder/internal/makeopt"
 	"ncclbuild/builder/internal/shim"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
@@ -24,6 +25,9 @@ func (w *Workspace) check(ctx context.Context, a artifact.Artifact) error {
 		if err := check(a); err != nil {
 			return err
 		}
+	}
+	if makeopt.Sanitized(w.settings.Make) {
+		return nil // the test program could not load it
 	}
 	// Nothing of the toolchain or of the user's environment may serve it.
 	load := run.Command(w.path("build", artifact.Selftest), a.LibraryPath())

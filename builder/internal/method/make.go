@@ -74,7 +74,7 @@ func (w *Workspace) listObjects(ctx context.Context) error {
 	}
 	var batches batch.Result
 	if w.settings.Fast {
-		if batches, err = w.addBatches(deviceDir); err != nil {
+		if batches, err = w.addSpeedUps(); err != nil {
 			return err
 		}
 		err = dryRun()
@@ -108,15 +108,21 @@ func generatorError(output string) string {
 	return text.FirstError(output)
 }
 
-func (w *Workspace) addBatches(deviceDir string) (batch.Result, error) {
-	batches, err := batch.Write(w.path("nccl", "src", "device"), deviceDir, w.settings.Targets)
+func (w *Workspace) addSpeedUps() (batch.Result, error) {
+	batches, err := w.method.group(w)
 	if errors.Is(err, batch.ErrLayout) {
 		return batches, fault.Usage("the speed-ups cannot apply to this source: %w", err).Fix("use -fast=off")
 	}
+	w.variables = append(w.variables, batches.Variables...)
+	return batches, err
+}
+
+// writeBatches groups the generated kernel files, and adds the rules for the groups to the device makefile.
+func (w *Workspace) writeBatches(layout batch.Layout) (batch.Result, error) {
+	batches, err := batch.Write(w.path("nccl", "src", "device"), w.path("build", "obj", "device"), w.settings.Targets, layout)
 	if err != nil {
 		return batches, err
 	}
-	w.variables = append(w.variables, batches.Variables...)
 	path := w.path("nccl", "src", "device", "Makefile")
 	makefile, err := os.ReadFile(path)
 	if err != nil {

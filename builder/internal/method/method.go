@@ -10,8 +10,10 @@ import (
 	"context"
 	"slices"
 
+	"ncclbuild/builder/internal/batch"
 	"ncclbuild/builder/internal/shim"
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/toolchain"
 )
@@ -25,20 +27,24 @@ type Method struct {
 	Standard func(nccl, cuda dotted.Version, compiler toolchain.Compiler) string
 
 	configure   func(*Workspace) shim.Config
-	environment []string                  // for make, besides the toolchain's own
-	variables   func(*Workspace) []string // make's arguments
+	environment []string                               // for make, besides the toolchain's own
+	variables   func(*Workspace) []string              // make's arguments
+	group       func(*Workspace) (batch.Result, error) // arranges the kernel files for the speed-ups
 	run         func(*Workspace, context.Context, Job) error
 	selftest    []byte // the source of the test program
 	collect     func(w *Workspace, ctx context.Context, out string) (artifact.Artifact, error)
 }
 
 // all lists every method that a lock may name.
-var all = []Method{method1, method2()}
+var all = []Method{method1, method2(), method3()}
 
 // For returns the method of a build that has no lock. It is the oldest that does what is needed, so that keys stay as
 // they were wherever they can.
-func For(poolFallback bool) Method {
-	if poolFallback {
+func For(s spec.Settings) Method {
+	switch {
+	case s.Fast || len(s.Make) > 0:
+		return method3()
+	case s.PoolFallback:
 		return method2()
 	}
 	return method1

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"ncclbuild/builder/internal/batch"
 	"ncclbuild/builder/internal/shim"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
@@ -24,6 +25,7 @@ var method1 = Method{
 	// With no repository to find, the releases that embed `git describe` embed "unknown".
 	environment: []string{"GIT_DIR=" + os.DevNull, "PYTHONHASHSEED=0", "PYTHONDONTWRITEBYTECODE=1"},
 	variables:   (*Workspace).makeVariables,
+	group:       func(w *Workspace) (batch.Result, error) { return w.writeBatches(batch.BodyTwins) },
 	run:         (*Workspace).makeWithProgress,
 	selftest:    selftestSource,
 	collect:     (*Workspace).collect,

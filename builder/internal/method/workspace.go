@@ -78,6 +78,16 @@ func (w *Workspace) path(parts ...string) string {
 
 // Prepare makes the workspace in which the spec's method builds it, and lists what will be compiled.
 func Prepare(ctx context.Context, s spec.Spec, materials Materials, site Site) (*Workspace, error) {
+	w, err := newWorkspace(ctx, s, materials, site)
+	if err != nil {
+		return nil, err
+	}
+	w.variables = w.method.variables(w)
+	return w, w.listObjects(ctx)
+}
+
+// newWorkspace puts the source and the tools in place.
+func newWorkspace(ctx context.Context, s spec.Spec, materials Materials, site Site) (*Workspace, error) {
 	w := &Workspace{spec: s, settings: s.Settings(), materials: materials, root: site.Root}
 	var found bool
 	if w.method, found = Find(w.settings.Method); !found {
@@ -101,8 +111,7 @@ func Prepare(ctx context.Context, s spec.Spec, materials Materials, site Site) (
 			return nil, err
 		}
 	}
-	w.variables = w.method.variables(w)
-	return w, w.listObjects(ctx)
+	return w, w.checkOptions(ctx)
 }
 
 // placeTools links the toolchain, the shim and make into the workspace, and sets make's environment.

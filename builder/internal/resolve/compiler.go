@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
@@ -118,7 +119,8 @@ func (r resolver) tryCompiler(a assessment, runtime toolchain.Runtime, path stri
 	if err := r.checkCompiler(a, compiler); err != nil {
 		return Probe{}, err
 	}
-	need := NeedProbe{Method: r.method(a.poolFallback), Toolkit: *a.toolkit, Runtime: runtime, Compiler: compiler, Target: a.targets[0]}
+	// Whether the speed-ups are on is decided later, and has no bearing on how a toolchain is tried.
+	need := NeedProbe{Method: r.method(spec.Settings{PoolFallback: a.poolFallback}), Toolkit: *a.toolkit, Runtime: runtime, Compiler: compiler, Target: a.targets[0]}
 	need.Standard = need.Method.Standard(a.release.Version, a.cuda.Version, compiler)
 	if need.Standard == "" {
 		need.Standard = r.catalog.Standard(a.release, a.cuda.Version)

@@ -5,6 +5,7 @@ import (
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact/lockfile"
+	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/recipes"
 )
 
@@ -24,7 +25,11 @@ type Request struct {
 	Fast      *bool // nil leaves it to the catalog
 	Symbols   bool
 	Patches   []recipes.Digest
+	Make      []spec.MakeOption
 	Lock      *Lock
+
+	PatchesDeviceCode bool
+	Ignored           []string // notes on the variables that plain make would have followed
 
 	Offline, Force bool
 	HasStore       bool

@@ -12,7 +12,6 @@ import (
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact/spec"
-	"ncclbuild/internal/base/fault"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
@@ -124,28 +123,6 @@ func (r resolver) choose() (Choices, error) {
 		return Choices{}, err
 	}
 	c.Notes.add(r.warnings(c)...)
+	c.Notes.add(r.request.Ignored...)
 	return c, nil
-}
-
-// chooseFast decides about the speed-ups, and refuses the options that the release's layout cannot serve.
-func (r resolver) chooseFast(c Choices) (on bool, whyNot string, err error) {
-	asked, generated := r.request.Fast, r.catalog.Generated(c.Release)
-	switch {
-	case r.request.Only != "" && !generated:
-		return false, "", fault.Usage("NCCL %s has no ONLY_FUNCS, so -only cannot apply", c.Release.Name()).
-			Fix("leave out -only, or use a release from 2.19 on")
-	case asked != nil && *asked && !generated:
-		return false, "", fault.Usage("-fast=on needs the layout of NCCL 2.19 or later, which %s lacks", c.Release.Name()).
-			Fix("leave out -fast")
-	case asked != nil && *asked, asked == nil && r.catalog.FastVerified(c.Release, c.CUDA):
-		return true, "", nil
-	case asked != nil && r.request.Lock != nil:
-		return false, "as the lock asks", nil
-	case asked != nil:
-		return false, "as -fast asks", nil
-	case !generated:
-		return false, "they need the layout of NCCL 2.19 or later", nil
-	}
-	return false, fmt.Sprintf("their machine code has not been compared with plain make's for this source on CUDA %d; "+
-		"-fast=on uses them all the same", c.CUDA.Major()), nil
 }

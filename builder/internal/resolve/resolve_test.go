@@ -111,7 +111,7 @@ func TestReleases(t *testing.T) {
 		{"nor for a plan that was made", unreachable, Request{WithSource: true, KeepRelease: true}, list("v2.21.5-1 cannot be had")},
 		{"nor where it does not build", cuda11.with(func(w *world) { w.onlyDebian = true }), request(withSource), list("v2.21.5-1 cannot be had")},
 		{"-only before 2.19", usual(), request(tag("2.14.3"), func(r *Request) { r.Only = "sendrecv" }), list("status 2", "no ONLY_FUNCS")},
-		{"-fast=on before 2.19", usual(), request(tag("2.14.3"), func(r *Request) { r.Fast = new(true) }), list("status 2", "-fast=on")},
+		{"-fast=on before 2.4", usual(), request(tag("2.3.7"), func(r *Request) { r.Fast = new(true) }), list("status 2", "-fast=on")},
 	})
 }
 
@@ -199,13 +199,15 @@ func TestALibraryThatWorks(t *testing.T) {
 	}
 	only118 := h100.with(func(w *world) { w.toolkits, w.compilers = list("11.8"), list("11.3") })
 	checkDecisions(t, []decision{
-		{"a release without pools", m40, request(), list("v2.22.3-1", "method 1")},
-		{"torch's, with the fallback", torch(m40, "12.6", "2.27.5"), request(), list("v2.27.5-1", "method 2", "never been run")},
-		{"a named one, with the fallback", m40, request(tag("2.29.7")), list("method 2")},
-		{"one with a needed symbol, with the fallback", m40.with(func(w *world) { w.symbols = list("ncclCommShrink") }), request(), list("v2.29.7-1", "method 2")},
-		{"Debian's stands in, with the fallback", m40.with(func(w *world) { w.onlyDebian = true }), request(withSource), list("v2.29.7-1", "method 2")},
-		{"Maxwell beside Blackwell", m40, request(arch("52;120")), list("v2.29.7-1", "method 2")},
-		{"Pascal needs none", usual().with(func(w *world) { w.gpus = gpus(60) }), request(), list("v2.29.7-1", "method 1")},
+		{"a release without pools", m40, request(), list("v2.22.3-1", "fallback false")},
+		{"torch's, with the fallback", torch(m40, "12.6", "2.27.5"), request(), list("v2.27.5-1", "fallback true", "never been run")},
+		{"a named one, with the fallback", m40, request(tag("2.29.7")), list("fallback true")},
+		{"one with a needed symbol, with the fallback", m40.with(func(w *world) { w.symbols = list("ncclCommShrink") }), request(), list("v2.29.7-1", "fallback true")},
+		{"Debian's stands in, with the fallback", m40.with(func(w *world) { w.onlyDebian = true }), request(withSource), list("v2.29.7-1", "fallback true")},
+		{"Maxwell beside Blackwell", m40, request(arch("52;120")), list("v2.29.7-1", "fallback true")},
+		{"the oldest method with the fallback", m40, request(tag("2.29.7"), func(r *Request) { r.Fast = new(false) }), list("method 2")},
+		{"the oldest method", usual(), request(func(r *Request) { r.Fast = new(false) }), list("method 1")},
+		{"Pascal needs none", usual().with(func(w *world) { w.gpus = gpus(60) }), request(), list("v2.29.7-1", "fallback false")},
 		{"old PTX on Hopper", h100, request(arch("8.0+PTX")), list("will not serve this machine", "FP8")},
 		{"torch's release is broken on the GPU", torch(h100, "12.6", "2.28.3"), request(), list("v2.28.7-1")},
 		{"and kept on another", torch(usual(), "12.6", "2.28.3"), request(), list("v2.28.3-1")},
@@ -235,6 +237,6 @@ func TestWhyTheSpeedUpsAreOff(t *testing.T) {
 	checkDecisions(t, []decision{
 		{"asked", usual(), Request{Fast: new(false)}, list("fast false as -fast asks")},
 		{"not compared", usual(), request(tag("2.21.5")), list("has not been compared")},
-		{"an old layout", usual(), request(tag("2.14.3")), list("2.19 or later")},
+		{"an old layout", usual(), request(tag("2.3.7")), list("2.4 or later")},
 	})
 }

@@ -19,11 +19,11 @@ func (r resolver) poolFallback(release recipes.Release, setup recipes.Setup) boo
 }
 
 // method returns the build method that the lock names, or else the one that the build needs.
-func (r resolver) method(poolFallback bool) method.Method {
+func (r resolver) method(s spec.Settings) method.Method {
 	if lock := r.request.Lock; lock != nil {
 		return lock.Method
 	}
-	return method.For(poolFallback)
+	return method.For(s)
 }
 
 func (r resolver) spec(c Choices) spec.Spec {
@@ -31,8 +31,7 @@ func (r resolver) spec(c Choices) spec.Spec {
 	if r.hasSource(c.Release) {
 		tree = r.facts.source.Digest
 	}
-	return spec.New(spec.Settings{
-		Method:       r.method(c.PoolFallback).Number,
+	s := spec.Settings{
 		Platform:     r.facts.Platform,
 		Source:       tree,
 		Patches:      r.request.Patches,
@@ -41,8 +40,11 @@ func (r resolver) spec(c Choices) spec.Spec {
 		Fast:         c.Fast,
 		Symbols:      r.request.Symbols,
 		PoolFallback: c.PoolFallback,
+		Make:         r.request.Make,
 		Toolchain:    spec.Identify(c.Toolchain, c.Fingerprint),
-	})
+	}
+	s.Method = r.method(s).Number
+	return spec.New(s)
 }
 
 func (r resolver) checkLock(s spec.Spec) error {

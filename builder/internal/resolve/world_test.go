@@ -163,9 +163,9 @@ func (w *world) summary(request Request) string {
 		return fmt.Sprintf("status %d: %v; fix: %s", fault.StatusOf(err), err, fault.FixOf(err))
 	}
 	c := outcome.Choices
-	return fmt.Sprintf("%s for %s with CUDA %s and %s; method %d; downloads %v; fast %v %s; notes: %s",
+	return fmt.Sprintf("%s for %s with CUDA %s and %s; method %d; fallback %v; downloads %v; fast %v %s; notes: %s",
 		c.Release.Name(), c.Targets.Names(), c.CUDA, c.Toolchain.Compiler.Name(), outcome.Spec.Settings().Method,
-		w.downloads, c.Fast, c.WhyNotFast, strings.Join(c.Notes, " | "))
+		c.PoolFallback, w.downloads, c.Fast, c.WhyNotFast, strings.Join(c.Notes, " | "))
 }
 
 // The changes that options make to a request.

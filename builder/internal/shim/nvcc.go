@@ -91,12 +91,16 @@ func (s *shim) runSteps(a args, dir, hostTwin string) (depFiles []string, err er
 		case st.args.has("-E"):
 			if j := slices.Index(st.args, a.source()); hostTwin != "" && j >= 0 && !slices.ContainsFunc(st.args, definesDevice) {
 				st.args[j] = hostTwin
+				if s.TypeTwins {
+					st.args = st.args.withoutRuntimeHeader()
+				}
 			}
-			depFiles = append(depFiles, fmt.Sprintf("%s/%d.d", dir, i))
-			err = s.runHost(append(st.args, "-MD", "-MF", depFiles[len(depFiles)-1]))
+			var read []string
+			read, err = s.preprocess(st.args, fmt.Sprintf("%s/%d.d", dir, i))
+			depFiles = append(depFiles, read...)
 		default:
 			if hostTwin != "" {
-				err = trimStubs(dir)
+				err = s.fitStubs(dir, hostTwin)
 			}
 			if err == nil {
 				err = s.runHost(st.args)

@@ -34,6 +34,8 @@ type Config struct {
 	Symbols       bool // keep host debug information
 	Fast          bool
 	Precompile    bool
+	TypeTwins     bool // host twins lie beside the objects, and hold only types
+	ShareIncludes bool // preprocess a header of shared includes only once
 	StaticStdlib  bool
 	SharedRuntime bool
 }

@@ -1,21 +1,28 @@
 package shim
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"regexp"
+	"slices"
 
 	"ncclbuild/internal/base/files"
 )
 
-// HostTwin is the suffix of a file, beside a source, that has the same functions with empty bodies and fewer includes.
-// The host's passes, two thirds of the fixed cost of a file, read that instead.
+// HostTwin is the suffix of a small file that nvcc's host passes read in place of a kernel file, since they are two thirds
+// of its fixed cost. It has the same functions with empty bodies, or with Config.TypeTwins only their parameters' types.
 const HostTwin = ".host.cu"
 
 var errNeedsHost = errors.New("the device code has something to register with the host")
 
 func (s *shim) compileDevice(a args, dir string) ([]string, error) {
-	if twin := a.source() + HostTwin; files.Exists(twin) {
+	twin := a.source() + HostTwin
+	if s.TypeTwins {
+		twin = a.value("-o") + HostTwin // old releases compile one source many times
+	}
+	if files.Exists(twin) {
 		// If the headers bring a variable after all, the second try finds the device's steps in the cache.
 		if depFiles, err := s.runSteps(a, dir, twin); !errors.Is(err, errNeedsHost) {
 			return depFiles, err
@@ -34,8 +41,8 @@ var (
 	registration = regexp.MustCompile(`__cudaRegister\w*(Variable|Texture|Surface)\(`)
 )
 
-// trimStubs fits the host stubs that cicc wrote to a host twin, or returns errNeedsHost.
-func trimStubs(dir string) error {
+// fitStubs fits the host stubs that cicc wrote to a host twin, or returns errNeedsHost.
+func (s *shim) fitStubs(dir, twin string) error {
 	for _, path := range files.Glob(dir, "*.stub.c") {
 		stub, err := os.ReadFile(path)
 		if err != nil {
@@ -44,9 +51,43 @@ func trimStubs(dir string) error {
 		if stub = tagObject.ReplaceAll(stub, nil); registration.Match(stub) {
 			return errNeedsHost
 		}
+		if s.TypeTwins {
+			if stub, err = declareKernels(stub, twin); err != nil {
+				return err
+			}
+		}
 		if err := os.WriteFile(path, stub, 0o644); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+var (
+	// kernelDefinition matches the heading of a kernel's host function in a stub, and captures its parameters.
+	kernelDefinition = regexp.MustCompile(`(?m)^void \w+\((.*__cuda_\d+)\)$`)
+	typeName         = regexp.MustCompile(`\bnccl\w+`)
+)
+
+// declareKernels adds to a stub the declarations that it expects of the source, which a twin of types does not have.
+func declareKernels(stub []byte, twin string) ([]byte, error) {
+	types, err := os.ReadFile(twin)
+	if err != nil {
+		return nil, err
+	}
+	kernels, known := kernelDefinition.FindAllSubmatch(stub, -1), typeName.FindAllString(string(types), -1)
+	if len(kernels) != bytes.Count(stub, []byte("__cudaRegisterEntry(")) {
+		return nil, errNeedsHost
+	}
+	// This keeps out the host's versions of CUDA's mathematical functions, which no stub calls and which need <math.h>.
+	declarations := []byte("#define __COMMON_FUNCTIONS_H__\n")
+	for _, kernel := range kernels {
+		for _, name := range typeName.FindAllString(string(kernel[1]), -1) {
+			if !slices.Contains(known, name) {
+				return nil, errNeedsHost
+			}
+		}
+		declarations = fmt.Appendf(declarations, "%s;\n", kernel[0])
+	}
+	return append(declarations, stub...), nil
 }

@@ -95,24 +95,20 @@ func (f Fetcher) cached(ctx context.Context, digest files.Digest) (Tree, bool, e
 }
 
 func (f Fetcher) fetch(ctx context.Context, origin Origin, want recipes.Release) (Tree, error) {
-	if want.Commit != "" && !want.Pinned() && origin.Kind != Git && origin.Kind != Upstream {
+	if want.Commit != "" && !want.Pinned() && !origin.HasHistory() {
 		return Tree{}, fault.Usage("%s cannot be checked against the commit %s, which is not pinned", origin, want.Commit).
 			Fix("give a git URL as -source, or leave out -tag")
 	}
 	switch origin.Kind {
 	case Folder:
-		tree, err := f.read(origin.Location)
-		if err != nil {
-			return Tree{}, err
-		}
-		return tree, tree.match(want, origin)
+		return f.fromFolder(ctx, origin, want)
 	case Tarball:
 		return f.keep(ctx, origin, want, func(dir string) (string, error) { return f.unpackOwn(origin.Location, dir, want) })
 	case Git:
-		return f.keep(ctx, origin, want, func(dir string) (string, error) { return dir, f.clone(ctx, origin.Location, want, dir) })
+		return f.keep(ctx, origin, want, func(dir string) (string, error) { return dir, f.clone(ctx, origin, want, dir) })
 	case Upstream:
 		// NCCLBUILD_UPSTREAM names a mirror.
-		mirror := Origin{Git, cmp.Or(f.Env.Get("NCCLBUILD_UPSTREAM"), recipes.Upstream)}
+		mirror := Origin{Kind: Git, Location: cmp.Or(f.Env.Get("NCCLBUILD_UPSTREAM"), recipes.Upstream)}
 		tree, err := f.fetch(ctx, mirror, want)
 		if fault.StatusOf(err) != fault.StatusUnable || !want.Pinned() || ctx.Err() != nil {
 			return tree, err
@@ -121,6 +117,27 @@ func (f Fetcher) fetch(ctx context.Context, origin Origin, want recipes.Release)
 	}
 	origin = Origin{Kind: Debian}
 	return f.keep(ctx, origin, want, func(dir string) (string, error) { return f.fromDebian(ctx, want, dir) })
+}
+
+// fromFolder takes a folder's files as they are. If they are not what is wanted and the folder is a clone, it takes the
+// wanted commit from the clone's history.
+func (f Fetcher) fromFolder(ctx context.Context, origin Origin, want recipes.Release) (Tree, error) {
+	var mismatch error
+	if origin.Ref == "" && (want.Commit == "" || want.Pinned()) {
+		tree, err := f.read(origin.Location)
+		if err != nil {
+			return Tree{}, err
+		}
+		if mismatch = tree.match(want, origin); mismatch == nil || !origin.HasHistory() || want.Tag == "" {
+			return tree, mismatch
+		}
+	}
+	tree, err := f.fetch(ctx, Origin{Kind: Git, Location: "file://" + origin.Location, Ref: origin.Ref}, want)
+	if err != nil {
+		return Tree{}, cmp.Or(ctx.Err(), mismatch, err)
+	}
+	fmt.Fprintf(f.Notes, "taking %s from the history of %s; to build its working files instead, leave out -tag\n", cmp.Or(origin.Ref, want.Name()), origin)
+	return tree, nil
 }
 
 // unpack returns the top of the source in an archive.

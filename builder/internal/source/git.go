@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -41,9 +42,9 @@ func git(ctx context.Context, env run.Env, dir string, args ...string) (run.Resu
 // sshRefusal is what ssh says when it would have had to ask about a host key or for a passphrase.
 var sshRefusal = regexp.MustCompile(`Host key verification failed|Permission denied \([\w,-]+\)`)
 
-// clone checks one commit out into dir: the release's tag, or its commit, or else the default branch.
-func (f Fetcher) clone(ctx context.Context, url string, want recipes.Release, dir string) error {
-	ref := cmp.Or(want.Commit, "HEAD")
+// clone checks one commit out into dir: the origin's ref, the release's tag or its commit, or else the default branch.
+func (f Fetcher) clone(ctx context.Context, origin Origin, want recipes.Release, dir string) error {
+	url, ref := origin.Location, cmp.Or(origin.Ref, want.Commit, "HEAD")
 	if want.Tag != "" {
 		ref = "refs/tags/" + want.Tag
 	}
@@ -53,20 +54,49 @@ func (f Fetcher) clone(ctx context.Context, url string, want recipes.Release, di
 	if _, err := git(ctx, f.Env, dir, "init", "--quiet", "--template="); err != nil {
 		return err
 	}
-	if out, err := git(ctx, f.Env, dir, "fetch", "--quiet", "--depth=1", "--no-tags", "--", url, ref); err != nil {
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		if why := out.Stderr; strings.Contains(why, "couldn't find remote ref") || strings.Contains(why, "not our ref") {
-			return fault.Usage("%s has no %s", url, ref).Fix("check -tag against that repository")
-		}
-		if why := sshRefusal.FindString(out.Stderr); why != "" {
-			return fault.Unable("cannot reach %s: %s", url, why).
-				Fix("ssh cannot ask questions here: connect to that host with ssh once to accept its key, and load yours with ssh-add")
-		}
-		return fault.Unable("cannot reach %s: %s", url, text.FirstError(out.Stderr)).
-			Fix("check the address and the network, or give a folder or a tarball with -source")
+	commit := "FETCH_HEAD"
+	err := f.gitFetch(ctx, dir, url, "--depth=1", ref)
+	if errors.Is(err, errNoRef) && origin.Ref != "" {
+		commit, err = f.searchHistory(ctx, dir, url, ref)
 	}
-	_, err := git(ctx, f.Env, dir, "checkout", "--quiet", "--detach", "FETCH_HEAD")
+	if errors.Is(err, errNoRef) {
+		return fault.Usage("%s has no %s", url, ref).Fix("check -tag against that repository")
+	}
+	if err != nil {
+		return err
+	}
+	_, err = git(ctx, f.Env, dir, "checkout", "--quiet", "--detach", commit)
 	return err
+}
+
+var errNoRef = errors.New("the repository has no such ref")
+
+// searchHistory fetches a whole repository, to find what cannot be asked for by name: a short hash, or a branch that a
+// clone knows only from its own origin.
+func (f Fetcher) searchHistory(ctx context.Context, dir, url, ref string) (commit string, err error) {
+	all := []string{"refs/heads/*:refs/remotes/own/*", "refs/tags/*:refs/tags/*", "refs/remotes/origin/*:refs/remotes/origin/*"}
+	if err := f.gitFetch(ctx, dir, url, "--update-shallow", all...); err != nil {
+		return "", err
+	}
+	for _, name := range []string{"refs/remotes/origin/" + ref, strings.ToLower(ref)} {
+		if out, err := git(ctx, f.Env, dir, "rev-parse", "--quiet", "--verify", name+"^{commit}"); err == nil {
+			return strings.TrimSpace(out.Stdout), nil
+		}
+	}
+	return "", cmp.Or(ctx.Err(), errNoRef)
+}
+
+func (f Fetcher) gitFetch(ctx context.Context, dir, url, option string, refs ...string) error {
+	out, err := git(ctx, f.Env, dir, append([]string{"fetch", "--quiet", option, "--no-tags", "--", url}, refs...)...)
+	switch why := out.Stderr; {
+	case err == nil || ctx.Err() != nil:
+		return ctx.Err()
+	case strings.Contains(why, "couldn't find remote ref") || strings.Contains(why, "not our ref"):
+		return errNoRef
+	case sshRefusal.MatchString(why):
+		return fault.Unable("cannot reach %s: %s", url, sshRefusal.FindString(why)).
+			Fix("ssh cannot ask questions here: connect to that host with ssh once to accept its key, and load yours with ssh-add")
+	}
+	return fault.Unable("cannot reach %s: %s", url, text.FirstError(out.Stderr)).
+		Fix("check the address and the network, or give a folder or a tarball with -source")
 }

@@ -46,11 +46,11 @@ func TestParseOrigin(t *testing.T) {
 
 func TestEveryOriginGivesTheSameTree(t *testing.T) {
 	s, f := project(t)
-	folder := kit.Must(f.Get(t.Context(), Origin{Folder, s.Path("nccl")}, recipes.Release{}))(t)
+	folder := kit.Must(f.Get(t.Context(), Origin{Kind: Folder, Location: s.Path("nccl")}, recipes.Release{}))(t)
 	kit.Program(t, "git")
 	s.Exec("sh", "-ec", `tar -czf nccl.tgz nccl; cd nccl; git init -q; git add -A; git -c user.name=t -c user.email=t@example.com commit -qm all`).Want(0)
 	s.Write("nccl/build/init.o", "what a plain make left")
-	for _, origin := range []Origin{{Folder, s.Path("nccl")}, {Tarball, s.Path("nccl.tgz")}, {Git, "file://" + s.Path("nccl")}} {
+	for _, origin := range []Origin{{Kind: Folder, Location: s.Path("nccl")}, {Kind: Tarball, Location: s.Path("nccl.tgz")}, {Kind: Git, Location: "file://" + s.Path("nccl")}} {
 		tree, err := f.Get(t.Context(), origin, recipes.Release{})
 		if err != nil || tree.Digest != folder.Digest || tree.Version.String() != "2.21.5" || tree.Release.Pinned() {
 			t.Errorf("%s: %+v, %v", origin, tree, err)
@@ -61,7 +61,7 @@ func TestEveryOriginGivesTheSameTree(t *testing.T) {
 func TestASourceThatIsNotTheOneAskedFor(t *testing.T) {
 	s, f := project(t)
 	f.Offline = true
-	folder := Origin{Folder, s.Path("nccl")}
+	folder := Origin{Kind: Folder, Location: s.Path("nccl")}
 	for _, c := range []struct {
 		origin Origin
 		want   recipes.Release
@@ -70,8 +70,8 @@ func TestASourceThatIsNotTheOneAskedFor(t *testing.T) {
 		{folder, recipes.Default(dotted.Find("11.8")), "not v2.21.5-1"},
 		{folder, recipes.Release{Tag: "v2.99.1-1", Version: dotted.Find("2.99.1")}, "holds NCCL 2.21.5"},
 		{folder, recipes.Release{Commit: strings.Repeat("a", 40)}, "cannot be checked against the commit"},
-		{Origin{Folder, s.Path("nccl/src")}, recipes.Release{}, "no Makefile"},
-		{Origin{Tarball, s.Path("nccl/Makefile")}, recipes.Release{}, "cannot unpack"},
+		{Origin{Kind: Folder, Location: s.Path("nccl/src")}, recipes.Release{}, "no Makefile"},
+		{Origin{Kind: Tarball, Location: s.Path("nccl/Makefile")}, recipes.Release{}, "cannot unpack"},
 		{Origin{Kind: Upstream}, recipes.Default(recipes.Version{}), "-offline forbids"},
 		{Origin{Kind: Upstream}, recipes.Release{Tree: files.HashWords("a fork")}, "is no release"},
 	} {
@@ -84,7 +84,7 @@ func TestASourceThatIsNotTheOneAskedFor(t *testing.T) {
 func TestADamagedCachedSourceIsDropped(t *testing.T) {
 	s, f := project(t)
 	s.Exec("tar", "-cf", "nccl.tar", "nccl").Want(0)
-	tree := kit.Must(f.Get(t.Context(), Origin{Tarball, s.Path("nccl.tar")}, recipes.Release{}))(t)
+	tree := kit.Must(f.Get(t.Context(), Origin{Kind: Tarball, Location: s.Path("nccl.tar")}, recipes.Release{}))(t)
 	for _, want := range []bool{true, false} {
 		if _, found, err := f.Known(t.Context(), Origin{Kind: Upstream}, recipes.Release{Tree: tree.Digest}); found != want || err != nil {
 			t.Fatalf("found is %v, want %v: %v", found, want, err)
@@ -103,6 +103,46 @@ func TestAPatchHoweverItWasSaved(t *testing.T) {
 		got := string(kit.Must(os.ReadFile(s.Path("nccl/src/init.cc")))(t))
 		if got != "one\n2\nthree\n" || patch.Digest() != files.HashBytes([]byte(clean)) {
 			t.Errorf("%q gives %q", saved, got)
+		}
+	}
+}
+
+func TestACloneServesItsTagsBranchesAndCommits(t *testing.T) {
+	s, f := project(t)
+	kit.Program(t, "git")
+	folder := Origin{Kind: Folder, Location: s.Path("nccl")}
+	state := func() files.Digest { return kit.Must(f.Get(t.Context(), folder, recipes.Release{}))(t).Digest }
+	commit := func(script string) files.Digest {
+		s.Exec("sh", "-ec", "cd nccl; "+script+"; git add -A; git -c user.name=t -c user.email=t@example.com commit -qm change").Want(0)
+		return state()
+	}
+	tagged := commit("git init -q")
+	onBranch := commit("git tag v2.21.5-1; git checkout -qb Fix/hang; echo fix > src/fix.cc")
+	short := strings.TrimSpace(s.Exec("git", "-C", "nccl", "rev-parse", "--short", "HEAD").Want(0).Stdout)
+	commit("git checkout -qb later; echo later > src/fix.cc")
+	s.Exec("git", "clone", "-q", "nccl", "second").Want(0)
+	s.Write("nccl/src/fix.cc", "not committed")
+	before := kit.Snap(t, s.Path("nccl"))
+
+	release := recipes.Release{Tag: "v2.21.5-1", Tree: tagged}
+	if got := kit.Must(f.Get(t.Context(), folder, release))(t); got.Digest != tagged {
+		t.Errorf("the pinned tag gives %+v", got)
+	}
+	// The second clone knows the branch only as its origin's.
+	for _, origin := range []Origin{folder, {Kind: Git, Location: "file://" + s.Path("nccl")}, {Kind: Folder, Location: s.Path("second")}} {
+		for ref, want := range map[string]files.Digest{"v2.21.5-1": tagged, "Fix/hang": onBranch, short: onBranch, strings.ToUpper(short): onBranch} {
+			if got, err := f.Get(t.Context(), kit.Must(origin.At(ref))(t), recipes.Release{}); err != nil || got.Digest != want {
+				t.Errorf("%s of %s: %v", ref, origin, err)
+			}
+		}
+		if _, err := f.Get(t.Context(), kit.Must(origin.At("absent"))(t), recipes.Release{}); err == nil || !strings.Contains(err.Error(), "has no absent") {
+			t.Errorf("%s: %v", origin, err)
+		}
+	}
+	before.Unchanged(t)
+	for _, ref := range []string{"--upload-pack=x", "+a:b", "a:b", "HEAD~1", "a..b", "@{-1}", "a b", "*"} {
+		if _, err := folder.At(ref); err == nil {
+			t.Errorf("%q is taken for a ref", ref)
 		}
 	}
 }

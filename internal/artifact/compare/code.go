@@ -4,133 +4,163 @@ import (
 	"bufio"
 	"context"
 	"crypto/sha256"
+	"debug/elf"
 	"errors"
 	"fmt"
 	"hash"
 	"io"
-	"maps"
+	"math"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
+	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
-	"ncclbuild/internal/system/elfx"
 )
 
-// CodeReport is the outcome of comparing two libraries.
-type CodeReport struct {
-	Functions   int // distinct GPU functions in the first library, counted once for each target
-	Exports     int
-	Differences []string
-}
-
-// Code compares the exported symbols of two libraries, and the machine code of every GPU function as cuobjdump prints it.
-func Code(ctx context.Context, cuobjdump, first, second string) (CodeReport, error) {
-	var code [2]functions
-	var exports [2]map[string]bool
-	group, ctx := errgroup.WithContext(ctx)
-	for i, library := range []string{first, second} {
-		group.Go(func() (err error) {
-			if exports[i], err = elfx.Exports(library); err == nil {
-				code[i], err = disassemble(ctx, cuobjdump, library)
-			}
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return CodeReport{}, err
-	}
-	report := CodeReport{Functions: len(code[0]), Exports: len(exports[0]), Differences: code[0].differences(code[1])}
-	for i, side := range []string{"first", "second"} {
-		for name := range exports[i] {
-			if !exports[1-i][name] {
-				report.Differences = append(report.Differences, fmt.Sprintf("only the %s exports %s", side, name))
-			}
-		}
-	}
-	slices.Sort(report.Differences)
-	return report, nil
-}
-
-// functions maps "target name" to the set of that function's bodies. Helpers such as division are repeated in
-// each file that uses them, so only their number depends on how files are grouped.
-type functions map[string]map[[sha256.Size]byte]bool
-
-func (f functions) differences(other functions) (list []string) {
-	for name, bodies := range f {
-		if theirs, found := other[name]; !found {
-			list = append(list, "only the first has "+name)
-		} else if !maps.Equal(bodies, theirs) {
-			list = append(list, "the machine code differs: "+name)
-		}
-	}
-	for name := range other {
-		if f[name] == nil {
-			list = append(list, "only the second has "+name)
-		}
-	}
-	return list
-}
-
-func disassemble(ctx context.Context, cuobjdump, library string) (functions, error) {
-	library, err := filepath.Abs(library)
-	if err != nil {
-		return nil, err
-	}
+// dump runs cuobjdump in a folder, and passes each line that it prints, less the spaces around it, to use.
+func dump(ctx context.Context, cuobjdump, dir string, use func(line string), args ...string) error {
 	reader, writer := io.Pipe()
 	defer reader.Close()
 	go func() {
 		var complaints strings.Builder
 		// cuobjdump looks for nvdisasm on PATH.
-		err := run.Cmd{Path: cuobjdump, Args: []string{"-sass", library}, Env: []string{"PATH=" + filepath.Dir(cuobjdump) + ":/usr/bin:/bin"}}.Stream(ctx, writer, &complaints)
+		cmd := run.Cmd{Path: cuobjdump, Args: args, Dir: dir, Env: []string{"PATH=" + filepath.Dir(cuobjdump) + ":/usr/bin:/bin"}}
+		err := cmd.Stream(ctx, writer, &complaints)
 		if err != nil && ctx.Err() == nil {
-			err = fmt.Errorf("%w: %s", err, complaints.String())
+			err = fmt.Errorf("%w: %s", err, strings.TrimSpace(complaints.String()))
 		}
 		_ = writer.CloseWithError(err)
 	}()
-	found, err := parseSASS(reader)
-	if err == nil && len(found) == 0 {
-		err = errors.New("cuobjdump shows no GPU function in " + library)
+	lines := bufio.NewScanner(reader)
+	lines.Buffer(nil, 16<<20) // PTX has a variable's whole contents on one line
+	for lines.Scan() {
+		use(strings.TrimSpace(lines.Text()))
 	}
-	return found, err
+	return lines.Err()
 }
 
-// moduleID matches the id of a file inside the name of a function with internal linkage, with the lengths that precede it.
-var moduleID = regexp.MustCompile(`\d*(_GLOBAL__N_|_INTERNAL|__nv_static_\d+_)_[0-9a-f]{8}_\d+_(\w+?)_[0-9a-f]{8}`)
+// function is what cuobjdump prints of one GPU function.
+type function struct {
+	name  string
+	code  hash.Hash // of its instructions, with the offsets of constants left out
+	reads []string  // the instructions that read constants
 
-// helperCopy matches the number that nvlink gives to each further copy of a helper.
-var helperCopy = regexp.MustCompile(`^(__cuda_\w+?)__\d+$`)
+	text      *section
+	resources string
+}
 
-func parseSASS(r io.Reader) (functions, error) {
-	found := functions{}
-	var target, name string
-	var body hash.Hash
-	finish := func() {
-		if body != nil {
-			if found[name] == nil {
-				found[name] = map[[sha256.Size]byte]bool{}
-			}
-			found[name][[sha256.Size]byte(body.Sum(nil))] = true
-		}
-		body = nil
+func (f *function) addInstruction(line string) {
+	// The padding between the columns follows from the longest line.
+	line = strings.Join(strings.Fields(line), " ")
+	if strings.Count(line, "c[0x") > strings.Count(line, "c[0x0]") && constantOperand.MatchString(line) {
+		// The encoding on this line holds the offset too. How the instruction is scheduled stands on another line.
+		line = line[:strings.LastIndex(line, "/*")]
+		f.reads = append(f.reads, line)
+		line = constantOperand.ReplaceAllString(line, "c[$1][$2]")
 	}
-	lines := bufio.NewScanner(r)
-	for lines.Scan() {
-		line := strings.TrimSpace(lines.Text())
-		if rest, ok := strings.CutPrefix(line, "code for "); ok {
-			finish()
-			target = rest
-		} else if rest, ok := strings.CutPrefix(line, "Function : "); ok {
-			finish()
-			name, body = target+" "+helperCopy.ReplaceAllString(moduleID.ReplaceAllString(rest, "<$2>"), "$1"), sha256.New()
-		} else if body != nil && strings.HasPrefix(line, "/*") {
-			// The padding between the columns follows from the longest line.
-			fmt.Fprintln(body, strings.Join(strings.Fields(line), " "))
+	_, _ = io.WriteString(f.code, line)
+}
+
+// listing is what cuobjdump prints of one cubin.
+type listing struct {
+	target    string
+	functions []function
+	resources map[string][]string // by the function's name
+	usageOf   string              // the function whose resources come next
+}
+
+// ownBankSize is left out of a function's resources, since it depends on how the constants are laid out.
+var ownBankSize = regexp.MustCompile(` CONSTANT\[[1-9]\d*\]:\d+`)
+
+func (l *listing) addLine(line string) {
+	if strings.HasPrefix(line, "/*") && len(l.functions) > 0 {
+		l.functions[len(l.functions)-1].addInstruction(line)
+	} else if target, ok := strings.CutPrefix(line, "code for "); ok {
+		l.target = target
+	} else if name, ok := strings.CutPrefix(line, "Function : "); ok {
+		l.functions = append(l.functions, function{name: name, code: sha256.New()})
+	} else if name, ok := strings.CutPrefix(line, "Function "); ok {
+		l.usageOf = strings.TrimSuffix(name, ":")
+	} else if strings.HasPrefix(line, "REG:") {
+		l.resources[l.usageOf] = append(l.resources[l.usageOf], ownBankSize.ReplaceAllString(line, ""))
+	}
+}
+
+// addMachineCode describes every function and variable of every cubin in a library. Dir is an empty folder.
+func (f facts) addMachineCode(ctx context.Context, cuobjdump, library, dir string) error {
+	if err := dump(ctx, cuobjdump, dir, func(string) {}, "--extract-elf", "all", library); err != nil {
+		return err
+	}
+	for _, file := range files.Glob(dir, "*.cubin") {
+		l := listing{resources: map[string][]string{}}
+		if err := dump(ctx, cuobjdump, dir, l.addLine, "--dump-resource-usage", "--dump-sass", file); err != nil {
+			return err
+		}
+		c, err := readCubin(file)
+		if err == nil {
+			err = f.addCubin(c, l)
+		}
+		if err != nil {
+			return fmt.Errorf("%s of %s: %w", filepath.Base(file), library, err)
 		}
 	}
-	finish()
-	return found, lines.Err()
+	if len(f[MachineCode]) == 0 {
+		return errors.New("cuobjdump shows no GPU function in " + library)
+	}
+	return nil
+}
+
+// copyNumber is what cuobjdump adds to the name of each further copy of a function, such as a helper for division.
+var copyNumber = regexp.MustCompile(`__\d+$`)
+
+// locate gives each function its section and its resources. Copies of a function come in the same order everywhere.
+func (l listing) locate(c *cubin) error {
+	sections := map[string][]*section{}
+	for _, s := range c.sections {
+		if name, isCode := strings.CutPrefix(s.name, codePrefix); isCode {
+			sections[name] = append(sections[name], s)
+		}
+	}
+	seen := map[string]int{}
+	for i := range l.functions {
+		fn := &l.functions[i]
+		if sections[fn.name] == nil {
+			fn.name = copyNumber.ReplaceAllString(fn.name, "")
+		}
+		nth := seen[fn.name]
+		if nth >= len(sections[fn.name]) || nth >= len(l.resources[fn.name]) {
+			return fmt.Errorf("the function %s has no section or no resources", fn.name)
+		}
+		fn.text, fn.resources = sections[fn.name][nth], l.resources[fn.name][nth]
+		seen[fn.name]++
+	}
+	return nil
+}
+
+func (f facts) addCubin(c *cubin, l listing) error {
+	if err := l.locate(c); err != nil {
+		return err
+	}
+	banks, capability := newBanks(c, l.functions), dotted.Find(strings.TrimPrefix(l.target, "sm_")).Major()
+	for _, fn := range l.functions {
+		name := l.target + " " + plainName(fn.name)
+		f.add(MachineCode, name, string(fn.code.Sum(nil)), c.describe(fn.text, 0, math.MaxInt64, 0))
+		f.add(Resources, name, fn.resources)
+		held := banks.words(fn.name)
+		for _, instruction := range fn.reads {
+			held = append(held, banks.contents(fn.text, instruction, capability)...)
+		}
+		if len(held) > 0 {
+			f.add(Constants, name, held...)
+		}
+	}
+	for _, symbol := range c.symbols {
+		// A file's own variables count through the functions that use them.
+		if s := c.sectionOf(symbol); s != nil && isVariable(symbol) && elf.ST_BIND(symbol.Info) != elf.STB_LOCAL {
+			f.add(Variables, l.target+" "+plainName(symbol.Name), fmt.Sprint(symbol.Size), c.describe(s, symbol.Value, symbol.Size, 0))
+		}
+	}
+	return nil
 }

@@ -28,8 +28,14 @@ type Settings struct {
 	Symbols  bool
 	// PoolFallback links in the fallback for GPUs without memory pools, which method 1 lacks.
 	PoolFallback bool
+	Make         []MakeOption // which methods 1 and 2 lack
 	Toolchain    Toolchain
 }
+
+// MakeOption is one of NCCL's own settings for make.
+type MakeOption struct{ Name, Value string }
+
+func (o MakeOption) String() string { return o.Name + "=" + o.Value }
 
 // Toolchain identifies a toolchain.
 type Toolchain struct {
@@ -84,6 +90,9 @@ func New(s Settings) Spec {
 	if s.PoolFallback {
 		lines.Add(artifact.PoolFallback, on)
 	}
+	for _, o := range s.Make {
+		lines.Add(artifact.Make, strings.ToLower(o.Name)+"="+o.Value) // a lock can then be read in any letter case
+	}
 	return Spec{append(lines, s.Toolchain.Lines()...)}
 }
 
@@ -126,6 +135,9 @@ func (s Spec) Settings() Settings {
 		switch label, digest := artifact.Label(name), files.Digest(value); {
 		case label == artifact.Patch:
 			settings.Patches = append(settings.Patches, digest)
+		case label == artifact.Make:
+			name, value, _ := strings.Cut(value, "=")
+			settings.Make = append(settings.Make, MakeOption{strings.ToUpper(name), value})
 		case label != artifact.Source && label != artifact.Only && digest.Valid():
 			settings.Toolchain.Parts = append(settings.Toolchain.Parts, toolchain.Part{Name: name, SHA256: digest})
 		}

@@ -80,7 +80,11 @@ func (c Cmd) run(ctx context.Context, stdout, stderr io.Writer, group *syscall.S
 		return err
 	}
 	done := make(chan error, 1)
-	go func() { done <- cmd.Wait() }()
+	go func() {
+		err := cmd.Wait()
+		charge(ctx, cmd.ProcessState)
+		done <- err
+	}()
 	var expired <-chan time.Time
 	if c.Timeout > 0 {
 		expired = time.After(c.Timeout)

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -21,7 +22,6 @@ import (
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/progress"
 	"ncclbuild/internal/dev/parts"
-	"ncclbuild/internal/dev/plain"
 	"ncclbuild/internal/dev/vary"
 )
 
@@ -32,12 +32,14 @@ type Bench struct {
 	First, Second  string        // the targets
 	SecondOnly     string        // if set, a pattern for -only that shortens the runs with the second target
 	Cases          string        // what to measure after the cold build: names between commas, or "" for all
-	Cuobjdump      string
-	Dir            string // empty, and reachable by every user
+	Dir            string        // empty, and reachable by every user
 	Out            io.Writer
 
 	missed []string
 }
+
+// wantedRatio is the target for plain make's CPU time over ours.
+const wantedRatio = 1.7
 
 // hostPatch changes one host file of NCCL.
 const hostPatch = "--- a/src/misc/utils.cc\n+++ b/src/misc/utils.cc\n@@ -1,2 +1,3 @@\n+int ncclBenchPatched = 1;\n"
@@ -122,34 +124,28 @@ func (b *Bench) Run(ctx context.Context) error {
 	return nil
 }
 
+// againstPlain has `verify -plain` run both builds at once, since a machine's speed drifts by as much as some of the gains.
 func (b *Bench) againstPlain(ctx context.Context, cold cost) error {
 	packaged, err := parts.NCCL229.Get(ctx)
 	if err != nil {
 		return err
 	}
-	peer := plain.Build{Plan: b.Plan, Source: filepath.Join(b.Dir, "plain")}
-	if err := os.CopyFS(peer.Source, os.DirFS(b.Source)); err != nil {
-		return err
+	args := slices.Concat([]string{"verify", "-plain"}, b.arguments(b.First, "-source="+b.Source, "-cuda="+b.toolkit())[1:])
+	out, err := b.command(ctx, "first", args...).Output()
+	var verdict builder.Verdict
+	if json.Unmarshal(out, &verdict) != nil || verdict.Plain == nil {
+		return fmt.Errorf("verify -plain: %w\n%s", err, out)
 	}
-	made, err := measure(peer.Command(ctx))
-	if err != nil {
-		return err
-	}
-	b.row("plain make", made)
-	name, longest, err := peer.Longest()
-	if err != nil {
-		return err
-	}
-	stats := cold.result.Stats
-	b.claim(made.cpu >= 1.5*cold.cpu && made.wall >= 1.5*cold.wall, "%.2f times as fast in CPU time and %.2f in wall time (at least 1.5)", made.cpu/cold.cpu, made.wall/cold.wall)
-	b.claim(stats.LongestSeconds <= 1.5*longest, "longest compile %.0f s (%s) against %.0f s (%s) (at most 1.5 times); critical path %.0f s",
-		stats.LongestSeconds, stats.Longest, longest, name, stats.LongestSeconds+stats.SerialSeconds)
+	ours, plain := verdict.Plain.Ours, verdict.Plain.Plain
+	b.claim(plain.CPUSeconds >= wantedRatio*ours.CPUSeconds, "%.0f CPU s against plain make's %.0f: %.2f times as fast (at least %.1f)",
+		ours.CPUSeconds, plain.CPUSeconds, plain.CPUSeconds/ours.CPUSeconds, wantedRatio)
+	b.claim(ours.LongestSeconds <= 1.5*plain.LongestSeconds, "longest compile %.0f s against %.0f s (at most 1.5 times)", ours.LongestSeconds, plain.LongestSeconds)
 	size := func(library string) string { return progress.Bytes(files.Size(files.Real(library))) }
-	fmt.Fprintf(b.Out, "    library: %s against %s; conda-forge's 2.29.3, for every target, has %s\n", size(cold.result.Library), size(peer.Library()), size(packaged+"/lib/libnccl.so.2"))
-	report, err := compare.Code(ctx, b.Cuobjdump, peer.Library(), cold.result.Library)
-	b.claim(err == nil && len(report.Differences) == 0, "%d GPU functions and %d exports compared, %d differ %q",
-		report.Functions, report.Exports, len(report.Differences), report.Differences[:min(len(report.Differences), 5)])
-	return err
+	fmt.Fprintf(b.Out, "    library: %s; conda-forge's 2.29.3, for every target, has %s\n", size(cold.result.Library), size(packaged+"/lib/libnccl.so.2"))
+	for _, check := range verdict.Plain.Checks {
+		b.claim(check.Skipped == "" && len(check.Differences) == 0, "%s: %s", check.Check, check.Summary())
+	}
+	return nil
 }
 
 func (b *Bench) repeated(ctx context.Context, _ cost) error {

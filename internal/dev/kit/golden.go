@@ -49,3 +49,8 @@ func DependOnModule() error {
 		return err
 	})
 }
+
+// Testdata returns the whole path of a file in the package's testdata folder.
+func Testdata(t testing.TB, name string) string {
+	return Must(filepath.Abs(filepath.Join("testdata", name)))(t)
+}

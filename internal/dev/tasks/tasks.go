@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -20,6 +21,7 @@ import (
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/commands"
 	"ncclbuild/internal/dev/bench"
+	"ncclbuild/internal/dev/gpu"
 	"ncclbuild/internal/dev/parts"
 	"ncclbuild/toolchain"
 )
@@ -85,7 +87,7 @@ func Fuzz(ctx context.Context, each string) error {
 	return err
 }
 
-// Compare tells whether two NCCL libraries have the same machine code and exported symbols.
+// Compare tells whether two NCCL libraries are equal in all that `verify -plain` compares.
 func Compare(ctx context.Context, first, second string) error {
 	machine, err := toolchain.Local()
 	if err != nil {
@@ -97,20 +99,26 @@ func Compare(ctx context.Context, first, second string) error {
 		return errors.New("no toolkit has cuobjdump; set CUDA_HOME to one that does")
 	}
 	// Each toolkit reads only the targets that it can compile for, so try until one can.
-	var report compare.CodeReport
-	for _, t := range toolkits {
-		if report, err = compare.Code(ctx, t.Program("cuobjdump"), first, second); err == nil {
-			break
-		}
-	}
+	scratch, err := os.MkdirTemp("", "ncclbuild-compare-")
 	if err != nil {
 		return err
 	}
-	fmt.Printf("compared %d GPU functions and %d exported symbols: %d differ\n", report.Functions, report.Exports, len(report.Differences))
-	if len(report.Differences) > 0 {
-		return errors.New(strings.Join(report.Differences, "\n"))
+	defer os.RemoveAll(scratch)
+	var report compare.Report
+	for _, t := range toolkits {
+		tools := compare.Tools{Cuobjdump: t.Program("cuobjdump"), CXX: machine.Env.Find("g++")}
+		report, err = compare.Libraries(ctx, tools, scratch, compare.Library{Name: "the first", Shared: first}, compare.Library{Name: "the second", Shared: second})
+		if err == nil {
+			break
+		}
 	}
-	return nil
+	for _, outcome := range report {
+		fmt.Printf("%-29s %s\n", outcome.Check, outcome.Summary())
+	}
+	if differences := report.Differences(); len(differences) > 0 {
+		return errors.New(strings.Join(differences, "\n"))
+	}
+	return err
 }
 
 // Bench runs the benchmark for two targets, given as plain numbers.
@@ -128,7 +136,7 @@ func Bench(ctx context.Context, cuda, first, second, only, secondOnly, cases str
 	if err != nil {
 		return err
 	}
-	b.Source, b.Cuobjdump = source, filepath.Join(toolkit, "bin", "cuobjdump")
+	b.Source = source
 	plan, err := run.Cmd{
 		Path: b.Binary, Args: []string{"plan", "-json", "-cuda=" + toolkit, "-source=" + source, "-arch=" + first, "-only=" + only},
 		Env: []string{"PATH=" + os.Getenv("PATH"), "NCCLBUILD_HOME=" + string(parts.Home())},
@@ -147,8 +155,7 @@ func Dist(ctx context.Context, dir string) error {
 	var sums []byte
 	for _, cpu := range []string{"amd64", "arm64"} {
 		name := "ncclbuild-linux-" + cpu
-		env := []string{"CGO_ENABLED=0", "GOOS=linux", "GOARCH=" + cpu, "GOAMD64=v1", "GOARM64=v8.0", "GOFLAGS=-mod=readonly", "GOEXPERIMENT="}
-		if err := show(ctx, env, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w -buildid=", "-o", filepath.Join(dir, name), "ncclbuild/cmd/ncclbuild"); err != nil {
+		if err := staticBinary(ctx, cpu, filepath.Join(dir, name)); err != nil {
 			return err
 		}
 		sum, err := files.Hash(filepath.Join(dir, name))
@@ -159,4 +166,21 @@ func Dist(ctx context.Context, dir string) error {
 	}
 	fmt.Print(string(sums))
 	return files.Write(filepath.Join(dir, "SHA256SUMS"), sums)
+}
+
+func staticBinary(ctx context.Context, cpu, path string) error {
+	env := []string{"CGO_ENABLED=0", "GOOS=linux", "GOARCH=" + cpu, "GOAMD64=v1", "GOARM64=v8.0", "GOFLAGS=-mod=readonly", "GOEXPERIMENT="}
+	return show(ctx, env, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w -buildid=", "-o", path, "ncclbuild/cmd/ncclbuild")
+}
+
+// GPU writes the folder for proving ncclbuild on a GPU machine that has the same kind of CPU as this one.
+func GPU(ctx context.Context, dir string) error {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	if err := staticBinary(ctx, runtime.GOARCH, filepath.Join(dir, "ncclbuild")); err != nil {
+		return err
+	}
+	return gpu.Write(ctx, dir)
 }

@@ -1,18 +1,15 @@
-// Package selftest runs the test program that comes with each artifact.
+// Package selftest runs an NCCL library on the machine's GPUs, with one process for each rank, and checks its results.
 package selftest
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
 	"ncclbuild/internal/base/fault"
-	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/diagnose/explain"
-	"ncclbuild/internal/system/loader"
 	"ncclbuild/toolchain"
 )
 
@@ -31,63 +28,108 @@ type Result struct {
 	Library   string  `json:"library"`
 	Version   string  `json:"version"`
 	AllReduce Outcome `json:"allreduce"`
-	GPUs      int     `json:"gpus"`             // that took part
-	Reason    string  `json:"reason,omitempty"` // why the all-reduce was skipped, or shows little
+	GPUs      int     `json:"gpus"`             // that took part; each MIG instance counts as one
+	Reason    string  `json:"reason,omitempty"` // why the test was skipped, or what limits it
+
+	Ranks       int          `json:"ranks"`
+	Collectives []Collective `json:"collectives"`
+	// Log is the end of NCCL's own log, after a failure.
+	Log []string `json:"log,omitempty"`
 }
 
-// timeout bounds the all-reduce. It allows for a driver that must compile PTX first.
-var timeout = 15 * time.Minute
+// Collective is the result for one of NCCL's operations.
+type Collective struct {
+	Name    string  `json:"collective"`
+	Outcome Outcome `json:"outcome"`
+	Cases   int     `json:"cases"` // the combinations of a type and a size that were checked
+	// BusGBPerSecond is the bus bandwidth as NVIDIA's nccl-tests define it, for a buffer of 64 MiB.
+	BusGBPerSecond float64 `json:"bus_gb_per_s"`
+}
 
-// Run loads a library with the test program and, if the machine has GPUs that can be used, checks an all-reduce on them.
-func Run(ctx context.Context, machine toolchain.Machine, hardware toolchain.Hardware, program, library string) (Result, error) {
-	result := Result{Library: library, AllReduce: Skipped}
-	cmd := run.Cmd{Path: program, Args: []string{library}, Env: append(run.Env{"NCCL_DEBUG=WARN"}, machine.Env...), Timeout: 5 * time.Minute}
-	out, err := cmd.Output(ctx)
+// Test describes one run.
+type Test struct {
+	Machine  toolchain.Machine
+	Hardware toolchain.Hardware
+	Library  string
+	// Python is the interpreter that runs the ranks. With none, only an artifact's own program can test it.
+	Python string
+	// Timeout bounds the collectives. Zero allows for a driver that must compile PTX first.
+	Timeout time.Duration
+}
+
+const (
+	defaultTimeout = 15 * time.Minute
+	loadTimeout    = 5 * time.Minute
+)
+
+// The reasons for a test that was skipped, or that shows little.
+const (
+	noGPU       = "there is no GPU"
+	noDriver    = "the driver's libcuda.so.1 is not installed"
+	noUsableGPU = "CUDA can use none of the GPUs, as when a job was given none"
+	onlyACopy   = "with one rank a sum is a copy, so no kernel of NCCL's has run"
+)
+
+// Run loads the library and, if the machine has GPUs that can be used, checks each collective on them.
+func (t Test) Run(ctx context.Context) (Result, error) {
+	result := Result{Library: t.Library, AllReduce: Skipped, Collectives: []Collective{}}
+	if t.Timeout == 0 {
+		t.Timeout = defaultTimeout
+	}
+	if t.Python == "" {
+		return t.runOwnProgram(ctx, result)
+	}
+	dir, err := os.MkdirTemp("", "ncclbuild-selftest-")
 	if err != nil {
-		return result, explained(out, err)
+		return result, err
 	}
-	result.Version = versionOf(numberAfter("version", out))
-	process := loader.Start(loader.ReadSystem(ctx, "/"), program, machine.Env)
-	if len(hardware.GPUs) == 0 {
-		result.Reason = "there is no GPU"
-	} else if driver, _ := process.Open("libcuda.so.1", process.Main, loader.Local); driver == nil {
-		result.Reason = "the driver's libcuda.so.1 is not installed"
+	defer os.RemoveAll(dir)
+
+	first := process{name: "survey"}
+	if len(t.Hardware.GPUs) == 0 {
+		first.name = "load"
 	}
-	if result.Reason != "" {
-		return result, nil
+	found := t.start(ctx, dir, first, loadTimeout)
+	if found.Version > 0 {
+		result.Version = versionOf(found.Version)
 	}
-	cmd.Args, cmd.Timeout = append(cmd.Args, "allreduce"), timeout
-	out, err = cmd.Output(ctx)
-	switch result.GPUs = numberAfter("allreduce", out); {
-	case strings.Contains(out.Stderr, "cudaGetDeviceCount: no CUDA-capable device"):
-		result.Reason = "CUDA can use none of the GPUs, as when a job was given none"
-	case err != nil || result.GPUs == 0:
-		result.AllReduce = Failed
-		return result, explained(out, cmp.Or(err, errors.New("no GPU took part")))
-	case result.GPUs == 1:
-		result.AllReduce, result.Reason = Passed, "with one GPU a sum is a copy, so no kernel of NCCL's has run"
+	switch {
+	case found.err != nil:
+		if result.Log = excerpt(found.log); found.Version > 0 {
+			result.AllReduce = Failed
+		}
+		return result, found.failure(ctx)
+	case len(t.Hardware.GPUs) == 0:
+		result.Reason = noGPU
+	case found.NoDriver:
+		result.Reason = noDriver
+	case found.Devices == 0:
+		result.Reason = noUsableGPU
 	default:
-		result.AllReduce = Passed
+		return t.runRanks(ctx, dir, place(found.report, t.Machine.MIGInstances(ctx), t.Machine.Env), result)
 	}
 	return result, nil
 }
 
-// numberAfter returns the number on the line of the program's output that starts with a word, or zero.
-func numberAfter(word string, out run.Result) (number int) {
-	for line := range strings.Lines(out.Stdout) {
-		if _, err := fmt.Sscanf(line, word+" %d", &number); err == nil {
-			break
-		}
-	}
-	return number
-}
-
-func explained(out run.Result, err error) error {
-	failure := fault.Failed("the self-test failed: %w", err).Fix("run it again with NCCL_DEBUG=INFO, and see `ncclbuild doctor`")
-	if report, _ := explain.Log(strings.NewReader(out.All())); len(report.Findings) > 0 {
+// explained adds to a failure what `explain` makes of the log.
+func explained(err error, log string) error {
+	failure := fault.Failed("the self-test failed: %w", err).Fix("read NCCL's log, and see `ncclbuild doctor`")
+	if report, _ := explain.Log(strings.NewReader(log + "\n" + err.Error())); len(report.Findings) > 0 {
 		return fault.Failed("%w: %s", failure, report.Findings[0].Message).Fix("%s", report.Findings[0].Fix)
 	}
 	return failure
+}
+
+// excerpt returns the first of NCCL's warnings, which tend to name the cause, and the last lines of its log.
+func excerpt(log string) (kept []string) {
+	const warnings, last = 10, 20
+	lines := strings.FieldsFunc(log, func(r rune) bool { return r == '\n' })
+	for i, line := range lines {
+		if i >= len(lines)-last || len(kept) < warnings && strings.Contains(line, "NCCL WARN") {
+			kept = append(kept, line)
+		}
+	}
+	return kept
 }
 
 // versionOf reverses recipes.VersionCode.

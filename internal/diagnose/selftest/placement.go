@@ -1,0 +1,63 @@
+package selftest
+
+import (
+	"fmt"
+	"strconv"
+
+	"ncclbuild/internal/base/run"
+	"ncclbuild/toolchain"
+)
+
+// maxRanks keeps the test's sums exact in every type.
+const maxRanks = 32
+
+// bufferBytes is the size of the largest case, which also gives the bandwidth. The tests lower it.
+var bufferBytes = 64 << 20
+
+// placement says where each rank runs.
+type placement struct {
+	ranks []process
+	gpus  int
+	limit string // what the test cannot show in this placement
+}
+
+// place gives each GPU or MIG instance a rank. A single GPU gets two, since NCCL runs no kernel for one.
+func place(found report, migInstances []string, env run.Env) placement {
+	switch {
+	case len(migInstances) > 1:
+		// A process can use only one instance, and the instances of a GPU cannot reach each other's memory.
+		p := placement{gpus: min(len(migInstances), maxRanks), limit: "the ranks ran on MIG instances and talked over sockets, which sets the bandwidth"}
+		for rank, uuid := range migInstances[:p.gpus] {
+			p.add(p.gpus, 0, asOwnHost(rank, env).With(toolchain.VisibleVariable+"="+uuid))
+		}
+		return p
+	case found.Devices > 1:
+		p := placement{gpus: min(found.Devices, maxRanks)}
+		for device := range p.gpus {
+			p.add(p.gpus, device, nil)
+		}
+		return p
+	case found.Exclusive:
+		p := placement{gpus: 1, limit: "the GPU's compute mode admits only one process, and " + onlyACopy}
+		p.add(1, 0, nil)
+		return p
+	}
+	p := placement{gpus: 1, limit: "two ranks shared the one GPU and talked over sockets, which sets the bandwidth"}
+	for rank := range 2 {
+		p.add(2, 0, asOwnHost(rank, env))
+	}
+	return p
+}
+
+func (p *placement) add(ranks, device int, env run.Env) {
+	p.ranks = append(p.ranks, process{strconv.Itoa(len(p.ranks)), []string{strconv.Itoa(ranks), strconv.Itoa(device), strconv.Itoa(bufferBytes)}, env})
+}
+
+// asOwnHost makes NCCL take a rank for one on another machine. It refuses two ranks with the same host and bus address.
+func asOwnHost(rank int, users run.Env) run.Env {
+	env := run.Env{fmt.Sprint("NCCL_HOSTID=ncclbuild-selftest-", rank), "NCCL_NET=Socket", "NCCL_IB_DISABLE=1", "NCCL_NVLS_ENABLE=0"}
+	if users.Get("NCCL_SOCKET_IFNAME") == "" {
+		env = env.With("NCCL_SOCKET_IFNAME=lo")
+	}
+	return env
+}

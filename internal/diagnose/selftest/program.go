@@ -1,0 +1,72 @@
+package selftest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/system/loader"
+)
+
+// OwnProgram returns the test program that came with a library of ours, or "".
+func OwnProgram(library string) string {
+	if program := filepath.Join(filepath.Dir(library), "..", artifact.Selftest); files.Exists(program) {
+		return program
+	}
+	return ""
+}
+
+// runOwnProgram serves a machine with no Python. The artifact's program checks one all-reduce, in a single process.
+func (t Test) runOwnProgram(ctx context.Context, result Result) (Result, error) {
+	program := OwnProgram(t.Library)
+	if program == "" {
+		return result, fault.Unable("testing %s needs Python", t.Library).Fix("put python3 on PATH")
+	}
+	cmd := run.Cmd{Path: program, Args: []string{t.Library}, Env: append(run.Env{"NCCL_DEBUG=WARN"}, t.Machine.Env...), Timeout: loadTimeout}
+	out, err := cmd.Output(ctx)
+	if err != nil {
+		return result, explained(err, out.All())
+	}
+	result.Version = versionOf(numberAfter("version", out.Stdout))
+	process := loader.Start(loader.ReadSystem(ctx, "/"), program, t.Machine.Env)
+	if len(t.Hardware.GPUs) == 0 {
+		result.Reason = noGPU
+	} else if driver, _ := process.Open("libcuda.so.1", process.Main, loader.Local); driver == nil {
+		result.Reason = noDriver
+	}
+	if result.Reason != "" {
+		return result, nil
+	}
+	cmd.Args, cmd.Timeout = append(cmd.Args, "allreduce"), t.Timeout
+	out, err = cmd.Output(ctx)
+	result.GPUs = numberAfter("allreduce", out.Stdout)
+	switch result.Ranks = result.GPUs; {
+	case strings.Contains(out.Stderr, "cudaGetDeviceCount: no CUDA-capable device"):
+		result.Reason = noUsableGPU
+	case err != nil || result.GPUs == 0:
+		result.AllReduce, result.Log = Failed, excerpt(out.All())
+		return result, explained(cmp.Or(err, errors.New("no GPU took part")), out.All())
+	case result.GPUs == 1:
+		result.AllReduce, result.Reason = Passed, onlyACopy+"; with python3 on PATH, the test runs two"
+	default:
+		result.AllReduce, result.Reason = Passed, "with python3 on PATH, the test checks the other collectives too"
+	}
+	return result, nil
+}
+
+// numberAfter returns the number on the line of the program's output that starts with a word, or zero.
+func numberAfter(word, output string) (number int) {
+	for line := range strings.Lines(output) {
+		if _, err := fmt.Sscanf(line, word+" %d", &number); err == nil {
+			break
+		}
+	}
+	return number
+}

@@ -1,0 +1,3 @@
+#include "common.h"
+
+IMPL_COLL_R(Reduce);
