@@ -17,6 +17,7 @@ import (
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/diagnose/explain"
 	"ncclbuild/internal/system/cache"
+	"ncclbuild/recipes"
 )
 
 // errMemory marks a run of make that may succeed with fewer jobs.
@@ -122,14 +123,14 @@ func count(events []shim.Event, log *os.File) (stats *Stats, lastStepStart time.
 
 // diagnose turns a failure of make into the first real cause in its log.
 func diagnose(log *os.File, from int64, failure error) error {
-	report, err := explain.Log(io.NewSectionReader(log, from, 1<<62))
+	report, err := explain.Log(io.NewSectionReader(log, from, 1<<62), recipes.Catalog{})
 	if err != nil {
 		return errors.Join(failure, err)
 	}
 	if slices.ContainsFunc(report.Findings, func(f explain.Finding) bool { return f.Kind == explain.OutOfMemory }) {
 		failure = errMemory
 	}
-	if len(report.Findings) == 0 {
+	if len(report.Findings) == 0 || report.Findings[0].Symptom {
 		return fault.Failed("%w; its first error:\n  %s", failure, report.FirstError).Fix("read the whole log, %s", log.Name())
 	}
 	first := report.Findings[0]

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -8,10 +9,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/progress"
+	"ncclbuild/internal/dev/logs"
 	"ncclbuild/internal/dev/parts"
 )
 
@@ -55,24 +56,25 @@ func (b *Bench) quickCommands(ctx context.Context) error {
 	}
 	b.claim(c.wall < 2 && c.peak < 200e6, "doctor takes %.2f s and %s on %s of PyTorch (under 2 s and 200 MB)", c.wall, progress.Bytes(c.peak), progress.Bytes(files.Size(torch)))
 
-	explain := b.command(ctx, "quick", "explain", "-log=-")
-	explain.Stdin = longLog()
-	if c, err = measure(explain); err != nil {
-		return err
+	for _, kind := range logs.Kinds {
+		explain := b.command(ctx, "quick", "explain", "-log=-")
+		explain.Stdin = gigabyteOf(logs.Make(kind, 10e6))
+		if c, err = measure(explain); err != nil {
+			return err
+		}
+		b.claim(1000/c.wall >= 50 && c.peak < 100e6, "explain reads 1 GB of %s at %.0f MB/s, in %s (at least 50 MB/s, under 100 MB)",
+			kind, 1000/c.wall, progress.Bytes(c.peak))
 	}
-	b.claim(c.peak < 100e6, "explain takes %.0f s and %s on a log of 1 GB (under 100 MB)", c.wall, progress.Bytes(c.peak))
 	return nil
 }
 
-// longLog returns a gigabyte of ninja's lines, with a known error at the end.
-func longLog() io.Reader {
-	const line = "[1234/7000] Building CUDA object caffe2/CMakeFiles/torch_cuda.dir/__/aten/src/ATen/native/cuda/Reduce.cu.o\n"
-	chunk := strings.Repeat(line, 1e6/len(line)+1)
-	var chunks []io.Reader
-	for range 1000 {
-		chunks = append(chunks, strings.NewReader(chunk))
+// gigabyteOf repeats a log of 10 MB.
+func gigabyteOf(log []byte) io.Reader {
+	var copies []io.Reader
+	for range 100 {
+		copies = append(copies, bytes.NewReader(log))
 	}
-	return io.MultiReader(append(chunks, strings.NewReader("ld: cannot find -lcudart_static\n"))...)
+	return io.MultiReader(copies...)
 }
 
 // fromStore installs the first build as a node would, into a prefix, so that no interpreter's time is counted.

@@ -2,17 +2,20 @@ package explain
 
 import (
 	"bytes"
-	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"ncclbuild/internal/dev/logs"
+	"ncclbuild/recipes"
 
 	"golang.org/x/text/encoding/unicode"
 )
 
 func explained(t *testing.T, log string) Report {
 	t.Helper()
-	report, err := Log(strings.NewReader(log))
+	report, err := Log(strings.NewReader(log), recipes.Catalog{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -26,12 +29,36 @@ func hardWrap(s string, width int) (wrapped string) {
 	return wrapped
 }
 
+// fits reports whether a finding is a wording with its placeholders filled in.
+func fits(f Finding, w wording) bool {
+	form := func(text string) *regexp.Regexp {
+		parts := placeholder.Split(text, -1)
+		for i, part := range parts {
+			parts[i] = regexp.QuoteMeta(strings.TrimRight(part, " "))
+		}
+		return regexp.MustCompile("^" + strings.Join(parts, "[^$]*") + "$")
+	}
+	return f.Kind == w.kind && f.Symptom == w.symptom && form(w.message).MatchString(f.Message) && form(w.fix).MatchString(f.Fix)
+}
+
+func TestEveryVariantHasItsSample(t *testing.T) {
+	for _, e := range knowledge().entries {
+		for _, w := range e.variants {
+			if got := explained(t, w.sample).Findings; len(got) != 1 || !fits(got[0], w) {
+				t.Errorf("%s, %s: its sample gives %+v", w.kind, w.condition, got)
+			}
+		}
+	}
+}
+
 func TestEverySampleHoweverItWasSaved(t *testing.T) {
-	const before, after = "[12/300] Building CXX object a.o\n", "\nmake: *** [Makefile:25: src.build] Error 2\n"
-	for _, e := range knowledge() {
-		want := explained(t, e.sample).Findings
-		if len(want) != 1 || want[0].Message != e.finding(e.match.FindStringSubmatch(clean([]byte(e.sample)))).Message || strings.Contains(want[0].Fix, "${") {
-			t.Errorf("%s: its sample gives %+v", e.kind, want)
+	const before, after = "[12/300] Linking CXX shared library a.so\n", "\nmake: *** [Makefile:25: src.build] Error 2\n"
+	for _, e := range knowledge().entries {
+		if e.role != roleCause {
+			continue
+		}
+		if got := explained(t, e.sample).Findings; len(got) != 1 || !fits(got[0], e.wording) {
+			t.Errorf("%s: its sample gives %+v", e.kind, got)
 			continue
 		}
 		utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(before + e.sample + after)
@@ -46,7 +73,7 @@ func TestEverySampleHoweverItWasSaved(t *testing.T) {
 			"ranks":       before + "[rank1]: " + e.sample + after,
 			"wrapped":     before + hardWrap(e.sample, 80) + after,
 			"interleaved": before + strings.Join(words[:half], " ") + "\n" + before + "   " + strings.Join(words[half:], " ") + after,
-			"block edge":  strings.Repeat("x\n", (blockSize-20)/2) + hardWrap(e.sample, 80),
+			"buffer edge": strings.Repeat("x\n", (bufferSize-20)/2) + hardWrap(e.sample, 80),
 		} {
 			if got := explained(t, log).Findings; len(got) == 0 || got[0].Kind != e.kind {
 				t.Errorf("%s, %s: %+v", e.kind, name, got)
@@ -79,17 +106,69 @@ func TestNoMatchShowsTheFirstError(t *testing.T) {
 	}
 }
 
+func TestTheFirstRealErrorIsShown(t *testing.T) {
+	const warning = "n1:1:2 [0] proxy.cc:9 NCCL WARN Something new"
+	for log, want := range map[string]string{
+		"RuntimeError: NCCL error in: a.cpp:1, unhandled system error\n" + warning:                         warning,
+		"n1:1:2 [0] ibvwrap.cc:9 NCCL WARN Failed to open libibverbs.so[.1]\n" + warning:                   warning,
+		"n1:1:2 [0] NCCL INFO NET/Plugin: dlerror=libnccl-net.so: No such file or directory\n" + warning:   warning,
+		"DistBackendError: NCCL error in: a.cpp:1, internal error\nncclInternalError: x\nLast error:\nWhy": "Why",
+		"    raise ValueError(x)\nValueError: bad shape\nChildFailedError: \n":                             "ValueError: bad shape",
+		"make: *** [all] Error 2\n": "make: *** [all] Error 2",
+	} {
+		got := explained(t, log)
+		if got.FirstError != want || slices.ContainsFunc(got.Findings, func(f Finding) bool { return strings.Contains(f.Fix, "NCCL_DEBUG=WARN") }) {
+			t.Errorf("%q: %+v", log, got)
+		}
+	}
+	if got := explained(t, "[rank3]: KeyError: 'x'\n"+warning); got.FirstError != "KeyError: 'x'" || got.FirstWarning != warning {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestBanners(t *testing.T) {
+	banner := func(host, driver, release string) string {
+		return host + ":1:1 [0] NCCL INFO cudaDriverVersion " + driver + "\n" + host + ":1:1 [0] NCCL INFO NCCL version " + release + "\n"
+	}
+	first := banner("a", "12040", "2.21.5+cuda12.4")
+	for log, want := range map[string]string{
+		first + banner("b", "12020", "2.21.5+cuda12.4"):                                             "",
+		first + banner("a", "12040", "2.27.5+cuda12.9"):                                             "", // two runs on one host
+		first + banner("b", "12040", "2.27.5+cuda12.9"):                                             "different releases of NCCL",
+		first + banner("b", "11080", "2.21.5+cuda12.4"):                                             "with a driver for CUDA 11.8, on b",
+		first + "x.so: undefined symbol: ncclCommResume":                                            "the log shows NCCL 2.21.5",
+		first + "x.so: undefined symbol: ncclCommRegister":                                          "a second, older copy",
+		"# Rank 0 Pid 1 on a device 0 [0x01] Tesla M40\n" + banner("a", "12040", "2.27.5+cuda12.9"): "memory pool",
+	} {
+		got := explained(t, log).Findings
+		if want == "" && len(got) > 0 || want != "" && (len(got) != 1 || !strings.Contains(got[0].Message, want)) {
+			t.Errorf("%s\ngives %+v", log, got)
+		}
+	}
+	if got := explained(t, banner("a", "12010", "2.18.1+cuda12.1")); len(got.Notes) != 1 || !strings.Contains(got.Notes[0], "race") {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestAFindingSaysWhoSpoke(t *testing.T) {
+	for prefix, want := range map[string]string{"[rank12]: ": "rank 12", "[1,3]<stderr>:": "rank 3", "gpu-7:10:11 [0] init.cc:1 NCCL WARN ": "gpu-7"} {
+		if got := explained(t, prefix+"Duplicate GPU detected").Findings; len(got) != 1 || got[0].From != want {
+			t.Errorf("%q: %+v", prefix, got)
+		}
+	}
+}
+
 func BenchmarkLog(b *testing.B) {
-	chunk := bytes.Repeat([]byte("[1234/7000] Building CUDA object caffe2/CMakeFiles/torch_cuda.dir/__/aten/src/ATen/native/cuda/Reduce.cu.o\n"), 10000)
-	b.SetBytes(int64(16 * len(chunk)))
-	for b.Loop() {
-		var readers []io.Reader
-		for range 16 {
-			readers = append(readers, bytes.NewReader(chunk))
-		}
-		if _, err := Log(io.MultiReader(readers...)); err != nil {
-			b.Fatal(err)
-		}
+	for _, kind := range logs.Kinds {
+		log := logs.Make(kind, 16<<20)
+		b.Run(string(kind), func(b *testing.B) {
+			b.SetBytes(int64(len(log)))
+			for b.Loop() {
+				if _, err := Log(bytes.NewReader(log), recipes.Catalog{}); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }
 
@@ -97,7 +176,7 @@ func FuzzLog(f *testing.F) {
 	f.Add([]byte("\x1b[31ma.cc:1:2: error: boom\r\n[rank0]: undefined symbol: ncclComm\nRegister\n"))
 	f.Add([]byte("\xff\xfee\x00r\x00r\x00o\x00r\x00:\x00"))
 	f.Fuzz(func(t *testing.T, log []byte) {
-		report, err := Log(bytes.NewReader(log))
+		report, err := Log(bytes.NewReader(log), recipes.Catalog{})
 		if err != nil || slices.ContainsFunc(report.Findings, func(f Finding) bool { return f.Fix == "" || f.Line < 1 }) {
 			t.Errorf("%+v, %v", report, err)
 		}

@@ -1,79 +1,100 @@
 package explain
 
 import (
-	_ "embed"
+	"cmp"
+	"embed"
 	"regexp"
-	"strconv"
 	"strings"
 	"sync"
-
-	"ncclbuild/recipes"
 )
 
-//go:embed knowledge.txt
-var knowledgeText string
+// The files of knowledge/ are read in the order of their names, and its README describes their form.
+//
+//go:embed knowledge/*.txt
+var knowledgeFiles embed.FS
 
-// entry is one known way to fail.
+// role is what a line with one of an entry's needles is examined for.
+type role int
+
+const (
+	roleCause   role = iota // a known way to fail
+	roleClue                // a fact about the whole log, such as which program wrote it
+	roleProject             // the project that is being compiled from there on
+	roleError
+	roleWarning
+	roleBanner
+)
+
+// entry is something to look for in a log.
 type entry struct {
+	role    role
+	order   int
+	needles []string
+	match   *regexp.Regexp
+	clue    string
+	project string
+
+	wording
+	variants []wording
+}
+
+// wording is what is said of a cause when its condition holds.
+type wording struct {
+	condition            string
 	kind                 Kind
-	needles              [][]byte // in lower case
-	match                *regexp.Regexp
 	message, fix, sample string
-	follows              bool
+	symptom, follows     bool
 }
 
-var knowledge = sync.OnceValue(func() (entries []*entry) {
-	for block := range strings.SplitSeq(knowledgeText, "\n\n") {
-		fields := map[string]string{}
-		for line := range strings.Lines(block) {
-			name, value, _ := strings.Cut(strings.TrimSpace(line), ": ")
-			fields[name] = value
-		}
-		if fields["kind"] != "" {
-			entries = append(entries, newEntry(fields))
-		}
-	}
-	return entries
-})
-
-func newEntry(fields map[string]string) *entry {
-	e := &entry{
-		kind: Kind(fields["kind"]), match: regexp.MustCompile("(?i)" + fields["match"]),
-		message: fields["message"], fix: fields["fix"], sample: fields["sample"], follows: fields["follows"] == "yes",
-	}
-	for needle := range strings.FieldsSeq(strings.ToLower(fields["needle"])) {
-		e.needles = append(e.needles, []byte(needle))
-	}
-	return e
+type knowledgeBase struct {
+	entries []*entry
+	needles *automaton
 }
 
-// anyError finds the first line that reads as an error, for a log that no entry explains.
-var anyError = newEntry(map[string]string{
-	"needle": "error fatal undefined cannot *** exception segmentation",
-	"match": `(?:^|[\s:\]])(?:fatal )?error(?: #?\w+)? ?:|\w(?:Error|Exception): |\bfatal ?:|CMake Error|undefined (?:reference|symbol)|` +
-		`ld: cannot find|make(?:\[\d+\])?: \*\*\* |Segmentation fault`,
+var knowledge = sync.OnceValue(func() *knowledgeBase {
+	entries := []*entry{
+		{role: roleError, needles: strings.Fields(errorNeedles)},
+		{role: roleWarning, needles: strings.Fields(warningNeedles)},
+		{role: roleBanner, needles: strings.Fields(bannerNeedles)},
+	}
+	names, _ := knowledgeFiles.ReadDir("knowledge")
+	for _, name := range names {
+		data, _ := knowledgeFiles.ReadFile("knowledge/" + name.Name())
+		for block := range strings.SplitSeq(string(data), "\n\n") {
+			entries = addBlock(entries, block)
+		}
+	}
+	return &knowledgeBase{entries, newAutomaton(entries)}
 })
 
-var placeholder = regexp.MustCompile(`\$\{(\w+)\}`)
-
-// finding fills in the entry's texts from the groups of a match.
-func (e *entry) finding(groups []string) Finding {
-	values := map[string]string{"since": "a release that ncclbuild does not know", "tag": "-tag=NEWER"}
-	for i, group := range groups {
-		values[strconv.Itoa(i)] = group
+func addBlock(entries []*entry, block string) []*entry {
+	fields := map[string]string{}
+	for line := range strings.Lines(block) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), ": ")
+		fields[name] = value
 	}
-	if first, known := recipes.FirstWith(values["1"]); first.Pinned() {
-		values["since"] = "NCCL " + first.Version.String()
-		values["tag"] = "-tag=" + first.Version.String()
-		if usual := recipes.Default(recipes.Version{}).Version; first.Version.Less(usual) {
-			values["tag"] = "" // the planner's own choice will have it
-		}
-	} else if known {
-		values["since"], values["tag"] = "a release newer than any that is pinned", "-tag=COMMIT"
+	w := wording{
+		condition: fields["when"], kind: Kind(fields["kind"]), message: fields["message"], fix: fields["fix"],
+		sample: strings.ReplaceAll(fields["sample"], " ⏎ ", "\n"), symptom: fields["symptom"] == "yes",
+		follows: fields["follows"] == "yes" || fields["symptom"] == "yes",
 	}
-	fill := func(s string) string {
-		s = placeholder.ReplaceAllStringFunc(s, func(name string) string { return values[name[2:len(name)-1]] })
-		return strings.NewReplacer("install `", "install`", "env )", "env)").Replace(s)
+	if fields["variant"] != "" {
+		last := entries[len(entries)-1]
+		w.condition, w.kind = fields["variant"], cmp.Or(w.kind, last.kind)
+		w.message, w.fix = cmp.Or(w.message, last.message), cmp.Or(w.fix, last.fix)
+		last.variants = append(last.variants, w)
 	}
-	return Finding{Kind: e.kind, Message: fill(e.message), Fix: fill(e.fix)}
+	if fields["needle"] == "" {
+		return entries
+	}
+	e := &entry{order: len(entries), needles: strings.Fields(fields["needle"]), clue: fields["clue"], project: fields["project"], wording: w}
+	if fields["match"] != "" {
+		e.match = regexp.MustCompile("(?i)" + fields["match"])
+	}
+	if e.clue != "" {
+		e.role = roleClue
+	} else if e.project != "" {
+		e.role = roleProject
+	}
+	return append(entries, e)
 }

@@ -10,6 +10,7 @@ import (
 
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/diagnose/explain"
+	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
 
@@ -114,7 +115,7 @@ func (t Test) Run(ctx context.Context) (Result, error) {
 // explained adds to a failure what `explain` makes of the log.
 func explained(err error, log string) error {
 	failure := fault.Failed("the self-test failed: %w", err).Fix("read NCCL's log, and see `ncclbuild doctor`")
-	if report, _ := explain.Log(strings.NewReader(log + "\n" + err.Error())); len(report.Findings) > 0 {
+	if report, _ := explain.Log(strings.NewReader(log+"\n"+err.Error()), recipes.Catalog{}); len(report.Findings) > 0 && !report.Findings[0].Symptom {
 		return fault.Failed("%w: %s", failure, report.Findings[0].Message).Fix("%s", report.Findings[0].Fix)
 	}
 	return failure

@@ -5,11 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
 
 	"ncclbuild/internal/base/fault"
-	"ncclbuild/internal/base/progress"
 	"ncclbuild/internal/diagnose/doctor"
 	"ncclbuild/internal/diagnose/explain"
 	"ncclbuild/internal/system/pyenv"
@@ -20,7 +17,9 @@ import (
 func writeFindings(w io.Writer, findings []explain.Finding) {
 	for i, f := range findings {
 		evidence := f.Evidence
-		if f.Line > 0 {
+		if f.From != "" {
+			evidence = fmt.Sprintf("line %d, from %s: %s", f.Line, f.From, evidence)
+		} else if f.Line > 0 {
 			evidence = fmt.Sprintf("line %d: %s", f.Line, evidence)
 		}
 		writeWrapped(w, fmt.Sprintf("%d. ", i+1), f.Message)
@@ -81,39 +80,4 @@ func (s *session) doctor(ctx context.Context) (output, error) {
 		err = fault.Failed("faults found: %d", len(report.Findings)).Fix("%s", report.Findings[0].Fix)
 	}
 	return doctorOutput{report}, err
-}
-
-type explainOutput struct{ explain.Report }
-
-func (o explainOutput) writeText(w io.Writer) {
-	writeFindings(w, o.Findings)
-	switch {
-	case o.FirstError == "" && len(o.Findings) == 0:
-		fmt.Fprintln(w, "no known cause matches, and no line reads as an error")
-	case len(o.Findings) == 0:
-		fmt.Fprintf(w, "no known cause matches; the first error is on line %d:\n  %s\n", o.FirstErrorLine, o.FirstError)
-	case o.EarlierError():
-		fmt.Fprintf(w, "an earlier error, of no known cause, is on line %d:\n  %s\n", o.FirstErrorLine, o.FirstError)
-	}
-}
-
-func (s *session) explain(context.Context) (output, error) {
-	const remedy = "give a file with -log=FILE, or pipe the log in: `make 2>&1 | ncclbuild explain -log=-`"
-	log := os.Stdin
-	if path := s.text(optLog); path == "" && progress.Width(os.Stdin) > 0 {
-		return nil, fault.Usage("there is no log to read").Fix(remedy)
-	} else if path != "" && path != "-" {
-		f, err := os.Open(path)
-		if err != nil {
-			return nil, fault.Usage("cannot read the log: %w", err).Fix(remedy)
-		}
-		defer f.Close()
-		log = f
-	}
-	signal.Reset() // a read of standard input cannot be cancelled, and there is nothing to clean up
-	report, err := explain.Log(log)
-	if err != nil {
-		return nil, fault.Usage("cannot read the log: %w", err).Fix(remedy)
-	}
-	return explainOutput{report}, nil
 }
