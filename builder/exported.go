@@ -5,23 +5,21 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/foreign"
 	"ncclbuild/internal/artifact/lockfile"
 	"ncclbuild/internal/artifact/spec"
-	"ncclbuild/internal/base/archive"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
-	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/deploy/install"
 	"ncclbuild/internal/system/cache"
 	"ncclbuild/toolchain"
 )
 
-// installExport installs an artifact that was built elsewhere.
+// installExport installs a library that was built elsewhere, by ncclbuild or not.
 func (b *Builder) installExport(ctx context.Context, in install.Installer, request InstallRequest) (*Installation, error) {
 	dir, err := b.lease.Stage(ctx, cache.Work)
 	if err != nil {
@@ -34,34 +32,14 @@ func (b *Builder) installExport(ctx context.Context, in install.Installer, reque
 	if err := withoutPreload.CheckEffect(b.machine.Loader(ctx)); err != nil {
 		return nil, err
 	}
-	a, err := openExport(request.From, dir)
+	a, err := foreign.Open(request.From, dir)
 	if err != nil {
 		return nil, err
 	}
 	if err := b.checkExport(a, request.Request); err != nil {
 		return nil, err
 	}
-	return b.place(ctx, in, a, "as it was exported")
-}
-
-// openExport checks an artifact's folder, or a tarball of one, which it unpacks into dir.
-func openExport(path, dir string) (a artifact.Artifact, err error) {
-	const remedy = "give -from a whole tarball that `ncclbuild export` wrote; a wheel is for pip or uv"
-	if !files.Exists(path) {
-		return a, fault.Usage("there is no file %s", path).Fix(remedy)
-	}
-	if path, err = filepath.Abs(path); err != nil {
-		return a, err
-	}
-	if files.IsDir(path) {
-		a, err = artifact.Open(files.Real(path))
-	} else if err = archive.UnpackFile(path, dir, artifact.Limits); err == nil {
-		a, err = artifact.Open(archive.Top(dir))
-	}
-	if err != nil {
-		return a, fault.Failed("%s is not an intact export: %w", path, err).Fix(remedy)
-	}
-	return a, nil
+	return b.place(ctx, in, a, "as it was built")
 }
 
 // checkExport makes sure that an export is the build that the request describes, as far as it describes one.
@@ -76,7 +54,7 @@ func (b *Builder) checkExport(a artifact.Artifact, r Request) error {
 		}
 	}
 	t := task{given: r}
-	if err := cmp.Or(readOptions(&t), readPatches(&t)); err != nil {
+	if err := cmp.Or(readOptions(&t), b.readMakeOptions(&t), readPatches(&t)); err != nil {
 		return err
 	}
 	built := spec.Decode(a.Inputs).Settings()
@@ -87,6 +65,8 @@ func (b *Builder) checkExport(a artifact.Artifact, r Request) error {
 		return disagrees("-patch", "was not built with just those patches")
 	case t.Only != "" && t.Only != built.Only:
 		return disagrees("-only", "has other kernels")
+	case len(t.Make) > 0 && !slices.Equal(t.Make, built.Make):
+		return disagrees("-make", "was not built with just those options")
 	case t.Fast != nil && *t.Fast != built.Fast:
 		return disagrees("-fast", "was built with the other setting")
 	case t.Symbols && !built.Symbols:
@@ -114,7 +94,7 @@ func (b *Builder) checkExportedRelease(a artifact.Artifact, tag string) error {
 		return disagrees("-tag", "does not record its commit")
 	case !release.Version.Equal(a.Version):
 		return disagrees("-tag", "is NCCL "+a.Version.String())
-	case release.Pinned() && release.Tree != spec.Decode(a.Inputs).Settings().Source:
+	case release.Pinned() && a.Inputs.Get(artifact.Imported) == "" && release.Tree != spec.Decode(a.Inputs).Settings().Source:
 		return disagrees("-tag", "was built from another source than "+release.Tag)
 	}
 	return nil

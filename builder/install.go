@@ -14,7 +14,7 @@ import (
 type InstallRequest struct {
 	Request
 	Prefix string
-	From   string // an exported tarball or an artifact's folder, to install in place of a build
+	From   string // an exported tarball, an artifact's folder, or any NCCL library, prefix or wheel, to install in place of a build
 	DryRun bool   // get and check the library, and change nothing
 }
 

@@ -50,7 +50,7 @@ func (r Request) Fit(toolkit Abilities) (list List, notes []string, err error) {
 	}
 	if r.Span != "" {
 		// Jetsons are left out: NCCL does not link for some, and may not start on the rest.
-		spanned := slices.DeleteFunc(slices.Clone(toolkit.Capabilities), Capability.tegra)
+		spanned := slices.DeleteFunc(slices.Clone(toolkit.Capabilities), Capability.IsJetson)
 		if r.Span == AllMajor {
 			spanned = slices.CompactFunc(spanned, func(a, b Capability) bool { return a.Major() == b.Major() })
 		}

@@ -33,8 +33,8 @@ func (c *Capability) UnmarshalText(data []byte) error {
 	return nil
 }
 
-// tegra reports whether c is a Jetson's, whose code suits no other capability, and the reverse.
-func (c Capability) tegra() bool {
+// IsJetson reports whether c is a Jetson's, whose code suits no other capability, and the reverse.
+func (c Capability) IsJetson() bool {
 	return slices.Contains([]Capability{32, 53, 62, 72, 87, 101, 110}, c)
 }
 
@@ -105,7 +105,7 @@ func (c Code) RunsOn(gpu Capability) bool {
 	case c.PTX && c.Arch.Variant == Portable:
 		return true
 	}
-	return own.Major() == gpu.Major() && !own.tegra() && !gpu.tegra()
+	return own.Major() == gpu.Major() && !own.IsJetson() && !gpu.IsJetson()
 }
 
 // List is a value of NVCC_GENCODE.

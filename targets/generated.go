@@ -219,7 +219,7 @@ func (Nccl) Install(
 	lock *string, // lock file
 	store *string, // shared store: a folder or oci://HOST/REPOSITORY
 	prefix *string, // a plain prefix, in place of a Python environment
-	from *string, // install this exported tarball, or an artifact's folder
+	from *string, // install this exported tarball, wheel, prefix or library, and build nothing
 	dryrun *bool, // say what would be done, and change nothing
 	offline *bool, // use no network
 	force *bool, // go on past a refusal that says it can be forced
@@ -307,7 +307,7 @@ func (Nccl) Selftest(
 	lock *string, // lock file
 	store *string, // shared store: a folder or oci://HOST/REPOSITORY
 	prefix *string, // a plain prefix, in place of a Python environment
-	path *string, // an NCCL library from anywhere
+	path *string, // an NCCL library from anywhere; for inspect, also a wheel or a prefix
 	offline *bool, // use no network
 	force *bool, // go on past a refusal that says it can be forced
 	json *bool, // print one JSON object
@@ -426,16 +426,38 @@ func (Nccl) Verify(
 	)
 }
 
-// Doctor finds what is wrong with a Python environment.
+// Doctor finds what is wrong with a Python environment, a program or a prefix.
 func (Nccl) Doctor(
 	ctx context.Context,
 	python *string, // interpreter or environment folder
+	prefix *string, // a plain prefix, in place of a Python environment
+	program *string, // an executable or a shared library, in place of a Python environment
 	offline *bool, // use no network
 	force *bool, // go on past a refusal that says it can be forced
 	json *bool, // print one JSON object
 ) {
 	commands.Mage(ctx, "doctor",
 		commands.Given("python", python),
+		commands.Given("prefix", prefix),
+		commands.Given("program", program),
+		commands.Given("offline", offline),
+		commands.Given("force", force),
+		commands.Given("json", json),
+	)
+}
+
+// Inspect describes any NCCL library, wheel or prefix, and says whether it serves your GPUs.
+func (Nccl) Inspect(
+	ctx context.Context,
+	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
+	path *string, // an NCCL library from anywhere; for inspect, also a wheel or a prefix
+	offline *bool, // use no network
+	force *bool, // go on past a refusal that says it can be forced
+	json *bool, // print one JSON object
+) {
+	commands.Mage(ctx, "inspect",
+		commands.Given("arch", arch),
+		commands.Given("path", path),
 		commands.Given("offline", offline),
 		commands.Given("force", force),
 		commands.Given("json", json),

@@ -32,6 +32,11 @@ func (m Machine) withLoadedDriver(ctx context.Context, h Hardware) Hardware {
 	if name == nil || dotted.Find(name[1]).Equal(h.Driver) {
 		return h
 	}
+	if dotted.Find(name[1]).Less(h.Driver) {
+		// No choice of toolkit would help, so this says nothing about which to use.
+		h.Notes = append(h.Notes, fmt.Sprintf("warning: programs load %s, which is older than the kernel's driver %s, and CUDA will not start with it", path, h.Driver))
+		return h
+	}
 	h.Notes = append(h.Notes, fmt.Sprintf("the kernel's driver is %s, but programs load %s, so driver %s is what counts", h.Driver, path, name[1]))
 	h.Driver = dotted.Find(name[1])
 	return h

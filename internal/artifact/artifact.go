@@ -26,6 +26,9 @@ const (
 	LinkName     = "libnccl.so"
 	Selftest     = "bin/nccl-selftest"
 	PkgConfig    = "lib/pkgconfig/nccl.pc"
+	Header       = "include/nccl.h"
+	// DeviceBitcode is NCCL's device API for compilers other than nvcc. NVIDIA's packages have it from 2.30.7.
+	DeviceBitcode = "lib/libnccl_device.bc"
 	// RuntimeDir holds the copy of a shared CUDA runtime, if the library is linked to one.
 	RuntimeDir = "lib/nccl-cudart"
 )
@@ -137,4 +140,19 @@ func Open(dir string) (Artifact, error) {
 func PkgConfigText(prefix string, version dotted.Version) []byte {
 	return fmt.Appendf(nil, "prefix=%s\nlibdir=${prefix}/lib\nincludedir=${prefix}/include\n\nName: nccl\n"+
 		"Description: NVIDIA Collective Communications Library\nVersion: %s\nLibs: -L${libdir} -lnccl\nCflags: -I${includedir}\n", prefix, version)
+}
+
+// WheelVersion returns the version of the artifact's wheel. Its local part tells the wheel from NVIDIA's.
+func (m Manifest) WheelVersion() string {
+	local := "ncclbuild"
+	if m.Partial() {
+		local = "partial"
+	}
+	return fmt.Sprintf("%s+%s.k%s", m.Version, local, m.Key.Short())
+}
+
+// ReadWheelVersion reports whether a wheel's version is one that WheelVersion gives, and whether for a partial build.
+func ReadWheelVersion(version string) (isOurs, partial bool) {
+	partial = strings.Contains(version, "+partial.k")
+	return partial || strings.Contains(version, "+ncclbuild.k"), partial
 }

@@ -26,6 +26,7 @@ const (
 
 	Make          Label = "make"
 	PoolFallback  Label = "pool-fallback"
+	Imported      Label = "imported" // the hash of a library that ncclbuild did not build
 	StaticRuntime Label = "static-cudart"
 	StaticStdlib  Label = "static-stdlib"
 )

@@ -49,3 +49,18 @@ func ReadLibrary(path string) (recipes.Library, error) {
 func (m Manifest) Describe() recipes.Library {
 	return recipes.Library{Version: m.Version, CUDA: m.CUDA(), Code: m.Targets(), PoolFallback: m.Inputs.Get(PoolFallback) != ""}
 }
+
+// libraryFolders are where a prefix, a wheel or a tree that make has built keeps NCCL's library.
+var libraryFolders = []string{"lib", "lib64", "lib/*-linux-gnu", "nvidia/nccl/lib", "build/lib", "targets/*/lib", "."}
+
+// LibraryIn returns the path of the shared NCCL below a folder, or "".
+func LibraryIn(dir string) string {
+	for _, name := range []string{Soname, Soname + ".*[0-9]", LinkName} {
+		for _, folder := range libraryFolders {
+			if found := files.Glob(dir, filepath.Join(folder, name)); len(found) > 0 && dir != "" {
+				return found[len(found)-1]
+			}
+		}
+	}
+	return ""
+}

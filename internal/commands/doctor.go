@@ -5,6 +5,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
+	"slices"
+	"strings"
 
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/diagnose/doctor"
@@ -32,6 +35,8 @@ type doctorOutput struct{ doctor.Report }
 
 func (o doctorOutput) writeText(w io.Writer) {
 	writeRows(w, "python", "", o.Python)
+	writeRows(w, "program", "", o.Program)
+	writeRows(w, "prefix", "", o.Prefix)
 	if o.Torch != nil {
 		writeRows(w, "torch", "", o.Torch.String())
 	}
@@ -40,6 +45,7 @@ func (o doctorOutput) writeText(w io.Writer) {
 	} else {
 		writeRows(w, "GPUs", "", toolchain.DescribeGPUs(o.Hardware.GPUs)+", driver "+cmp.Or(o.Hardware.Driver.String(), "not loaded"))
 	}
+	writeRows(w, "examined", "", "the NCCL for "+strings.Join(o.Examined, "; "))
 	if len(o.Copies) == 0 {
 		writeRows(w, "NCCL", "no copy found")
 	}
@@ -50,29 +56,54 @@ func (o doctorOutput) writeText(w io.Writer) {
 			"code for " + cmp.Or(c.Code.Names(), "no GPU"), c.Owner,
 		}
 		branches = append(branches, each(c.LoadedBy, func(u doctor.Use) string { return "WINS for " + u.Package + ", through " + u.Why })...)
-		if len(c.LoadedBy) == 0 {
-			branches = append(branches, "no package here loads it")
+		if len(c.LoadedBy) == 0 && len(c.AlsoFor) > 0 {
+			branches = append(branches, "WINS for "+c.AlsoFor[0].Package+", through "+c.AlsoFor[0].Why)
+		} else if len(c.LoadedBy) == 0 {
+			branches = append(branches, "nothing here loads it")
 		}
 		for i, branch := range branches {
 			writeWrapped(w, map[bool]string{false: "├─ ", true: "└─ "}[i == len(branches)-1], branch)
 		}
 	}
 	fmt.Fprintln(w)
+	for _, note := range o.Notes {
+		writeWrapped(w, "note: ", note)
+	}
 	if writeFindings(w, o.Findings); len(o.Findings) == 0 {
 		fmt.Fprintln(w, "no fault found")
 	}
 }
 
-func (s *session) doctor(ctx context.Context) (output, error) {
-	// doctor changes nothing, so with no environment active it may look at the Python on PATH.
+// subject returns what the options name. doctor changes nothing, so with no environment active it may look at the
+// project's .venv, or else at the Python on PATH.
+func (s *session) subject(ctx context.Context) (doctor.Subject, error) {
+	named := slices.DeleteFunc([]*option{optProgram, optPrefix, optPython}, func(o *option) bool { return !s.typed.has(o) })
+	if len(named) > 1 {
+		return doctor.Subject{}, fault.Usage("both -%s and -%s are given", named[0].name, named[1].name).Fix("give one of them")
+	}
+	counts := func(o *option) bool { return s.typed.has(o) || len(named) == 0 && s.has(o) }
+	switch {
+	case counts(optProgram):
+		return doctor.Subject{Program: s.text(optProgram)}, nil
+	case counts(optPrefix) && !counts(optPython):
+		return doctor.Subject{Prefix: s.text(optPrefix)}, nil
+	}
 	env, err := pyenv.Find(ctx, s.text(optPython), s.machine.Env)
+	if here, _ := os.Getwd(); env == nil && err == nil && here != "" {
+		env, err = pyenv.OfProject(ctx, here, s.machine.Env)
+	}
 	if env == nil && err == nil {
 		env, err = pyenv.Require(ctx, s.machine.Env.Find("python3"), s.machine.Env)
 	}
+	return doctor.Subject{Env: env}, err
+}
+
+func (s *session) doctor(ctx context.Context) (output, error) {
+	subject, err := s.subject(ctx)
 	if err != nil {
 		return nil, err
 	}
-	report, err := doctor.Examine(ctx, s.machine, env)
+	report, err := doctor.Examine(ctx, s.machine, subject)
 	if err != nil {
 		return nil, err
 	}

@@ -22,6 +22,8 @@ type option struct {
 	takesURL bool
 	// check refuses a value that is plainly of another kind. It may be nil.
 	check func(value string) error
+	// plainIn lists the commands that also take the value as a plain argument.
+	plainIn []string
 	// noVariable is for an option that is too risky to stay on in a shell.
 	noVariable bool
 	// forward lists the commands to which cluster passes the option when it runs them on nodes.
@@ -41,7 +43,7 @@ func declare(o option) *option {
 // Groups of commands.
 var (
 	building = strings.Fields("plan build env install selftest lock verify export cluster")
-	every    = and(building, "detect gencode releases rollback status doctor explain clean")
+	every    = and(building, "detect gencode releases rollback status doctor explain inspect clean")
 	// needCache cannot start on a machine that has no place for a cache.
 	needCache = strings.Fields("plan build env lock verify export clean")
 	// writeWithoutDryRun write a file of the user's, and have no -dryrun.
@@ -54,7 +56,7 @@ func only(commands string) []string { return strings.Fields(commands) }
 
 var (
 	optArch = declare(option{
-		name: "arch", kind: phrase, argument: "LIST", commands: and(building, "gencode releases"),
+		name: "arch", kind: phrase, argument: "LIST", commands: and(building, "gencode releases inspect"),
 		meaning:      `GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags`,
 		conventional: builder.ArchVariables,
 		set:          setText(func(r *builder.Request) *string { return &r.Arch }),
@@ -143,13 +145,13 @@ var (
 		set:      setText(func(r *builder.Request) *string { return &r.Store }),
 	})
 	optPrefix = declare(option{
-		name: "prefix", kind: location, argument: "DIR", commands: only("install rollback status selftest cluster survey"),
+		name: "prefix", kind: location, argument: "DIR", commands: only("install rollback status selftest doctor cluster survey"),
 		meaning: "a plain prefix, in place of a Python environment",
 		check:   notAFile,
 	})
 	optFrom = declare(option{
 		name: "from", kind: location, argument: "FILE", commands: only("install"),
-		meaning: "install this exported tarball, or an artifact's folder",
+		meaning: "install this exported tarball, wheel, prefix or library, and build nothing",
 	})
 	optVerbose = declare(option{
 		name: "verbose", kind: flag, commands: only("plan"),
@@ -160,8 +162,13 @@ var (
 		meaning: "also build with plain make, and compare the two libraries",
 	})
 	optPath = declare(option{
-		name: "path", kind: location, argument: "FILE", commands: only("selftest"),
-		meaning: "an NCCL library from anywhere",
+		name: "path", kind: location, argument: "FILE", commands: only("selftest inspect"),
+		meaning: "an NCCL library from anywhere; for inspect, also a wheel or a prefix",
+		plainIn: only("inspect"),
+	})
+	optProgram = declare(option{
+		name: "program", kind: tool, argument: "FILE", commands: only("doctor"),
+		meaning: "an executable or a shared library, in place of a Python environment",
 	})
 	optLog = declare(option{
 		name: "log", kind: location, argument: "FILE", commands: only("explain"),

@@ -12,7 +12,7 @@ import (
 // outputs has the type of each command's result.
 var outputs = map[string]output{
 	"detect": detected{}, "gencode": gencodeOutput{}, "releases": releasesOutput{}, "plan": planOutput{}, "build": buildOutput{},
-	"env": envOutput{}, "install": installOutput{}, "rollback": rollbackOutput{}, "status": statusOutput{}, "selftest": selftestOutput{},
+	"env": envOutput{}, "install": installOutput{}, "rollback": rollbackOutput{}, "status": statusOutput{}, "selftest": selftestOutput{}, "inspect": inspectOutput{},
 	"lock": lockOutput{}, "verify": verifyOutput{}, "doctor": doctorOutput{}, "explain": explainOutput{}, "export": exportOutput{},
 	"cluster": clusterOutput{}, "clean": cleanOutput{},
 }

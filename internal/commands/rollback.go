@@ -49,7 +49,7 @@ type statusOutput struct{ builder.InstallStatus }
 
 func (o statusOutput) writeText(w io.Writer) {
 	switch {
-	case o.Installed:
+	case o.Installed, o.State == install.OwnWheel:
 		o.writeInstall(w)
 	case o.State != install.Running:
 		fmt.Fprintf(w, "ncclbuild has installed nothing here; it would install %s\n", o.Library)
@@ -60,6 +60,9 @@ func (o statusOutput) writeText(w io.Writer) {
 func (o statusOutput) writeInstall(w io.Writer) {
 	fmt.Fprintf(w, "NCCL %s for %s: %s\n", o.Tag, o.Gencode.Names(), o.State)
 	writeRows(w, "library", "", o.Library)
+	if o.Wheel != "" {
+		writeRows(w, "package", "", o.Wheel+", which ncclbuild exported; pip or uv removes it")
+	}
 	writeRows(w, "key", "", string(o.Key))
 	if o.Partial {
 		writeRows(w, "warning", "", "built with -only: the kernels left out do nothing, silently")

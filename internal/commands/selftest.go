@@ -77,19 +77,15 @@ func (s *session) namedLibrary() (string, error) {
 
 // foreignLibrary returns the NCCL of an environment or a prefix in which ncclbuild has installed none.
 func (s *session) foreignLibrary(ctx context.Context, target install.Target) (string, error) {
-	var found []string
-	if s.has(optPrefix) {
-		found = files.Glob(target.Base, "lib*/"+artifact.Soname)
-	} else if python, err := pyenv.Find(ctx, s.request.Python, s.machine.Env); err != nil {
-		return "", err
-	} else if library := pyenv.FindNCCL(python, s.machine.Loader(ctx), s.machine.Env); library != "" {
-		found = []string{library}
+	library := artifact.LibraryIn(target.Base)
+	if target.Env != nil {
+		library = pyenv.FindNCCL(target.Env, s.machine.Loader(ctx), s.machine.Env)
 	}
-	if len(found) == 0 {
+	if library == "" {
 		return "", fault.Failed("there is no NCCL library to test in %s", target.Base).
 			Fix("run `ncclbuild install` first, or name a library with -path")
 	}
-	return found[0], nil
+	return library, nil
 }
 
 // choosing lists the options that choose among builds.
@@ -127,7 +123,7 @@ func (s *session) libraryToTest(ctx context.Context) (string, error) {
 			return "", err
 		}
 		// An exported wheel leaves no record, but brings the program.
-		if selftest.OwnProgram(status.Library) != "" {
+		if status.Installed || selftest.OwnProgram(status.Library) != "" {
 			if err := status.Problem(); err != nil && status.State != install.Damaged { // the test needs no backup
 				return "", err
 			}

@@ -60,6 +60,11 @@ func (c command) parseArgument(args []string) (o *option, value string, used int
 	typed, value, hasValue := strings.Cut(args[0], "=")
 	typed = text.Plain(typed)
 	if optionName(typed) == "" {
+		for _, o := range c.options() {
+			if slices.Contains(o.plainIn, c.name) {
+				return o, args[0], 1, nil
+			}
+		}
 		return nil, "", 1, fmt.Errorf("%s takes options only, and %q is not one", c.name, args[0])
 	}
 	switch o = c.option(optionName(typed)); {

@@ -200,10 +200,12 @@ func TestTorchsOwnPreloading(t *testing.T) {
 func TestDamagedFilesAreFindings(t *testing.T) {
 	s := kit.NewShell(t)
 	v := oldWheel(s)
+	kit.Check(t, os.RemoveAll(v.Site+"/nvidia_nccl_cu12-2.9.9.dist-info"))
+	s.Record(v.Site, "nvidia", "nvidia-nccl-cu12", "2.21.5")
 	whole := string(kit.Must(os.ReadFile(v.NCCL()))(t))
 	for _, content := range []string{"", "<html>404</html>", whole[:40], whole[:len(whole)/2]} {
 		s.Write(v.NCCL(), content)
-		diagnose(s, v, "library-damaged", v.NCCL(), "nvidia-nccl-cu12==2.9.9")
+		diagnose(s, v, "library-damaged", v.NCCL(), "nvidia-nccl-cu12==2.21.5")
 	}
 }
 

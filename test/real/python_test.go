@@ -97,6 +97,30 @@ func loadsAsTheRealLoader(t *testing.T, s *kit.Shell, p parts.Part) {
 	}
 }
 
+func TestSlowTheLoaderModelOnRealCuPyJAXAndXGBoost(t *testing.T) {
+	s, prefix := slowShell(t), part(t, parts.Frameworks)
+	s.NCCL("old/libnccl.so.2", "2.9.9")
+	s = s.With("NCCLBUILD_ROOT=/", "LD_LIBRARY_PATH="+s.Path("old"))
+	report := kit.JSON[doctor.Report](s.Run("doctor", "-json", "-python="+prefix).Want(0))
+	plugin := files.Glob(prefix, "lib/python3.12/site-packages/jax_plugins/*/xla_cuda_plugin.so")[0]
+	for name, code := range map[string]string{
+		"cupy_backends": "import cupy.cuda.nccl",
+		"libxgboost.so": "import ctypes; ctypes.CDLL('" + prefix + "/lib/libxgboost.so')",
+		// JAX opens NCCL only for a collective, which takes a GPU, so this shows only where its loader would look.
+		"jax_plugins": "import ctypes; ctypes.CDLL('" + plugin + "'); ctypes.CDLL('libnccl.so.2')",
+	} {
+		mapped := s.Exec(prefix+"/bin/python", "-c", code+`; print(open("/proc/self/maps").read())`).Want(0).Stdout
+		if !slices.Contains(report.Loaded[name], prefix+"/lib/libnccl.so.2") {
+			t.Errorf("for %s the model loads %v", name, report.Loaded[name])
+		}
+		for _, path := range report.Loaded[name] {
+			if !strings.Contains(mapped, " "+files.Real(path)+"\n") {
+				t.Errorf("for %s the model loads %s, and the real loader does not", name, path)
+			}
+		}
+	}
+}
+
 func TestTheLoaderModelOnRealPyTorch(t *testing.T) {
 	t.Parallel()
 	loadsAsTheRealLoader(t, shell(t), parts.Torch21)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"ncclbuild/gencode"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/recipes"
@@ -79,6 +80,8 @@ func (r resolver) whatToGiveUp() string {
 	anyEnvironment := anyRelease
 	anyEnvironment.facts.Destination.Needed = recipes.Requirements{}
 	switch able := anyEnvironment.ableVersions(); {
+	case able == nil && slices.ContainsFunc(r.targets.Codes, func(c gencode.Code) bool { return c.Arch.Capability.IsJetson() }):
+		return "leave the Jetson's target out; a board with one GPU has no use for NCCL, and PyTorch is built for it with USE_NCCL=0"
 	case able == nil:
 		return "no one toolkit suits all of those targets and this driver: build for the older and the newer GPUs apart, " +
 			"with -arch, or update the driver"

@@ -35,12 +35,7 @@ func Wheel(a artifact.Artifact) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	local := "ncclbuild"
-	if a.Partial() {
-		local = "partial"
-	}
-	w := wheel{a: a, name: packageName(a), tag: "py3-none-" + platform,
-		version: fmt.Sprintf("%s+%s.k%s", a.Version, local, a.Key.Short())}
+	w := wheel{a: a, name: packageName(a), tag: "py3-none-" + platform, version: a.WheelVersion()}
 	return File{fmt.Sprintf("%s-%s-%s.whl", w.name, w.version, w.tag), w.write}, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 )
 
 // TempPrefix starts the name of everything that is still being written.
@@ -175,4 +176,14 @@ func Glob(dir, pattern string) []string {
 		matches[i] = filepath.Join(dir, match)
 	}
 	return matches
+}
+
+// IsOwn reports whether a path belongs to the user who runs this program, or to root.
+func IsOwn(path string) bool {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return false
+	}
+	owner := int(info.Sys().(*syscall.Stat_t).Uid)
+	return owner == os.Getuid() || owner == 0
 }

@@ -42,7 +42,7 @@ func (t Target) items(a artifact.Artifact, withRuntime bool) (list []item) {
 			if withRuntime {
 				list = append(list, it)
 			}
-		case top == "include" && t.Top != "torch", e.Path == artifact.Selftest:
+		case top == "include" && t.Top != "torch", e.Path == artifact.Selftest, e.Path == artifact.DeviceBitcode:
 			list = append(list, it)
 		case t.Kind != Prefix, e.Path == "lib/"+artifact.Soname, e.Path == "lib/"+artifact.LinkName:
 		case e.Path == artifact.PkgConfig:

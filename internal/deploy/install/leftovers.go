@@ -11,15 +11,12 @@ import (
 	"ncclbuild/internal/base/files"
 )
 
-// deviceBitcode is NCCL's device API for compilers other than nvcc. NVIDIA's packages have it from 2.30.7.
-const deviceBitcode = "lib/libnccl_device.bc"
-
 // leftovers lists the files of another release that would stay beside ours, by their paths below the target's top.
 // They must match the library, and programs that used them would be built for the wrong one.
 func (t Target) leftovers(a artifact.Artifact) []string {
 	top := t.path(t.Top)
-	paths := []string{deviceBitcode}
-	if t.Top != "torch" { // whose headers are not replaced
+	paths := []string{artifact.DeviceBitcode}
+	if _, hasHeaders := a.Files.Find(artifact.Header); hasHeaders && t.Top != "torch" { // whose headers are not replaced
 		paths = append(paths, "include/nccl_net.h", "include/nccl_device.h", "include/nccl_device_wrapper.h")
 		_ = files.Walk(filepath.Join(top, "include/nccl_device"), nil, func(rel string, _ fs.DirEntry) error {
 			if slices.Contains([]string{".h", ".cuh", ".hpp"}, filepath.Ext(rel)) {
@@ -37,11 +34,14 @@ func (t Target) leftovers(a artifact.Artifact) []string {
 
 // tellOfLeftovers says what the user loses with the files that an install takes away.
 func (in Installer) tellOfLeftovers(a artifact.Artifact) {
+	if _, hasHeaders := a.Files.Find(artifact.Header); !hasHeaders && files.Exists(in.path(filepath.Join(in.Top, artifact.Header))) {
+		fmt.Fprintf(in.Notes, "the library comes with no headers, so those that are there stay, and may be of another release than %s\n", a.Tag)
+	}
 	headers := in.leftovers(a)
-	if len(headers) > 0 && headers[0] == deviceBitcode {
+	if len(headers) > 0 && headers[0] == artifact.DeviceBitcode {
 		headers = headers[1:]
 		fmt.Fprintf(in.Notes, "the install removes %s, which belongs to another NCCL and which this build has none of. Kernels that call "+
-			"NCCL's device API through LLVM bitcode cannot be compiled without it; `rollback` brings it back\n", deviceBitcode)
+			"NCCL's device API through LLVM bitcode cannot be compiled without it; `rollback` brings it back\n", artifact.DeviceBitcode)
 	}
 	if len(headers) > 0 {
 		fmt.Fprintf(in.Notes, "the install removes the headers of another NCCL that %s does not have (%s). Code that includes them "+

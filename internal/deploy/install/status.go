@@ -5,9 +5,11 @@ import (
 	"strings"
 
 	"ncclbuild/gencode"
+	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/system/pyenv"
 )
 
 // State is the condition of a target.
@@ -21,6 +23,7 @@ const (
 	Replaced    State = "replaced" // pip or conda has installed or removed NCCL since
 	Interrupted State = "interrupted"
 	Running     State = "running" // an install or a rollback is at work now
+	OwnWheel    State = "wheel"   // a package manager has installed a wheel that `ncclbuild export` wrote
 	Damaged     State = "damaged" // the installed files are intact, but a backup is missing or altered
 )
 
@@ -37,6 +40,8 @@ type Status struct {
 	Partial   bool           `json:"partial,omitempty"`
 	Changed   []string       `json:"changed,omitempty"`
 	Rollbacks int            `json:"rollbacks"` // how many installs can be undone
+	// Wheel is the package and its version, in the state OwnWheel.
+	Wheel string `json:"wheel,omitempty"`
 	// DamagedBackups lists the paths that a rollback could not restore.
 	DamagedBackups []string `json:"damaged_backups,omitempty"`
 	// KeptBackups lists the backups that were never restored, and whose installs are gone.
@@ -62,7 +67,7 @@ func (t Target) Status() (s Status, err error) {
 func (t Target) readStatus() (Status, error) {
 	records, err := t.records()
 	if err != nil || len(records) == 0 {
-		return Status{State: None, Library: t.LibraryPath(), KeptBackups: t.kept()}, err
+		return t.orOwnWheel(Status{State: None, Library: t.LibraryPath(), KeptBackups: t.kept()}), err
 	}
 	r := latest(records)
 	t.Top = r.Top
@@ -84,11 +89,31 @@ func (t Target) readStatus() (Status, error) {
 	case len(s.DamagedBackups) > 0:
 		s.State = Damaged
 	}
-	s.Intact = s.State == Intact
+	if s.Intact = s.State == Intact; s.State == Replaced {
+		return t.orOwnWheel(s), nil
+	}
 	return s, nil
 }
 
-// Problem describes a status that is neither None nor Intact, and otherwise returns nil.
+// orOwnWheel returns the status of an exported wheel if the library is that wheel's, and otherwise s.
+func (t Target) orOwnWheel(s Status) Status {
+	for _, p := range pyenv.NCCLPackages(t.Base) {
+		isOurs, partial := artifact.ReadWheelVersion(p.Version)
+		if !isOurs {
+			continue
+		}
+		if sum, _ := files.Hash(s.Library); p.Files()[strings.TrimPrefix(s.Library, t.Base+"/")] == pyenv.RecordHash(sum) {
+			library, _ := artifact.ReadLibrary(s.Library)
+			return Status{
+				State: OwnWheel, Intact: true, Wheel: p.String(), Library: s.Library, Tag: library.Version.String(), Version: library.Version,
+				Gencode: library.Code, Partial: partial, KeptBackups: s.KeptBackups,
+			}
+		}
+	}
+	return s
+}
+
+// Problem describes a status that is not None, Intact or OwnWheel, and otherwise returns nil.
 func (s Status) Problem() error {
 	const again = "run the same `ncclbuild install` again: it takes the library from the cache"
 	switch s.State {

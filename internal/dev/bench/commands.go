@@ -56,6 +56,12 @@ func (b *Bench) quickCommands(ctx context.Context) error {
 	}
 	b.claim(c.wall < 2 && c.peak < 200e6, "doctor takes %.2f s and %s on %s of PyTorch (under 2 s and 200 MB)", c.wall, progress.Bytes(c.peak), progress.Bytes(files.Size(torch)))
 
+	library := files.Real(torch + "/lib/libnccl.so.2")
+	if c, err = median(func(int) *exec.Cmd { return b.command(ctx, "quick", "inspect", "-arch=80", library) }); err != nil {
+		return err
+	}
+	b.claim(c.wall < 1, "inspect takes %.2f s on a library of %s (under 1)", c.wall, progress.Bytes(files.Size(library)))
+
 	for _, kind := range logs.Kinds {
 		explain := b.command(ctx, "quick", "explain", "-log=-")
 		explain.Stdin = gigabyteOf(logs.Make(kind, 10e6))

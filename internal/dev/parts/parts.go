@@ -44,8 +44,10 @@ var (
 	NCCL299   = Part{"nccl-2.9.9", []string{"--no-deps", "nccl=2.9.9"}, "11.8"}
 	NCCL229   = Part{"nccl-2.29.3", []string{"--no-deps", "nccl=2.29.3", "cuda-version=12"}, "12.9"}
 	Runtime11 = Part{"cudatoolkit-11.3", []string{"--no-deps", "cudatoolkit=11.3.1"}, "11.8"}
-	Tools     = Part{"tools", []string{"uv", "cmake", "pkg-config"}, ""}
-	Linter    = Part{"linter", []string{"golangci-lint=2"}, ""}
+	// Frameworks has XGBoost as a library alone, since no Python package of it for CUDA 12 is at hand.
+	Frameworks = Part{"frameworks", []string{"python=3.12", "cuda-version=12.9", "cupy=13.6", "jaxlib=0.10.2=cuda129*", "jax", "libxgboost=3.2.0=cuda129*", "nccl"}, "12.9"}
+	Tools      = Part{"tools", []string{"uv", "cmake", "pkg-config"}, ""}
+	Linter     = Part{"linter", []string{"golangci-lint=2"}, ""}
 )
 
 // Get returns the part's prefix, which it installs on first use.

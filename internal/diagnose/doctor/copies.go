@@ -12,7 +12,6 @@ import (
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/system/elfx"
-	"ncclbuild/internal/system/loader"
 	"ncclbuild/internal/system/pyenv"
 )
 
@@ -24,8 +23,12 @@ type Copy struct {
 	Code     gencode.List   `json:"code"`
 	Owner    string         `json:"owner"`
 	LoadedBy []Use          `json:"loaded_by"`
+	// AlsoFor lists who else would get it, by asking for NCCL by its name.
+	AlsoFor []Use `json:"also_for,omitempty"`
 
 	poolFallback bool
+	partial      bool // it was built with few kernels
+	damage       error
 	claimants    []pyenv.Package // the packages that list the file
 	owners       []pyenv.Package // those of them whose hash it has
 }
@@ -40,12 +43,18 @@ func (c *Copy) String() string {
 	return fmt.Sprintf("%s (NCCL %s)", c.Path, cmp.Or(c.Version.String(), "of unknown version"))
 }
 
-// listCopies finds the copies that win, those that the loader would try next, and the rest of the environment's.
+// usualPrefixes are where people and NVIDIA's installers put an NCCL, below the root.
+var usualPrefixes = []string{"usr", "usr/local", "usr/local/cuda*", "usr/local/nccl*", "opt/nccl*", "opt/nccl*/build"}
+
+// listCopies finds the copies that win, those that the loader would try next, the rest of the environment's, and
+// those in the usual places.
 func (x *exam) listCopies() {
-	for _, l := range x.loads {
+	for _, l := range slices.Concat(x.loads, x.bystanders) {
 		for _, o := range l.nccls() {
 			c, use := x.copyAt(o.Path), Use{l.name, o.Reason.String()}
-			if !slices.Contains(c.LoadedBy, use) {
+			if l.isBystander() {
+				c.AlsoFor = append(c.AlsoFor, use)
+			} else if !slices.Contains(c.LoadedBy, use) {
 				c.LoadedBy = append(c.LoadedBy, use)
 			}
 		}
@@ -55,8 +64,15 @@ func (x *exam) listCopies() {
 			x.copyAt(library.Path)
 		}
 	}
-	bare := &load{process: loader.Start(x.system, x.env.Python, x.machine.Env)}
-	for _, l := range append([]*load{bare}, x.loads...) {
+	for _, pattern := range usualPrefixes {
+		for _, prefix := range files.Glob(x.machine.Root, pattern) {
+			path := artifact.LibraryIn(prefix)
+			if _, err := elfx.Read(path); err == nil {
+				x.copyAt(path)
+			}
+		}
+	}
+	for _, l := range slices.Concat(x.bystanders, x.loads) {
 		for _, o := range l.process.Objects {
 			if o != l.process.Main && !slices.ContainsFunc(o.Needed, pyenv.IsNCCL) {
 				continue
@@ -76,7 +92,18 @@ func tidy(path string) string {
 	return filepath.Join(files.Real(path[:slash+1]), path[slash+1:])
 }
 
+// copyAt returns the copy at a path, which it adds to the report if it is new.
 func (x *exam) copyAt(path string) *Copy {
+	c := x.describe(path)
+	if !slices.Contains(x.Copies, c) {
+		x.Copies = append(x.Copies, c)
+		x.findOwner(c)
+	}
+	return c
+}
+
+// describe reads a copy without adding it to the report. The file need not exist.
+func (x *exam) describe(path string) *Copy {
 	if i := slices.IndexFunc(x.Copies, func(c *Copy) bool { return sameFile(c.Path, path) }); i >= 0 {
 		return x.Copies[i]
 	}
@@ -84,18 +111,17 @@ func (x *exam) copyAt(path string) *Copy {
 		path = soname // the name that people know, and that packages list
 	}
 	c := &Copy{Path: tidy(path), LoadedBy: []Use{}}
-	x.Copies = append(x.Copies, c)
 	library, err := artifact.ReadLibrary(path)
-	if err != nil {
-		x.malformed(c.Path, err)
-	}
+	c.damage = err
 	c.Version, c.CUDA, c.Code, c.poolFallback = library.Version, library.CUDA, library.Code, library.PoolFallback
-	x.findOwner(c)
 	return c
 }
 
 // findOwner goes by hash, since several of NVIDIA's wheels list the same file.
 func (x *exam) findOwner(c *Copy) {
+	if c.Owner != "" {
+		return
+	}
 	var sum files.Digest
 	for _, base := range append(slices.Clone(x.env.Sites), x.env.Prefix) {
 		for _, p := range pyenv.NCCLPackages(base) {
@@ -119,13 +145,15 @@ func (x *exam) findOwner(c *Copy) {
 		if len(c.claimants) > 0 {
 			c.Owner += " over " + names(c.claimants)
 		}
-		if x.status.Partial {
+		if c.partial = x.status.Partial; c.partial {
 			c.Owner += ", with only a few kernels (-only)"
 		}
 	case len(c.owners) > 0:
 		c.Owner = "package " + names(c.owners)
 	case len(c.claimants) > 0:
 		c.Owner = "listed by " + names(c.claimants) + ", but with another hash"
+	case x.Python == "":
+		c.Owner = "not installed by ncclbuild"
 	case files.Within(c.Path, x.env.Prefix):
 		c.Owner = "in the environment, but of no NCCL package"
 	default:

@@ -1,4 +1,5 @@
-// Package doctor finds why an environment's programs get the wrong NCCL or CUDA, without loading any of them.
+// Package doctor finds why programs get the wrong NCCL or CUDA, without loading any of them. It examines a Python
+// environment, a program or a prefix.
 package doctor
 
 import (
@@ -6,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/deploy/install"
 	"ncclbuild/internal/diagnose/explain"
 	"ncclbuild/internal/system/loader"
@@ -14,51 +14,70 @@ import (
 	"ncclbuild/toolchain"
 )
 
-// Report is the state of an environment.
+// Subject is what to examine. Exactly one field is set.
+type Subject struct {
+	Env     *pyenv.Env
+	Program string // an executable or a shared library
+	Prefix  string
+}
+
+// Report is the state of a subject.
 type Report struct {
 	Python   string             `json:"python"`
+	Program  string             `json:"program,omitempty"`
+	Prefix   string             `json:"prefix,omitempty"`
 	Torch    *pyenv.Torch       `json:"torch"`
 	Hardware toolchain.Hardware `json:"hardware"`
 	Copies   []*Copy            `json:"copies"`
 	// Loaded lists, for each package that uses NCCL, the libraries that importing it loads.
-	Loaded   map[string][]string `json:"loaded"`
-	Findings []explain.Finding   `json:"findings"`
+	Loaded map[string][]string `json:"loaded"`
+	// Examined names all whose loading was followed.
+	Examined []string          `json:"examined"`
+	Findings []explain.Finding `json:"findings"`
+	// Notes tell of what is no fault, but is worth knowing.
+	Notes []string `json:"notes"`
 }
 
 // exam is one examination.
 type exam struct {
 	Report
 	machine   toolchain.Machine
-	env       *pyenv.Env
+	env       *pyenv.Env // with no interpreter and no sites, if the subject is not Python's
 	system    loader.System
 	libraries []pyenv.Library
 	target    install.Target
 	status    install.Status
 	loads     []*load
-	symbols   map[string]*symbolTable // by path
+	// bystanders are what other programs would get if they asked for NCCL by its name.
+	bystanders []*load
+	symbols    map[string]*symbolTable // by path
 }
 
-// checks are all the diagnoses, in the order in which their findings are told.
+// checks are all the diagnoses, in the order in which their findings are told. A torch that must be replaced comes first,
+// since its replacement brings another NCCL.
 var checks = []func(*exam){
-	(*exam).checkFiles, (*exam).checkInstall, (*exam).checkPackages, (*exam).checkLoads, (*exam).checkCUDALibraries, (*exam).checkImportOrder,
-	(*exam).checkBothNames, (*exam).checkStaticTorch, (*exam).checkRules, (*exam).checkTorch, (*exam).checkStaleFiles,
+	(*exam).checkTorch, (*exam).checkFiles, (*exam).checkInstall, (*exam).checkPackages, (*exam).checkLoads, (*exam).checkCUDALibraries,
+	(*exam).checkImportOrder, (*exam).checkBothNames, (*exam).checkTorchUsesNCCL, (*exam).checkRules, (*exam).checkOwnKernels,
+	(*exam).checkPrefixIsFound, (*exam).checkStaleFiles,
 }
 
-// Examine looks at an environment as it would be under the machine's variables. It changes nothing.
-func Examine(ctx context.Context, machine toolchain.Machine, env *pyenv.Env) (Report, error) {
+// Examine looks at a subject as it would be under the machine's variables. It changes nothing.
+func Examine(ctx context.Context, machine toolchain.Machine, subject Subject) (Report, error) {
 	hardware := make(chan toolchain.Hardware, 1)
 	go func() { hardware <- machine.Hardware(ctx) }()
-	x := &exam{
-		Report:  Report{Python: env.Python, Torch: env.Torch(), Copies: []*Copy{}, Findings: []explain.Finding{}},
-		machine: machine, env: env, system: loader.ReadSystem(ctx, machine.Root), libraries: env.Libraries(),
-		target: install.Recorded(ctx, env), symbols: map[string]*symbolTable{},
+	x := &exam{machine: machine, system: loader.ReadSystem(ctx, machine.Root), symbols: map[string]*symbolTable{}}
+	x.Copies, x.Findings, x.Notes, x.Loaded = []*Copy{}, []explain.Finding{}, []string{}, map[string][]string{}
+	if err := x.take(ctx, subject); err != nil {
+		return Report{}, err
 	}
-	var err error
-	if x.status, err = x.target.Status(); err != nil {
-		x.find("install-record", err.Error(), x.target.Base, "move the damaged record away, and install again")
-	}
+	x.Hardware = <-hardware
 	x.loads = x.loadAll(machine.Env)
-	x.Loaded = map[string][]string{}
+	x.bystanders = x.openByName(machine.Env)
+	for _, l := range slices.Concat(x.loads, x.bystanders) {
+		if !slices.Contains(x.Examined, l.name) {
+			x.Examined = append(x.Examined, l.name)
+		}
+	}
 	for _, l := range x.loads {
 		for _, o := range l.process.Objects[1:] {
 			if path := tidy(o.Path); !slices.Contains(x.Loaded[l.name], path) {
@@ -67,11 +86,32 @@ func Examine(ctx context.Context, machine toolchain.Machine, env *pyenv.Env) (Re
 		}
 	}
 	x.listCopies()
-	x.Hardware = <-hardware
 	for _, check := range checks {
 		check(x)
 	}
 	return x.Report, ctx.Err()
+}
+
+// take reads what is known of the subject before anything is loaded.
+func (x *exam) take(ctx context.Context, subject Subject) (err error) {
+	switch {
+	case subject.Program != "":
+		x.env = &pyenv.Env{}
+		x.Program, err = findProgram(subject.Program, x.machine.Env)
+		return err
+	case subject.Prefix != "":
+		if x.target, err = openPrefix(subject.Prefix); err != nil {
+			return err
+		}
+		x.env, x.Prefix = &pyenv.Env{Prefix: x.target.Base}, x.target.Base
+	default:
+		x.env, x.target = subject.Env, install.Recorded(ctx, subject.Env)
+		x.Python, x.Torch, x.libraries = x.env.Python, x.env.Torch(), x.env.Libraries()
+	}
+	if x.status, err = x.target.Status(); err != nil {
+		x.find("install-record", err.Error(), x.target.Base, "move the damaged record away, and install again")
+	}
+	return nil
 }
 
 // find adds a finding, unless one of that kind has that evidence.
@@ -83,29 +123,10 @@ func (x *exam) find(kind explain.Kind, message, evidence, fix string) {
 	}
 }
 
+func (x *exam) note(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(x.Notes, note) {
+		x.Notes = append(x.Notes, note)
+	}
+}
+
 const noRebuild = "; rebuilding NCCL will not help"
-
-// installCommand returns the command that installs an NCCL that suits the environment.
-func (x *exam) installCommand() string {
-	command := "ncclbuild install -python=" + text.Quote(x.env.Python)
-	if len(x.Hardware.Capabilities()) == 0 {
-		command += " -arch=YOUR_GPU"
-	}
-	return command
-}
-
-// reinstallCommand returns the command that puts a package's files back.
-func (x *exam) reinstallCommand(p pyenv.Package) string {
-	if p.Conda() {
-		return fmt.Sprintf("conda install --force-reinstall -p %s %s", text.Quote(x.env.Prefix), text.Quote(p.Name+"="+p.Version))
-	}
-	return x.pip("install", "--force-reinstall", "--no-deps", p.Name+"=="+p.Version)
-}
-
-// pip returns a command of pip's, or of uv's in an environment that has no pip.
-func (x *exam) pip(verb string, args ...string) string {
-	if slices.ContainsFunc(x.env.Sites, func(site string) bool { return len(pyenv.WheelsIn(site, "pip-*")) > 0 }) {
-		return text.Command(append([]string{x.env.Python, "-m", "pip", verb}, args...)...)
-	}
-	return text.Command(append([]string{"uv", "pip", verb, "--python", x.env.Python}, args...)...)
-}

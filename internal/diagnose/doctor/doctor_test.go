@@ -33,7 +33,7 @@ func (c scene) findings(t *testing.T) (kinds []string) {
 	if c.preload != "" {
 		machine.Env = s.Env.With("LD_PRELOAD=" + s.NCCL("other/libnccl.so.2", c.preload, kit.GPUCode(c.code)))
 	}
-	for _, f := range kit.Must(Examine(t.Context(), machine, env))(t).Findings {
+	for _, f := range kit.Must(Examine(t.Context(), machine, Subject{Env: env}))(t).Findings {
 		kinds = append(kinds, string(f.Kind))
 	}
 	return slices.Compact(kinds)

@@ -26,6 +26,11 @@ func (x *exam) checkFiles() {
 			x.malformed(library.Path, library.Err)
 		}
 	}
+	for _, c := range x.Copies {
+		if c.damage != nil && len(c.LoadedBy) > 0 {
+			x.malformed(c.Path, c.damage)
+		}
+	}
 }
 
 func head(path string, size int64) []byte {
@@ -44,10 +49,10 @@ func head(path string, size int64) []byte {
 func (x *exam) malformed(path string, err error) {
 	path = tidy(path)
 	fix := "remove that file, or reinstall what it came from"
-	if p, found := x.packageOf(path); found {
+	if i := slices.IndexFunc(x.loads, func(l *load) bool { return troubleOf(l).path == path }); i >= 0 {
+		fix = x.cheapestFix(x.loads[i])
+	} else if p, found := x.packageOf(path); found {
 		fix = x.reinstallCommand(p)
-	} else if pyenv.IsNCCL(path) && files.Within(path, x.env.Prefix) {
-		fix = x.installCommand()
 	}
 	x.find("library-damaged", path+" is truncated or malformed", err.Error(), fix)
 }
@@ -56,6 +61,9 @@ var headerMajor = regexp.MustCompile(`#\s*define\s+NCCL_MAJOR\s+(\d+)`)
 
 // checkStaleFiles looks for NCCL 1 where PyTorch's source build looks for NCCL.
 func (x *exam) checkStaleFiles() {
+	if x.Python == "" {
+		return
+	}
 	env := x.machine.Env
 	prefixes := []string{env.Get("NCCL_ROOT"), env.Get("NCCL_ROOT_DIR"), env.Get("CUDA_HOME"), x.env.Prefix}
 	for _, usual := range []string{"usr/local/cuda", "usr/local", "usr"} {

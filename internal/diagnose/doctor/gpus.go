@@ -2,80 +2,117 @@ package doctor
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 
+	"ncclbuild/gencode"
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/system/loader"
+	"ncclbuild/internal/system/pyenv"
 	"ncclbuild/recipes"
 )
 
-// inUse returns the copies that something loads, or, in an environment where nothing needs NCCL yet, its own.
-func (x *exam) inUse() (copies []*Copy) {
-	for _, c := range x.Copies {
-		if len(c.LoadedBy) > 0 || len(x.loads) == 0 && sameFile(c.Path, x.target.LibraryPath()) {
-			copies = append(copies, c)
-		}
-	}
-	return copies
-}
-
-// checkRules judges each NCCL in use by the same rules as a plan or an install.
-func (x *exam) checkRules() {
+// problems judges a copy for one of its users, by the same rules as a plan or an install.
+func (x *exam) problems(c *Copy, user string) []recipes.Problem {
 	host := recipes.Host{GPUs: x.Hardware.Capabilities(), Driver: x.Hardware.Driver}
-	for _, c := range x.inUse() {
-		host.Headers = recipes.Version{}
-		if slices.ContainsFunc(c.LoadedBy, func(u Use) bool { return u.Package == "torch" }) {
-			host.Headers = x.Torch.NCCL
+	if user == "torch" {
+		host.Headers = x.Torch.NCCL
+	}
+	return x.machine.Catalog.Problems(recipes.Library{Version: c.Version, CUDA: c.CUDA, Code: c.Code, PoolFallback: c.poolFallback}, host)
+}
+
+func (x *exam) breaksGraphs(c *Copy) bool { return x.capturesGraphs() && c.CUDA.Satisfies("< 11.3") }
+
+// checkRules judges each NCCL that something gets. In an environment where nothing needs NCCL yet, its own counts too.
+func (x *exam) checkRules() {
+	loads := slices.Concat(x.loads, x.bystanders)
+	if own := x.target.LibraryPath(); len(x.loads) == 0 && files.Exists(own) {
+		l := &load{name: "the environment", process: loader.Start(x.system, x.Python, x.machine.Env.Without("LD_PRELOAD"))}
+		l.open(own, l.process.Main, loader.Local)
+		loads = append([]*load{l}, loads...)
+	}
+	judged := map[*Copy]bool{}
+	for _, l := range loads {
+		if l.nccl() == nil || judged[x.copyAt(l.nccl().Path)] {
+			continue
 		}
-		library := recipes.Library{Version: c.Version, CUDA: c.CUDA, Code: c.Code, PoolFallback: c.poolFallback}
-		for _, p := range x.machine.Catalog.Problems(library, host) {
-			x.tellProblem(c, p)
+		c := x.copyAt(l.nccl().Path)
+		judged[c] = true
+		for _, p := range x.problems(c, l.name) {
+			x.tellProblem(l, c, p)
 		}
+		if !l.isBystander() && x.breaksGraphs(c) {
+			x.find("no-graph-capture", "this NCCL cannot be captured in CUDA graphs, as vLLM and SGLang do with it",
+				fmt.Sprintf("%s was built with CUDA %s, and that takes 11.3 or later", c, c.CUDA), x.cheapestFix(l))
+		}
+		x.noteLimits(c)
 	}
 }
 
-func (x *exam) tellProblem(c *Copy, p recipes.Problem) {
-	card, evidence := x.Hardware.NameOf(p.GPU), fmt.Sprintf("%s: %s", c, p.What)
+func (x *exam) tellProblem(l *load, c *Copy, p recipes.Problem) {
+	card, evidence, which := x.Hardware.NameOf(p.GPU), fmt.Sprintf("%s: %s", c, p.What), "NCCL"
+	if l.isBystander() {
+		which = "the NCCL for " + l.name
+	}
 	switch p.Kind {
 	case recipes.NoCode:
-		x.find("no-gpu-code", "NCCL has no code that runs on "+card, evidence, x.rebuildFix(" -arch=native"))
+		x.find("no-gpu-code", which+" has no code that runs on "+card, evidence, x.cheapestFix(l))
 	case recipes.BrokenOnGPU:
-		x.find("broken-on-gpu", "this NCCL is known not to work on "+card, evidence, x.rebuildFix(" -arch=native"))
+		x.find("broken-on-gpu", which+" is known not to work on "+card, evidence, x.cheapestFix(l))
 	case recipes.DriverTooOld:
-		x.find("driver-too-old", "the driver is too old for this NCCL", evidence, x.rebuildFix(""))
+		x.find("driver-too-old", "the driver is too old for "+which, evidence, x.cheapestFix(l))
 	case recipes.OlderThanTorch:
-		x.find("older-than-torch", "this NCCL is older than the one that torch was compiled with", evidence, x.rebuildFix(""))
+		x.find("older-than-torch", "this NCCL is older than the one that torch was compiled with", evidence, x.cheapestFix(l))
 	}
 }
 
-// rebuildFix is the command that installs another NCCL, unless install would refuse because of the environment's torch.
-func (x *exam) rebuildFix(options string) string {
-	catalog, gpus, driver := x.machine.Catalog, x.Hardware.Capabilities(), x.Hardware.Driver
-	if x.Torch != nil && !catalog.MajorSuits(x.Torch.CUDA, gpus, driver) {
-		return "install " + catalog.TorchFor(gpus, driver) + ", and run doctor again"
+// noteLimits tells of what may go wrong with a copy, but need not.
+func (x *exam) noteLimits(c *Copy) {
+	for _, gpu := range x.Hardware.Capabilities() {
+		if c.Code.Serves(gpu) == gencode.OnlyPTX {
+			x.note("%s has only PTX for %s, which the driver takes minutes to compile at the first start", c, x.Hardware.NameOf(gpu))
+		}
 	}
-	return x.installCommand() + options
+	for _, f := range x.machine.Catalog.Faults(recipes.Release{Version: c.Version}, recipes.Setup{CUDA: c.CUDA}) {
+		if f.Effect == recipes.Avoid && c.Version.Known() {
+			x.note("NCCL %s has a known fault: %s", c.Version, f.What)
+		}
+	}
 }
 
-// checkTorch looks for what no NCCL can fix: a torch that itself cannot run on the GPUs or the driver.
-func (x *exam) checkTorch() {
-	if x.Torch == nil {
+// checkOwnKernels looks for the kernels of a program or of an inference server that lack code for a GPU.
+func (x *exam) checkOwnKernels() {
+	if len(x.Hardware.GPUs) == 0 {
 		return
 	}
-	catalog, gpus := x.machine.Catalog, x.Hardware.Capabilities()
-	torch := recipes.Library{CUDA: x.Torch.CUDA}
-	if len(gpus) > 0 {
-		torch.Code = x.Torch.Code()
+	for _, server := range ownKernels {
+		var paths []string
+		for _, pattern := range server.patterns {
+			paths = append(paths, x.inSites(pattern)...)
+		}
+		x.tellKernels(server.name, paths, "install a release of "+server.name+" that still has code for that GPU, or build it from source with TORCH_CUDA_ARCH_LIST=%s")
 	}
-	for _, p := range catalog.Problems(torch, recipes.Host{GPUs: gpus, Driver: x.Hardware.Driver}) {
-		switch p.Kind {
-		case recipes.NoCode:
-			message := fmt.Sprintf("torch %s has no code of its own for %s%s", x.Torch.Version, x.Hardware.NameOf(p.GPU), noRebuild)
-			x.find("torch-no-gpu-code", message, x.Torch.Library+": "+p.What, "install "+catalog.TorchFor(gpus, x.Hardware.Driver))
-		case recipes.DriverTooOld:
-			fix := "install " + catalog.TorchFor(gpus, x.Hardware.Driver)
-			if catalog.MajorSuits(torch.CUDA, gpus, recipes.Version{}) { // so a newer driver exists for these GPUs
-				fix = fmt.Sprintf("update the driver to %s or later, or %s", catalog.AboutCUDA(torch.CUDA).DriverToRun, fix)
-			}
-			x.find("driver-too-old", "the driver is too old for torch's CUDA runtime"+noRebuild, x.Torch.Dir+": "+p.What, fix)
+	if x.Program == "" {
+		return
+	}
+	for _, o := range x.loads[0].process.Objects {
+		if usesNCCL(o) && !pyenv.IsNCCL(o.Path) {
+			x.tellKernels(filepath.Base(o.Path), []string{o.Path}, "build it again for capability %s; `ncclbuild gencode` prints nvcc's flags for that")
+		}
+	}
+}
+
+func (x *exam) tellKernels(name string, paths []string, fixFormat string) {
+	var code gencode.List
+	for _, path := range paths {
+		more, _ := artifact.CodeIn(path, true)
+		code = append(code, more...)
+	}
+	for _, gpu := range x.Hardware.Capabilities() {
+		if len(code) > 0 && code.Serves(gpu) == gencode.NoCode {
+			x.find("own-kernels-no-gpu-code", fmt.Sprintf("%s has no code of its own for %s%s", name, x.Hardware.NameOf(gpu), noRebuild),
+				fmt.Sprintf("%s has %s", tidy(paths[0]), code.Sorted().Names()), fmt.Sprintf(fixFormat, gpu))
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"bytes"
 	"cmp"
 	"os"
 	"path/filepath"
@@ -15,12 +14,14 @@ import (
 	"ncclbuild/internal/system/pyenv"
 )
 
-// load is what happens when one package is imported into a fresh interpreter.
+// load is what happens when a program starts, or when one package is imported into a fresh interpreter.
 type load struct {
 	name     string
 	process  *loader.Process
 	opened   []*loader.Object
 	failures []loader.Failure
+	library  string // which of a package's libraries it is for, if the package may have several
+	variable string // the package's own variable, if that named the NCCL to open
 }
 
 func (l *load) open(name string, from *loader.Object, scope loader.Scope) *loader.Object {
@@ -38,26 +39,42 @@ func (l *load) nccls() []*loader.Object {
 	return slices.DeleteFunc(slices.Clone(l.process.Objects), func(o *loader.Object) bool { return !pyenv.IsNCCL(o.Path) && !pyenv.IsNCCL(o.Soname) })
 }
 
-// lateLoader is a package that opens NCCL while it runs, so that no library of its names NCCL as needed.
-type lateLoader struct {
-	folder     string // in site-packages
-	caller     string // the library that calls dlopen, below site-packages; "" for Python's ctypes
-	variable   string // names a file to open instead
-	afterTorch bool
-	wheelFirst bool // it tries nvidia/nccl/lib before the loader's own search
+// nccl returns the copy whose symbols are used, or the one that the package's variable names, or nil.
+func (l *load) nccl() *loader.Object {
+	switch all := l.nccls(); {
+	case len(all) == 0 || slices.ContainsFunc(l.failures, func(f loader.Failure) bool { return pyenv.IsNCCL(f.Name) }):
+		return nil
+	case l.variable != "":
+		return all[len(all)-1]
+	default:
+		return all[0]
+	}
 }
 
-var lateLoaders = []lateLoader{
-	{folder: "vllm", variable: "VLLM_NCCL_SO_PATH", afterTorch: true},
-	{folder: "jax_plugins", caller: "jax_plugins/xla_cuda*/xla_cuda_plugin.so"},
-	{folder: "xgboost", caller: "xgboost/lib/libxgboost.so", wheelFirst: true},
+func (l *load) isBystander() bool { return l.name == plainDlopen || l.name == otherPrograms }
+
+// searched lists the paths at which the loader looks for NCCL in this load, in order.
+func (l *load) searched() (paths []string) {
+	name, asker := artifact.Soname, l.process.Main
+	if i := slices.IndexFunc(l.failures, func(f loader.Failure) bool { return pyenv.IsNCCL(f.Name) }); i >= 0 {
+		name, asker = l.failures[i].Name, l.failures[i].By
+	} else if nccl := l.nccl(); nccl != nil && nccl.Parent != nil {
+		asker = nccl.Parent
+	}
+	for _, c := range l.process.Candidates(name, asker) {
+		paths = append(paths, c.Path)
+	}
+	return paths
 }
 
-// selfPreloading are the packages whose Python code loads nvidia/nccl/lib when their libraries would find no NCCL.
-var selfPreloading = []string{"cupy", "cupy_backends"}
-
-// loadAll imports, each into a fresh interpreter, every package that uses NCCL.
+// loadAll starts the program, or else imports, each into a fresh interpreter, every package that uses NCCL.
 func (x *exam) loadAll(environ run.Env) (loads []*load) {
+	switch {
+	case x.Program != "":
+		return []*load{x.startProgram(environ)}
+	case x.Prefix != "":
+		return []*load{x.openPrefixsOwn(environ)}
+	}
 	fresh := &load{process: loader.Start(x.system, x.env.Python, environ)}
 	withTorch := fresh
 	if x.Torch != nil {
@@ -68,19 +85,7 @@ func (x *exam) loadAll(environ run.Env) (loads []*load) {
 		if !library.NeedsNCCL() || library.Package == "torch" || x.Torch != nil && hasFile(withTorch.process, library.Path) {
 			continue
 		}
-		name := cmp.Or(library.Package, filepath.Base(library.Path))
-		l := fresh.fork(name)
-		l.open(library.Path, l.process.Main, loader.Local)
-		needsTorch := slices.ContainsFunc(library.File.Needed, func(n string) bool { return strings.HasPrefix(n, "libtorch") || strings.HasPrefix(n, "libc10") })
-		if len(l.nccls()) == 0 || needsTorch {
-			// Such a library is meant to be imported after something that has loaded NCCL for it.
-			l = withTorch.fork(name)
-			if wheel := x.wheelFile("nccl", artifact.Soname); wheel != "" && slices.Contains(selfPreloading, name) && len(l.nccls()) == 0 {
-				l.open(wheel, l.process.Main, loader.Local)
-			}
-			l.open(library.Path, l.process.Main, loader.Local)
-		}
-		loads = append(loads, l)
+		loads = append(loads, x.importLibrary(library, fresh, withTorch))
 	}
 	for _, late := range lateLoaders {
 		start := fresh
@@ -111,57 +116,22 @@ func (x *exam) inSites(pattern string) (matches []string) {
 	return matches
 }
 
-// wheelFile returns the first file of that name, which may be a pattern, in NVIDIA's wheels, or "".
-func (x *exam) wheelFile(wheel, name string) string {
-	return cmp.Or(x.inSites("nvidia/" + wheel + "/lib/" + name)...)
-}
-
-func (x *exam) loadLate(late lateLoader, start *load, environ run.Env) *load {
-	if len(x.inSites(late.folder)) == 0 {
-		return nil
-	}
-	l := start.fork(late.folder)
-	caller := l.process.Main
-	if late.caller != "" {
-		if caller = l.open(cmp.Or(append(x.inSites(late.caller), "/")...), caller, loader.Local); caller == nil {
-			return nil // a build with no GPU support
+// importLibrary loads one library of a package.
+func (x *exam) importLibrary(library pyenv.Library, fresh, withTorch *load) *load {
+	name := cmp.Or(library.Package, filepath.Base(library.Path))
+	open := func(start *load, wheelFirst bool) *load {
+		l := start.fork(name)
+		if l.library = library.Path; wheelFirst && x.wheelsNCCL() != "" && len(l.nccls()) == 0 {
+			l.open(x.wheelsNCCL(), l.process.Main, loader.Local)
 		}
+		l.open(library.Path, l.process.Main, loader.Local)
+		return l
 	}
-	name, known := artifact.Soname, len(l.failures)
-	if late.wheelFirst {
-		name = cmp.Or(x.wheelFile("nccl", name), name)
-	}
-	if named := environ.Get(late.variable); late.variable != "" && named != "" {
-		l.open(named, caller, loader.Local)
-	} else if l.open(name, caller, loader.Local) == nil && l.failures[known].Found.Path == "" {
-		l.failures = l.failures[:known] // it runs without NCCL until that is asked for
+	l := open(fresh, isCuPy(name) && x.cupyPrefersWheel())
+	needsTorch := slices.ContainsFunc(library.File.Needed, func(n string) bool { return strings.HasPrefix(n, "libtorch") || strings.HasPrefix(n, "libc10") })
+	if len(l.nccls()) == 0 || needsTorch {
+		// Such a library is meant to be imported after something that has loaded NCCL for it.
+		return open(withTorch, isCuPy(name))
 	}
 	return l
 }
-
-// importTorch does what torch/__init__.py does. It opens libtorch_global_deps.so for all to use; if that fails it
-// loads the libraries of NVIDIA's wheels by path and tries again; then it imports torch._C.
-func (x *exam) importTorch(fresh *load) *load {
-	l, dir := fresh.fork("torch"), x.Torch.Dir
-	if globalDeps := dir + "/lib/libtorch_global_deps.so"; files.Exists(globalDeps) {
-		l.open(globalDeps, l.process.Main, loader.Global)
-		if code, _ := os.ReadFile(dir + "/__init__.py"); len(l.failures) > 0 && bytes.Contains(code, []byte("_preload_cuda_deps")) {
-			l = fresh.fork("torch")
-			for _, name := range torchPreloads {
-				if path := x.wheelFile("*", "lib"+name+".so.*[0-9]"); path != "" {
-					l.open(path, l.process.Main, loader.Local)
-				}
-			}
-			l.open(globalDeps, l.process.Main, loader.Global)
-		}
-	}
-	for _, path := range slices.Concat(files.Glob(dir, "_C*.so"), files.Glob(dir, "lib/libtorch_python.so"), []string{x.Torch.Library}) {
-		if path != "" {
-			l.open(path, l.process.Main, loader.Local)
-		}
-	}
-	return l
-}
-
-// torchPreloads are in torch's own order.
-var torchPreloads = strings.Fields("cublas cudnn nvrtc cudart cupti cufft curand nvJitLink cusparse cusparseLt cusolver nccl nvshmem_host cufile nvToolsExt")

@@ -28,10 +28,9 @@ func (x *exam) newest(copies []*Copy) *Copy {
 	})
 }
 
-// displacedWheel returns the wheel that should own a copy that several wheels list, if another's file is there:
-// the one that torch pins, or else the newest.
-func (x *exam) displacedWheel(c *Copy) (pyenv.Package, bool) {
-	if len(c.claimants) < 2 {
+// rightfulOwner returns the package that should own a copy: of those that list it, the one that torch pins, or else the newest.
+func (x *exam) rightfulOwner(c *Copy) (pyenv.Package, bool) {
+	if len(c.claimants) == 0 {
 		return pyenv.Package{}, false
 	}
 	wanted := slices.MaxFunc(c.claimants, func(a, b pyenv.Package) int { return dotted.Find(a.Version).Compare(dotted.Find(b.Version)) })
@@ -40,12 +39,12 @@ func (x *exam) displacedWheel(c *Copy) (pyenv.Package, bool) {
 			wanted = p
 		}
 	}
-	return wanted, !slices.Contains(c.owners, wanted)
+	return wanted, true
 }
 
 func (x *exam) checkPackages() {
 	for _, c := range x.Copies {
-		if wanted, displaced := x.displacedWheel(c); displaced {
+		if wanted, _ := x.rightfulOwner(c); len(c.claimants) > 1 && !slices.Contains(c.owners, wanted) {
 			x.find("conflicting-packages", fmt.Sprintf("%s install the same file, and the one there is not that of %s", names(c.claimants), wanted),
 				fmt.Sprintf("by its hash in RECORD, %s is: %s", c, c.Owner), x.reinstallCommand(wanted))
 		}
@@ -60,7 +59,7 @@ func (x *exam) checkInstall() {
 		if x.status.State == install.Running || x.status.State == install.Damaged {
 			fix = fault.FixOf(problem) // installing again fixes neither
 		} else if x.status.Key.Valid() && files.IsDir(kept) {
-			fix = text.Command("ncclbuild", "install", "-python="+x.env.Python, "-from="+kept)
+			fix = x.installInto() + " -from=" + text.Quote(kept)
 			if x.status.Partial {
 				fix += " -partial"
 			}
@@ -92,7 +91,7 @@ func (x *exam) checkBothNames() {
 		o := l.process.Loaded(artifact.Soname)
 		return o != nil && filepath.Base(o.Path) != artifact.LinkName
 	})
-	if i < 0 {
+	if i < 0 || !x.works(x.loads[i]) { // a link to a copy that does not work would fix nothing
 		return
 	}
 	used := x.copyAt(x.loads[i].process.Loaded(artifact.Soname).Path)
@@ -115,18 +114,5 @@ func (x *exam) checkBothNames() {
 	process := loader.Start(x.system, x.env.Python, x.machine.Env)
 	if o, _ := process.Open(artifact.LinkName, process.Main, loader.Local); o != nil && o.Reason.Rule == loader.ByLibraryPath && !sameFile(o.Path, link) {
 		tell(o.Path, relink+" && export LD_LIBRARY_PATH="+text.Quote(filepath.Dir(link)+":"+x.machine.Env.Get("LD_LIBRARY_PATH")))
-	}
-}
-
-// checkStaticTorch tells of an NCCL that was installed for a torch that cannot use it.
-func (x *exam) checkStaticTorch() {
-	if x.Torch == nil || x.Torch.Library == "" || x.Torch.SharedNCCL {
-		return
-	}
-	for _, c := range x.Copies {
-		if len(c.LoadedBy) == 0 && files.Within(c.Path, x.env.Prefix) {
-			x.find("static-nccl", fmt.Sprintf("torch %s links NCCL statically, so installing or upgrading an NCCL has no effect on it%s", x.Torch.Version, noRebuild),
-				fmt.Sprintf("%s does not need %s, and nothing loads %s", x.Torch.Library, artifact.Soname, c), x.pip("install", "--upgrade", "torch>=2.2"))
-		}
 	}
 }

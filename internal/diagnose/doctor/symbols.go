@@ -3,6 +3,7 @@ package doctor
 import (
 	"bytes"
 	"slices"
+	"strings"
 
 	"ncclbuild/internal/system/elfx"
 	"ncclbuild/internal/system/loader"
@@ -21,6 +22,7 @@ type want struct{ name, version, library string }
 type symbolTable struct {
 	defined map[string][]string // the versions of each
 	wanted  []want
+	damage  error
 }
 
 func (x *exam) symbolsOf(path string) *symbolTable {
@@ -29,7 +31,7 @@ func (x *exam) symbolsOf(path string) *symbolTable {
 	}
 	table := &symbolTable{defined: map[string][]string{}}
 	x.symbols[path] = table
-	if err := elfx.EachSymbol(path, func(s elfx.Symbol) {
+	table.damage = elfx.EachSymbol(path, func(s elfx.Symbol) {
 		switch {
 		case !slices.ContainsFunc(watched, func(prefix []byte) bool { return bytes.HasPrefix(s.Name, prefix) }):
 		case s.Defined:
@@ -37,9 +39,7 @@ func (x *exam) symbolsOf(path string) *symbolTable {
 		case !s.Weak:
 			table.wanted = append(table.wanted, want{string(s.Name), s.Version, s.Library})
 		}
-	}); err != nil {
-		x.malformed(path, err)
-	}
+	})
 	return table
 }
 
@@ -73,4 +73,30 @@ func (x *exam) unresolvedIn(l *load) (list []unresolved) {
 		}
 	}
 	return list
+}
+
+func isNCCLs(symbol string) bool { return strings.HasPrefix(strings.TrimPrefix(symbol, "p"), "nccl") }
+
+// lackingNCCL lists the functions of NCCL's that a load needs and does not get.
+func (x *exam) lackingNCCL(l *load) (symbols []string) {
+	for _, u := range x.unresolvedIn(l) {
+		for _, w := range u.wants {
+			if isNCCLs(w.name) {
+				symbols = append(symbols, w.name)
+			}
+		}
+	}
+	return symbols
+}
+
+// wantedOfNCCL lists the public functions of NCCL's that a load needs.
+func (x *exam) wantedOfNCCL(l *load) (symbols []string) {
+	for _, o := range l.process.Objects {
+		for _, w := range x.symbolsOf(o.Path).wanted {
+			if _, isPublic := x.machine.Catalog.FirstWith(w.name); isPublic {
+				symbols = append(symbols, w.name)
+			}
+		}
+	}
+	return symbols
 }

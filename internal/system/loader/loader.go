@@ -32,8 +32,9 @@ type Failure struct {
 
 // Process is a program with the libraries that it has loaded so far.
 type Process struct {
-	Main    *Object
-	Objects []*Object // in load order
+	Main     *Object
+	Objects  []*Object // in load order
+	Failures []Failure // of the program's start
 
 	system      System
 	libraryPath []string
@@ -61,7 +62,7 @@ func Start(system System, program string, env run.Env) *Process {
 			o.Reason = Reason{Rule: ByPreload, Entry: name}
 		}
 	}
-	p.loadNeeded(0)
+	p.Failures = p.loadNeeded(0)
 	p.global = slices.Clone(p.Objects)
 	return p
 }

@@ -102,3 +102,15 @@ func open(ctx context.Context, name, foundBy string, env run.Env) (*Env, error) 
 	}
 	return e, nil
 }
+
+// OfProject returns the .venv of the project that a folder belongs to, as uv and Poetry make it, or nil.
+func OfProject(ctx context.Context, dir string, env run.Env) (*Env, error) {
+	for ; ; dir = filepath.Dir(dir) {
+		if venv := filepath.Join(dir, ".venv"); interpreterIn(venv) != "" && files.IsOwn(venv) {
+			return open(ctx, venv, "the project's .venv", env)
+		}
+		if dir == filepath.Dir(dir) || files.Exists(dir+"/pyproject.toml") || files.Exists(dir+"/.git") {
+			return nil, nil
+		}
+	}
+}

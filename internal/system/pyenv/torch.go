@@ -1,6 +1,7 @@
 package pyenv
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -125,4 +126,22 @@ func (t *Torch) String() string {
 		s += ", compiled against NCCL " + t.NCCL.String()
 	}
 	return s
+}
+
+// LacksNCCL tells a torch that was built without NCCL from one that links it statically. The first has neither the
+// class of the NCCL backend nor NCCL's banner. NVIDIA's builds for Jetsons are all of that kind.
+func (t *Torch) LacksNCCL() bool {
+	if t.SharedNCCL || t.Library == "" {
+		return !t.SharedNCCL
+	}
+	showsSymbols, hasBackend := false, false
+	_ = elfx.EachSymbol(t.Library, func(s elfx.Symbol) {
+		showsSymbols = showsSymbols || bytes.HasPrefix(s.Name, []byte("_ZN2at"))
+		hasBackend = hasBackend || bytes.Contains(s.Name, []byte("ProcessGroupNCCL"))
+	})
+	if banner, _ := elfx.ReadBanner(t.Library); hasBackend || banner.NCCL.Known() {
+		return false
+	}
+	code := t.Code()
+	return showsSymbols || len(code) > 0 && !slices.ContainsFunc(code, func(c gencode.Code) bool { return !c.Arch.Capability.IsJetson() })
 }
