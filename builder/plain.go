@@ -119,3 +119,17 @@ func differsFromPlain(r resolution) error {
 	}
 	return fault.Failed("the library differs from plain make's").Fix("%s", remedy)
 }
+
+// incomplete returns an error if a check was skipped, since the libraries have then not been shown to be equal.
+func (c *Comparison) incomplete() error {
+	if c == nil {
+		return nil
+	}
+	for _, check := range c.Checks {
+		if check.Skipped != "" {
+			return fault.Failed("no difference was found, but the %s could not be compared: %s", check.Check, check.Skipped).
+				Fix("if the build has a sanitizer, compare one without it")
+		}
+	}
+	return nil
+}

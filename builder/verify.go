@@ -100,7 +100,7 @@ func (b *Builder) verify(ctx context.Context, request Request, withPlain bool) (
 	case plain.differs():
 		return verdict, differsFromPlain(r)
 	}
-	return verdict, nil
+	return verdict, plain.incomplete()
 }
 
 func mismatch(rebuilt artifact.Artifact) error {

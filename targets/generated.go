@@ -308,6 +308,7 @@ func (Nccl) Selftest(
 	store *string, // shared store: a folder or oci://HOST/REPOSITORY
 	prefix *string, // a plain prefix, in place of a Python environment
 	path *string, // an NCCL library from anywhere; for inspect, also a wheel or a prefix
+	timeout *string, // how long the collectives may take, as in 90s; by default 15m
 	offline *bool, // use no network
 	force *bool, // go on past a refusal that says it can be forced
 	json *bool, // print one JSON object
@@ -330,6 +331,7 @@ func (Nccl) Selftest(
 		commands.Given("store", store),
 		commands.Given("prefix", prefix),
 		commands.Given("path", path),
+		commands.Given("timeout", timeout),
 		commands.Given("offline", offline),
 		commands.Given("force", force),
 		commands.Given("json", json),

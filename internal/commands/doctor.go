@@ -81,11 +81,10 @@ func (s *session) subject(ctx context.Context) (doctor.Subject, error) {
 	if len(named) > 1 {
 		return doctor.Subject{}, fault.Usage("both -%s and -%s are given", named[0].name, named[1].name).Fix("give one of them")
 	}
-	counts := func(o *option) bool { return s.typed.has(o) || len(named) == 0 && s.has(o) }
 	switch {
-	case counts(optProgram):
+	case s.has(optProgram) && (len(named) == 0 || s.typed.has(optProgram)):
 		return doctor.Subject{Program: s.text(optProgram)}, nil
-	case counts(optPrefix) && !counts(optPython):
+	case s.typed.has(optPrefix): // its variable may be set for install
 		return doctor.Subject{Prefix: s.text(optPrefix)}, nil
 	}
 	env, err := pyenv.Find(ctx, s.text(optPython), s.machine.Env)

@@ -37,6 +37,8 @@ func (o explainOutput) writeText(w io.Writer) {
 		fmt.Fprintf(w, "The cause is unknown: no known cause matches. The first error is on line %d:\n  %s\n", o.FirstErrorLine, o.FirstError)
 	case o.EarlierError():
 		fmt.Fprintf(w, "An earlier error, of no known cause, is on line %d. What follows may be only its effect.\n  %s\n", o.FirstErrorLine, o.FirstError)
+	default:
+		fmt.Fprintf(w, "The first error is on line %d:\n  %s\n", o.FirstErrorLine, o.FirstError)
 	}
 	if o.FirstWarning != "" && !isShown(o.FirstWarningLine) {
 		fmt.Fprintf(w, "NCCL's first warning is on line %d:\n  %s\n", o.FirstWarningLine, o.FirstWarning)

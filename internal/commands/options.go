@@ -166,6 +166,10 @@ var (
 		meaning: "an NCCL library from anywhere; for inspect, also a wheel or a prefix",
 		plainIn: only("inspect"),
 	})
+	optTimeout = declare(option{
+		name: "timeout", kind: keyword, argument: "TIME", commands: only("selftest"),
+		meaning: "how long the collectives may take, as in 90s; by default 15m",
+	})
 	optProgram = declare(option{
 		name: "program", kind: tool, argument: "FILE", commands: only("doctor"),
 		meaning: "an executable or a shared library, in place of a Python environment",

@@ -1,12 +1,14 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/fault"
@@ -51,11 +53,14 @@ func describeCollective(c selftest.Collective) string {
 }
 
 func (s *session) selftest(ctx context.Context) (output, error) {
-	library, err := s.libraryToTest(ctx)
-	if err != nil {
+	test := selftest.Test{Machine: s.machine, Hardware: s.builder.Hardware(ctx), Python: s.machine.Env.Find("python3")}
+	var err error
+	if test.Timeout, err = time.ParseDuration(cmp.Or(s.text(optTimeout), "15m")); err != nil || test.Timeout <= 0 {
+		return nil, fault.Usage("-timeout=%.40q is not a length of time", s.text(optTimeout)).Fix("give one such as 90s or 5m")
+	}
+	if test.Library, test.Partial, err = s.libraryToTest(ctx); err != nil {
 		return nil, err
 	}
-	test := selftest.Test{Machine: s.machine, Hardware: s.builder.Hardware(ctx), Library: library, Python: s.machine.Env.Find("python3")}
 	if python, _ := pyenv.Find(ctx, s.request.Python, s.machine.Env); python != nil {
 		test.Python = python.Python
 	}
@@ -105,9 +110,10 @@ func (s *session) checkInstalledKey(ctx context.Context, installed files.Digest)
 }
 
 // libraryToTest returns the library that was named or installed, or else the built one that the options describe.
-func (s *session) libraryToTest(ctx context.Context) (string, error) {
+func (s *session) libraryToTest(ctx context.Context) (path string, partial bool, err error) {
 	if s.has(optPath) {
-		return s.namedLibrary()
+		path, err = s.namedLibrary()
+		return path, false, err
 	}
 	r := s.request
 	describesBuild := r.Arch+r.Tag+r.Source+r.CUDA+r.Only+r.Lock != "" || slices.ContainsFunc(choosing, s.typed.has)
@@ -116,26 +122,27 @@ func (s *session) libraryToTest(ctx context.Context) (string, error) {
 	if named || active != "" && !describesBuild {
 		target, err := s.recordedTarget(ctx)
 		if err != nil {
-			return "", err
+			return "", false, err
 		}
 		status, err := target.Status()
 		if err != nil {
-			return "", err
+			return "", false, err
 		}
 		// An exported wheel leaves no record, but brings the program.
 		if status.Installed || selftest.OwnProgram(status.Library) != "" {
 			if err := status.Problem(); err != nil && status.State != install.Damaged { // the test needs no backup
-				return "", err
+				return "", false, err
 			}
-			return status.Library, s.checkInstalledKey(ctx, status.Key)
+			return status.Library, status.Partial, s.checkInstalledKey(ctx, status.Key)
 		}
 		if named && !describesBuild {
-			return s.foreignLibrary(ctx, target)
+			path, err = s.foreignLibrary(ctx, target)
+			return path, false, err
 		}
 	}
 	result, err := s.builder.Build(ctx, s.request)
 	if err != nil {
-		return "", err
+		return "", false, err
 	}
-	return result.Library, nil
+	return result.Library, result.Partial, nil
 }

@@ -2,6 +2,7 @@ package quick
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -55,7 +56,9 @@ func TestTheCheapestFixComesFirst(t *testing.T) {
 		s, v := broken(t)
 		withCopy(s)
 		withPackage(s, v)
-		mends(s, v, onlyFix(s, v.Option(), v.Python+" -m pip install --force-reinstall --no-deps nvidia-nccl-cu12==2.21.5"), "import torch")
+		mends(s, v, onlyFix(s, v.Option(), "cp --backup=numbered "+v.NCCL()), "import torch")
+		s.Run("inspect", filepath.Dir(v.NCCL())+"/kept-libnccl").Want(0, "NCCL 2.9.9")
+		s.Run("doctor", v.Option()).Want(0, "package nvidia-nccl-cu12 2.21.5")
 	})
 	t.Run("a newer package", func(t *testing.T) {
 		s, v := broken(t)
@@ -109,6 +112,12 @@ func TestDoctorOnAProgram(t *testing.T) {
 		s.Exec("sh", "-ec", onlyFix(s, option, "export LD_LIBRARY_PATH=")+"\n./server; ncclbuild doctor -program=server").Want(0, "no fault found", good)
 	}
 
+	// The folder with the old NCCL has a library that the program needs, so it must stay.
+	needy := s.Library("libneedy.so", kit.Calls("ncclCommRegister"), good, s.Library("old/libfoo.so", ""))
+	both := s.With("LD_LIBRARY_PATH=" + s.Path("old") + ":" + filepath.Dir(good))
+	onlyFix(both, "-program="+needy, "export LD_LIBRARY_PATH="+filepath.Dir(good)+":"+s.Path("old"))
+	s.Run("doctor", "-program=true").Want(0, "not linked with NCCL")
+
 	s = s.With("LD_LIBRARY_PATH=" + s.Path("root/usr/local/cuda/lib64"))
 	program(s, "ncclCommRegister", 80)
 	s.Run("doctor", option).Want(1, "server has no code of its own for Tesla V100")
@@ -124,6 +133,9 @@ func TestDoctorOnAPrefix(t *testing.T) {
 	s.Exec("sh", "-ec", fix+"; ncclbuild doctor -prefix=prefix").Want(0, "no fault found", "installed by ncclbuild", "export LD_LIBRARY_PATH="+s.Path("prefix/lib"))
 	kit.Check(t, os.Mkdir(s.Path("empty"), 0o755))
 	s.Run("doctor", "-prefix=empty").Want(1, "finds no", "-prefix="+s.Path("empty"))
+	s.NCCL("empty/lib/libnccl.so.2.21.5", "2.21.5", kit.GPUCode(70))
+	s.Exec("sh", "-ec", onlyFix(s, "-prefix=empty", "ln -sfn")+"; ncclbuild doctor -prefix=empty").Want(0)
+	s.With("NCCLBUILD_PREFIX=absent").Run("doctor").Want(0)
 	s.Run("doctor", "-prefix=absent").Want(2, "not a folder")
 }
 
@@ -141,7 +153,9 @@ func TestFaultsThatNoImportShows(t *testing.T) {
 	diagnose(s.With("LD_LIBRARY_PATH="+s.Path("system")), v, "no-gpu-code", "a plain dlopen", "install -prefix=")
 
 	s.Library(v.Site+"/jax_plugins/xla_cuda12/xla_cuda_plugin.so", "")
-	diagnose(s, v, "nccl-missing", "cannot work across GPUs", "nvidia-nccl-cu12")
+	diagnose(s, v, "nccl-missing", "cannot work across GPUs", "ncclbuild install -python=")
+	s.Write("bin/uv", "#!/bin/sh\n")
+	diagnose(s, v, "nccl-missing", "uv pip install", "nvidia-nccl-cu12")
 	kit.Check(t, os.RemoveAll(v.Site+"/jax_plugins"))
 
 	s.Library(v.Site+"/vllm/_C.abi3.so", kit.GPUCode(80))

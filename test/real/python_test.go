@@ -13,14 +13,11 @@ import (
 	"ncclbuild/internal/diagnose/doctor"
 )
 
-// library returns the options of what the tests install. It is the build that a released lock pins: the whole library
-// in a slow run, and few kernels otherwise.
+// library returns the options of what the tests install. It has few kernels, and a lock of method 3 pins it.
 func library(t *testing.T) []string {
-	options := []string{"-arch=80", "-tag=2.29.7", "-cuda=" + lockedToolkit(t), "-source=" + cuda(t, "12.6").source}
-	if os.Getenv("NCCLBUILD_TEST") == "slow" {
-		return options
+	return []string{
+		"-arch=80", "-tag=2.29.7", "-cuda=" + lockedToolkit(t), "-source=" + cuda(t, "12.6").source, "-only=SendRecv|AllReduce Sum f32 RING SIMPLE", "-partial",
 	}
-	return append(options, "-only=SendRecv|AllReduce Sum f32 RING SIMPLE", "-partial")
 }
 
 func withLibrary(t *testing.T, args ...string) []string { return append(args, library(t)...) }
@@ -77,7 +74,8 @@ func TestSlowNewPyTorch(t *testing.T) {
 		s.Run("plan", "-python="+prefix, "-arch=k80").Want(3, "lacks", "which the Python environment needs")
 		s.Run("plan", "-python="+prefix, "-arch=k80", "-tag=2.21.5").Want(0, "has no code of its own for capability 3.7")
 	}
-	s.Run(withLibrary(t, "install", "-python="+prefix)...).Want(0, "the interpreter loads that file")
+	whole := buildReleasedLock(t, s, method1+"whole-sm80.lock", "-source="+cuda(t, "12.6").source)
+	s.Run("install", "-python="+prefix, "-from="+whole.Dir).Want(0, "the interpreter loads that file")
 	s.Exec(prefix+"/bin/python", "-c", "import torch").Want(0)
 }
 
@@ -99,6 +97,7 @@ func loadsAsTheRealLoader(t *testing.T, s *kit.Shell, p parts.Part) {
 
 func TestSlowTheLoaderModelOnRealCuPyJAXAndXGBoost(t *testing.T) {
 	s, prefix := slowShell(t), part(t, parts.Frameworks)
+	t.Cleanup(func() { kit.Check(t, parts.Frameworks.Remove()) }) // it takes 6 GB, and no other test uses it
 	s.NCCL("old/libnccl.so.2", "2.9.9")
 	s = s.With("NCCLBUILD_ROOT=/", "LD_LIBRARY_PATH="+s.Path("old"))
 	report := kit.JSON[doctor.Report](s.Run("doctor", "-json", "-python="+prefix).Want(0))

@@ -78,7 +78,7 @@ var (
 	switches = map[string]string{"on": "1", "true": "1", "yes": "1", "off": "0", "false": "0", "no": "0"}
 )
 
-// Parse reads the value of -make. The result is in the order of the names, and leaves out what NCCL does anyway.
+// Parse reads the value of -make. The result is in the order of the names.
 func Parse(typed string) (list []spec.MakeOption, err error) {
 	if len(typed) > maxText {
 		return nil, fault.Usage("-make is longer than the limit of %d characters", maxText).Fix("give only the options that you need")
@@ -96,7 +96,7 @@ func Parse(typed string) (list []spec.MakeOption, err error) {
 		if repeated && earlier != o.Value {
 			return nil, fault.Usage("-make sets %s to both %s and %s", o.Name, earlier, o.Value).Fix("give one of them")
 		}
-		if values[o.Name] = o.Value; !repeated && o.Value != options[o.Name].usual {
+		if values[o.Name] = o.Value; !repeated {
 			list = append(list, o)
 		}
 	}
@@ -123,9 +123,11 @@ func parseOne(word string) (spec.MakeOption, error) {
 	return o, nil
 }
 
-// Has reports whether one of the options with those names is among those that were given.
+func isUsual(o spec.MakeOption) bool { return o.Value == options[o.Name].usual }
+
+// Has reports whether one of the options with those names was given another value than its usual one.
 func Has(list []spec.MakeOption, names ...string) bool {
-	return slices.ContainsFunc(list, func(o spec.MakeOption) bool { return slices.Contains(names, o.Name) })
+	return slices.ContainsFunc(list, func(o spec.MakeOption) bool { return slices.Contains(names, o.Name) && !isUsual(o) })
 }
 
 // Sanitized reports whether the library will load only in a program that was built with the same sanitizer.
@@ -134,7 +136,7 @@ func Sanitized(list []spec.MakeOption) bool { return Has(list, "ASAN", "UBSAN", 
 // BeyondHost returns the name of an option that is not known to leave the GPU code as it is, or "".
 func BeyondHost(list []spec.MakeOption) string {
 	for _, o := range list {
-		if !options[o.Name].hostOnly {
+		if !options[o.Name].hostOnly && !isUsual(o) {
 			return o.Name
 		}
 	}
@@ -142,13 +144,18 @@ func BeyondHost(list []spec.MakeOption) string {
 }
 
 // NeedOf returns what an option needs. It has no flags if there is nothing to probe for.
-func NeedOf(o spec.MakeOption) Need { return options[o.Name].needs }
+func NeedOf(o spec.MakeOption) Need {
+	if isUsual(o) {
+		return Need{}
+	}
+	return options[o.Name].needs
+}
 
 // Ignored tells of the variables in an environment that plain make would have followed.
 func Ignored(env run.Env, given []spec.MakeOption) (notes []string) {
 	for name, option := range options {
 		value := text.Value(env.Get(name))
-		if value == "" || value == option.usual || Has(given, name) {
+		if value == "" || slices.ContainsFunc(given, func(o spec.MakeOption) bool { return o.Name == name }) {
 			continue
 		}
 		if o, err := parseOne(name + "=" + value); err == nil && o.Value != option.usual {

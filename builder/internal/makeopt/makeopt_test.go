@@ -13,7 +13,7 @@ import (
 
 func TestOptionsAsPeopleTypeThem(t *testing.T) {
 	for _, typed := range []string{
-		"TRACE=1 RDMA_CORE=1", "rdma_core=1,trace=1", " TRACE = on ;\tRDMA_CORE=YES\r\n", `"TRACE=1 TRACE=true RDMA_CORE=1 NVTX=1 DEBUG=off"`,
+		"TRACE=1 RDMA_CORE=1", "rdma_core=1,trace=1", " TRACE = on ;\tRDMA_CORE=YES\r\n", `"TRACE=1 TRACE=true RDMA_CORE=1"`,
 	} {
 		if got := fmt.Sprint(kit.Must(Parse(typed))(t)); got != "[RDMA_CORE=1 TRACE=1]" {
 			t.Errorf("%q gives %s", typed, got)

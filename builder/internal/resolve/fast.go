@@ -34,8 +34,11 @@ func (r resolver) chooseFast(c Choices) (on bool, whyNot string, err error) {
 
 // untried says what sets a build apart from those whose speed-ups were compared with plain make, or "" if nothing does.
 func (r resolver) untried(c Choices) string {
-	verified := r.catalog.FastVerified(c.Release, c.CUDA) ||
-		r.hasSource(c.Release) && r.catalog.FastVerifiedSources(r.facts.source.DeviceDigest(), c.CUDA)
+	// A pinned release goes by its tag alone, so that its key is the same whether or not its source is at hand.
+	verified := r.catalog.FastVerified(c.Release, c.CUDA)
+	if !c.Release.Pinned() && r.hasSource(c.Release) {
+		verified = r.catalog.FastVerifiedSources(r.facts.source.DeviceDigest(), c.CUDA)
+	}
 	switch option := makeopt.BeyondHost(r.request.Make); {
 	case !verified:
 		return fmt.Sprintf("for this source on CUDA %d", c.CUDA.Major())

@@ -100,7 +100,7 @@ func TestReleases(t *testing.T) {
 	cuda11 := world{gpus: gpus(37), toolkits: list("11.8"), compilers: list("11.3"), noConda: true}
 	checkDecisions(t, []decision{
 		{"the default, whose key needs no source", usual(), request(), list("v2.29.7-1", "downloads []", "fast true")},
-		{"torch's", torch, request(withSource), list("v2.21.5-1 for", "downloads [v2.21.5-1]", "fast false")},
+		{"torch's", torch, request(withSource), list("v2.21.5-1 for", "downloads [v2.21.5-1]", "fast true")},
 		{"one with every symbol", torch.with(func(w *world) { w.symbols = list("ncclCommInitRankScalable") }), request(), list("v2.23.4-1")},
 		{"named", torch, request(tag("2.19.3")), list("v2.19.3-1", "known fault")},
 		{"named, and known to fail", cuda11, request(tag("2.29.7")), list("status 3", "need CUDA 12.1", "leave out -tag")},
@@ -236,7 +236,7 @@ func TestStayingCurrent(t *testing.T) {
 func TestWhyTheSpeedUpsAreOff(t *testing.T) {
 	checkDecisions(t, []decision{
 		{"asked", usual(), Request{Fast: new(false)}, list("fast false as -fast asks")},
-		{"not compared", usual(), request(tag("2.21.5")), list("has not been compared")},
+		{"not compared", usual(), request(tag("2.17.1")), list("has not been compared")},
 		{"an old layout", usual(), request(tag("2.3.7")), list("2.4 or later")},
 	})
 }

@@ -130,7 +130,7 @@ func TestACloneServesItsTagsBranchesAndCommits(t *testing.T) {
 	}
 	// The second clone knows the branch only as its origin's.
 	for _, origin := range []Origin{folder, {Kind: Git, Location: "file://" + s.Path("nccl")}, {Kind: Folder, Location: s.Path("second")}} {
-		for ref, want := range map[string]files.Digest{"v2.21.5-1": tagged, "Fix/hang": onBranch, short: onBranch, strings.ToUpper(short): onBranch} {
+		for ref, want := range map[string]files.Digest{"v2.21.5-1": tagged, "Fix/hang": onBranch, "tags/v2.21.5-1": tagged, short: onBranch, strings.ToUpper(short): onBranch} {
 			if got, err := f.Get(t.Context(), kit.Must(origin.At(ref))(t), recipes.Release{}); err != nil || got.Digest != want {
 				t.Errorf("%s of %s: %v", ref, origin, err)
 			}

@@ -93,7 +93,7 @@ func (t Tree) CopyTo(dir string) error {
 
 // match checks that the tree is the release that was asked for, as far as that release is known.
 func (t Tree) match(want recipes.Release, origin Origin) error {
-	const own = "to build these files as they are, leave out -tag; in a clone, `git fetch --tags` may bring the tag"
+	const own = "to build these files as they are, leave out -tag; to take a clone's own tag or branch of that name, write it as in -tag=tags/NAME or -tag=heads/NAME"
 	switch {
 	case want.Pinned() && want.Tree != t.Digest:
 		found := "files with tree hash " + string(t.Digest)

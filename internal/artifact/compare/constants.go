@@ -27,6 +27,11 @@ func parseRead(operand string) (r read) {
 	if m[2] != "RZ" && m[2] != "URZ" {
 		r.index = m[2]
 	}
+	// A bank has 64 KiB, and its upper half may be printed as negative. With an index, such an offset counts back from the
+	// register's value, and so says nothing of where the table starts.
+	if r.offset < 0 && r.index == "" {
+		r.offset &= 0xffff
+	}
 	return r
 }
 
@@ -91,6 +96,9 @@ func (b banks) contents(text *section, instruction string, target int) (held []s
 // value describes one read. A table is taken to reach as far as the next place that any instruction names, except in
 // a bank of addresses, where the register may hold the whole offset.
 func (b banks) value(bank *section, r read, size int64) string {
+	if r.offset < 0 {
+		return fmt.Sprint(r.offset, b.describe(bank, 0, uint64(len(bank.data)), 0))
+	}
 	if r.index != "" {
 		size = int64(len(bank.data)) - r.offset
 		starts := b.starts[r.bank]

@@ -79,7 +79,8 @@ type Tools struct {
 }
 
 // Libraries compares the GPU code of two libraries, what their host code registers, and what they export. The
-// comparison allows for what depends on how files were named and grouped, and for nothing else.
+// comparison allows for what depends on how files were named and grouped. It does not cover the rest of the host code,
+// or the bodies of the functions in the PTX.
 func Libraries(ctx context.Context, tools Tools, scratch string, first, second Library) (Report, error) {
 	libraries, found := []Library{first, second}, []facts{{}, {}}
 	notRegistered := make([]error, len(libraries))

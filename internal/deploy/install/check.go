@@ -142,6 +142,11 @@ func (in Installer) check(ctx context.Context, a artifact.Artifact, targetsFrom 
 	if err := in.checkRules(Offer{Library: a.Describe(), Name: a.Tag, TargetsFrom: targetsFrom}); err != nil {
 		return false, err
 	}
+	if len(a.Targets()) == 0 && len(in.Hardware.GPUs) > 0 {
+		if err := in.refuse("no GPU code was found in the library", "give -from a whole NCCL; `ncclbuild inspect` shows what a library holds"); err != nil {
+			return false, err
+		}
+	}
 	in.tellOfLeftovers(a)
 	for _, gpu := range in.Hardware.Capabilities() {
 		if a.Targets().Serves(gpu) == gencode.OnlyPTX {

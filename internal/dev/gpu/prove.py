@@ -25,7 +25,7 @@ from typing import Any, Callable
 HERE = Path(__file__).resolve().parent
 ENVIRONMENT = "-python=" + sys.executable
 TORCH_TIMEOUT = 120
-SELFTEST_TIMEOUT = 180
+SELFTEST_TIMEOUT = "-timeout=3m"
 
 
 class Failed(Exception):
@@ -36,15 +36,10 @@ class Skipped(Exception):
     """A step cannot be run here."""
 
 
-def ncclbuild(*args: str, timeout: float | None = None) -> dict[str, Any]:
+def ncclbuild(*args: str) -> dict[str, Any]:
     env = {"NCCLBUILD_HOME": str(HERE / "cache"), **os.environ}
-    with subprocess.Popen([str(HERE / "ncclbuild"), *args, "-json", "-offline"], stdout=subprocess.PIPE, env=env) as process:
-        try:
-            output = process.communicate(timeout=timeout)[0]
-        except subprocess.TimeoutExpired:
-            process.terminate()
-            raise Failed(f"ncclbuild {args[0]} did not finish in {timeout} s") from None
-    answer = json.loads(output)
+    process = subprocess.run([str(HERE / "ncclbuild"), *args, "-json", "-offline"], stdout=subprocess.PIPE, env=env)
+    answer = json.loads(process.stdout)
     if process.returncode != 0:
         raise Failed("\n    ".join([answer.get("error", {}).get("message", "it failed"), *answer.get("log", [])]))
     return answer
@@ -86,7 +81,7 @@ class Proof:
         self.installed = False
 
     def selftest(self, name: str) -> str:
-        result = self.tests[name] = ncclbuild("selftest", ENVIRONMENT, timeout=SELFTEST_TIMEOUT)
+        result = self.tests[name] = ncclbuild("selftest", ENVIRONMENT, SELFTEST_TIMEOUT)
         if result["allreduce"] == "skipped":
             raise Skipped(f"NCCL {result['version']} loads, but {result['reason']}")
         cases = sum(c["cases"] for c in result["collectives"])
@@ -125,9 +120,12 @@ class Proof:
 
     def torch(self) -> str:
         self.need_install()
-        gpus = len(ncclbuild("detect")["gpus"] or [])
+        cards = ncclbuild("detect")["gpus"] or []
+        gpus = len(cards)
         if gpus == 0:
             raise Skipped("there is no GPU")
+        if gpus == 1 and float(cards[0]["capability"] or 0) < 6:
+            raise Skipped("a GPU before Pascal cannot switch between two processes' kernels")
         with tempfile.TemporaryDirectory() as folder:
             ranks = [self.start_rank(rank, folder, gpus) for rank in range(2)]
             deadline = time.monotonic() + TORCH_TIMEOUT

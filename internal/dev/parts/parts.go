@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -68,6 +69,12 @@ func (p Part) Get(ctx context.Context) (string, error) {
 		return "", err
 	}
 	return prefix, os.WriteFile(prefix+".ready", nil, 0o644)
+}
+
+// Remove deletes the part, so that it is installed again at its next use.
+func (p Part) Remove() error {
+	prefix := filepath.Join(Dir(), p.name)
+	return errors.Join(os.RemoveAll(prefix+".ready"), os.RemoveAll(prefix))
 }
 
 func (p Part) create(ctx context.Context, prefix string) error {

@@ -58,7 +58,7 @@ type exam struct {
 var checks = []func(*exam){
 	(*exam).checkTorch, (*exam).checkFiles, (*exam).checkInstall, (*exam).checkPackages, (*exam).checkLoads, (*exam).checkCUDALibraries,
 	(*exam).checkImportOrder, (*exam).checkBothNames, (*exam).checkTorchUsesNCCL, (*exam).checkRules, (*exam).checkOwnKernels,
-	(*exam).checkPrefixIsFound, (*exam).checkStaleFiles,
+	(*exam).checkProgramUsesNCCL, (*exam).checkPrefixIsFound, (*exam).checkStaleFiles,
 }
 
 // Examine looks at a subject as it would be under the machine's variables. It changes nothing.

@@ -69,6 +69,9 @@ func (x *exam) works(l *load) bool {
 // serves reports whether a load would work if it got the file at path. Preloading it has the same effect on the model as
 // putting it in the place of the one that is found.
 func (x *exam) serves(t trouble, path string) bool {
+	if c := x.describe(path); c.partial || len(c.Code) == 0 && len(x.Hardware.GPUs) > 0 {
+		return false
+	}
 	if x.Prefix != "" && !t.isBystander() { // that load opens the prefix's own file, whatever is preloaded
 		l := &load{name: t.name, process: loader.Start(x.system, "", x.machine.Env.Without("LD_PRELOAD"))}
 		l.open(path, l.process.Main, loader.Local)
@@ -88,14 +91,20 @@ func (x *exam) withoutCause(t trouble) (string, run.Env) {
 	if name == "" {
 		return "", x.machine.Env
 	}
-	return x.withoutEntry(t.reason, ""), x.machine.Env.With(name + "=" + value)
+	// The folder may hold other libraries that the load needs.
+	environ := x.machine.Env.With(name + "=" + value)
+	if len(x.again(t.load, environ).otherFailures()) > len(t.otherFailures()) {
+		return "", x.machine.Env
+	}
+	return x.withoutEntry(t.reason, ""), environ
 }
 
 func (x *exam) correctVariable(t trouble) string {
-	if command, environ := x.withoutCause(t); command != "" && x.works(x.again(t.load, environ)) {
-		return command
+	command, environ := x.withoutCause(t)
+	if command == "" || !x.works(x.again(t.load, environ)) {
+		return ""
 	}
-	return ""
+	return command
 }
 
 // correctLink points the name that the loader looks for at a good library in the same folder.
@@ -114,13 +123,18 @@ func (x *exam) correctLink(t trouble) string {
 			if filepath.Dir(target) == files.Real(dir) {
 				target = filepath.Base(target)
 			}
-			if info, err := os.Lstat(place); err == nil && info.Mode().IsRegular() {
-				return text.Command("ln", "-sf", "--backup=numbered", target, filepath.Clean(place)) // the file stays, under another name
-			}
-			return text.Command("ln", "-sfn", target, filepath.Clean(place))
+			return linkCommand(target, filepath.Clean(place))
 		}
 	}
 	return ""
+}
+
+// linkCommand makes a link. A file in its place stays, under another name.
+func linkCommand(target, link string) string {
+	if info, err := os.Lstat(link); err == nil && info.Mode().IsRegular() {
+		return text.Command("ln", "-sf", "--backup=numbered", target, link)
+	}
+	return text.Command("ln", "-sfn", target, link)
 }
 
 // reaches reports whether a load would get a library that was put at a path, once no variable is in the way.
@@ -153,9 +167,7 @@ func (x *exam) afterCause(t trouble, command string) string {
 
 // useOtherCopy takes a library that is already on the machine.
 func (x *exam) useOtherCopy(t trouble) string {
-	copies := slices.DeleteFunc(slices.Clone(x.Copies), func(c *Copy) bool {
-		return c.partial || len(c.Code) == 0 && len(x.Hardware.GPUs) > 0 || sameFile(c.Path, t.path) || !x.serves(t, c.Path)
-	})
+	copies := slices.DeleteFunc(slices.Clone(x.Copies), func(c *Copy) bool { return sameFile(c.Path, t.path) || !x.serves(t, c.Path) })
 	if len(copies) == 0 {
 		return ""
 	}

@@ -69,6 +69,9 @@ func (x *exam) tellProblem(l *load, c *Copy, p recipes.Problem) {
 
 // noteLimits tells of what may go wrong with a copy, but need not.
 func (x *exam) noteLimits(c *Copy) {
+	if len(c.Code) == 0 && len(x.Hardware.GPUs) > 0 {
+		x.note("no GPU code was found in %s, so it was not checked against the GPUs, and may run on none", c)
+	}
 	for _, gpu := range x.Hardware.Capabilities() {
 		if c.Code.Serves(gpu) == gencode.OnlyPTX {
 			x.note("%s has only PTX for %s, which the driver takes minutes to compile at the first start", c, x.Hardware.NameOf(gpu))

@@ -51,6 +51,11 @@ func (l *load) nccl() *loader.Object {
 	}
 }
 
+// otherFailures returns those that are not about NCCL.
+func (l *load) otherFailures() []loader.Failure {
+	return slices.DeleteFunc(slices.Clone(l.failures), func(f loader.Failure) bool { return pyenv.IsNCCL(f.Name) })
+}
+
 func (l *load) isBystander() bool { return l.name == plainDlopen || l.name == otherPrograms }
 
 // searched lists the paths at which the loader looks for NCCL in this load, in order.

@@ -79,11 +79,23 @@ func (x *exam) openByName(environ run.Env) []*load {
 	return []*load{own, other}
 }
 
+// checkProgramUsesNCCL keeps a program that never asks for NCCL from seeming to be in good order.
+func (x *exam) checkProgramUsesNCCL() {
+	if x.Program != "" && !slices.ContainsFunc(x.loads[0].process.Objects, usesNCCL) {
+		x.note("%s is not linked with NCCL. It was built without it, has it inside, or opens it or a library that uses it "+
+			"while it runs; in the last case, give that library to -program", x.loads[0].name)
+	}
+}
+
 // checkPrefixIsFound says how programs can come to load a prefix's library, if they do not yet.
 func (x *exam) checkPrefixIsFound() {
 	own := artifact.LibraryIn(x.Prefix)
 	if x.Prefix == "" || own == "" {
 		return
+	}
+	if link := filepath.Join(filepath.Dir(own), artifact.Soname); own != link {
+		x.find("nccl-missing", "programs ask for "+artifact.Soname+", and the prefix has the library only under another name",
+			"there is "+own+", but no "+link, linkCommand(filepath.Base(own), link))
 	}
 	if got := x.bystanders[0].nccl(); got == nil || !sameFile(got.Path, own) {
 		x.note("programs do not get this prefix's NCCL unless they were linked with its path; to give it to them, run: %s", x.prepend(filepath.Dir(own)))

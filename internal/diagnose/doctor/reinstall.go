@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,10 +25,9 @@ func (x *exam) installPackage(t trouble) string {
 	own := x.describe(x.target.LibraryPath())
 	x.findOwner(own)
 	if wanted, found := x.rightfulOwner(own); found && !slices.Contains(own.owners, wanted) && x.packageServes(t, dotted.Find(wanted.Version), own) {
-		return x.afterCause(t, x.reinstallCommand(wanted))
+		return x.afterCause(t, keepUnowned(own)+x.reinstallCommand(wanted))
 	}
-	// A file of no package may be somebody's own build, of which pip would keep no backup.
-	isUnowned := len(own.claimants) == 0 && files.Exists(own.Path)
+	isUnowned := len(own.owners) == 0 && files.Exists(own.Path)
 	if x.target.Kind != install.Wheel || !strings.HasSuffix(own.Path, wheelLibrary) || isUnowned || !x.hasPip() && x.machine.Env.Find("uv") == "" {
 		return ""
 	}
@@ -52,6 +52,16 @@ func (x *exam) installPackage(t trouble) string {
 		return x.afterCause(t, x.pip("install", "--upgrade", "--no-deps", name+">="+release.Version.String()))
 	}
 	return ""
+}
+
+// keepUnowned starts a command with a backup of a library that is no package's. It may be somebody's own build, and pip
+// and conda would keep none.
+func keepUnowned(c *Copy) string {
+	info, err := os.Lstat(c.Path)
+	if err != nil || !info.Mode().IsRegular() || c.damage != nil || len(c.owners) > 0 {
+		return ""
+	}
+	return text.Command("cp", "--backup=numbered", c.Path, filepath.Join(filepath.Dir(c.Path), "kept-libnccl")) + " && "
 }
 
 // wheelName returns NVIDIA's wheel for the environment's CUDA, or "" if that is not known.

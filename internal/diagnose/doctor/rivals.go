@@ -46,7 +46,7 @@ func (x *exam) checkPackages() {
 	for _, c := range x.Copies {
 		if wanted, _ := x.rightfulOwner(c); len(c.claimants) > 1 && !slices.Contains(c.owners, wanted) {
 			x.find("conflicting-packages", fmt.Sprintf("%s install the same file, and the one there is not that of %s", names(c.claimants), wanted),
-				fmt.Sprintf("by its hash in RECORD, %s is: %s", c, c.Owner), x.reinstallCommand(wanted))
+				fmt.Sprintf("by its hash in RECORD, %s is: %s", c, c.Owner), keepUnowned(c)+x.reinstallCommand(wanted))
 		}
 	}
 }
@@ -102,7 +102,7 @@ func (x *exam) checkBothNames() {
 		}
 	}
 	link := filepath.Join(filepath.Dir(used.Path), artifact.LinkName)
-	relink := text.Command("ln", "-sfn", filepath.Base(used.Path), link)
+	relink := linkCommand(filepath.Base(used.Path), link)
 	if files.Exists(link) {
 		tell(link, relink)
 	}

@@ -62,9 +62,14 @@ var (
 )
 
 func (b *banners) read(l *line) {
-	// The processes of a host repeat one another. They differ only in what comes between the host and the text.
-	host, _, _ := bytes.Cut(l.text, []byte(":"))
-	key := string(host[:min(len(host), 64)]) + string(l.text[bytes.LastIndexByte(l.text, ']')+1:])
+	// The processes of a host repeat one another, and differ only in the numbers that follow its name.
+	key := string(l.text)
+	if before, after, found := bytes.Cut(l.text, []byte("] NCCL INFO")); found {
+		key = string(bytes.TrimRight(before[:max(bytes.LastIndexByte(before, ':'), 0)], "0123456789")) + string(after)
+		key = key[strings.LastIndexAny(key[:len(key)-len(after)], " ]")+1:]
+	} else if _, release, found := bytes.Cut(l.text, []byte("NCCL version")); found {
+		key = string(release)
+	}
 	if b.seen[key] || len(b.seen) >= maxBanners {
 		return
 	}

@@ -22,22 +22,23 @@ type firstErrors struct {
 
 var (
 	errorNeedles = "error fatal undefined cannot *** exception segmentation segfault fail timeout timedout notfound nosuchfile abort killed " +
-		"signal unable couldnot invalid"
+		"signal unable could invalid"
 	errorLine = regexp.MustCompile(`(?i:(?:^|[\s:\]])(?:fatal )?error(?: #?\w+)? ?:|\bfatal ?:)|\w(?:Error|Exception)(?:: |$)|CMake Error|^E: |` +
 		`undefined (?:reference|symbol)|ld: cannot find|\*\*\* |Segmentation fault|[Ss]egfault|error while loading|: (?:command )?not found$|` +
 		`: No such file or directory$|\bFAILED\b|Test (?:\w+ )?(?:failure|timeout)|Failed, |Assertion .* failed|Check failed|` +
 		`NCCL (?:error|Error|failure)|Watchdog caught|[Tt]imed out|watchdog got stuck|\bKilled$|Aborted|failed with error|failed: |` +
-		`exited on signal|[Cc]aught signal|what\(\): `)
+		`ResolvePackageNotFound|errors? detected in|exited on signal|[Cc]aught signal|what\(\): `)
 	// echoLine matches what a program prints because something below it has failed.
 	echoLine = regexp.MustCompile(`make(?:\[\d+\])?: \*\*\* \[|collect2: error|ninja: build stopped|^FAILED: |ChildFailedError|CalledProcessError|` +
 		`subprocess-exited-with-error|\.py FAILED$|Test (?:NCCL )?failure|(?:unhandled \w+|internal|remote) error|nccl\w+Error: |Last error:|Aborted|` +
 		`NCCL (?:error|Error)\b.*(?:invalid (?:usage|argument)|remote process exited)|ProcessRaisedException|srun: error:|exitcode|` +
-		`failed with exit (?:code|status)|exit(?:ed)? (?:with )?(?:code|status)|\*\*\* (?:End of|Process received)|exited on signal|error:$`)
+		`failed with exit (?:code|status)|exit(?:ed)? (?:with )?(?:code|status)|\*\*\* (?:End of|Process received)|exited on signal|error:$|` +
+		`errors? detected in|Solving environment: failed`)
 	// suspectLine matches what may tell of a failure, for a log with nothing clearer.
-	suspectLine = regexp.MustCompile(`(?i)\b(?:error|fail(?:ed|ure)|cannot|could not|unable to|not found|invalid|exception)\b`)
+	suspectLine = regexp.MustCompile(`(?i)\b(?:errors?|fail(?:ed|ure)|cannot|could not|unable to|not found|invalid|exception)\b`)
 	// notAnError matches NCCL's reports of what it merely tried, lines that are logged as warnings or less, and a
 	// traceback's quotations of source code.
-	notAnError = regexp.MustCompile(`NCCL INFO|^(?:raise|except|class|File) |\w*Warning: |^\W*(?:WARNING|INFO|DEBUG)\b|: (?:warning|note):|` +
+	notAnError = regexp.MustCompile(`NCCL INFO|^(?:except|class|File) |(?:^|\] )raise |\w*Warning: |^\W*(?:WARNING|INFO|DEBUG)\b|: (?:warning|note):|` +
 		`^\[?[WI]\d{3,4} |^[\[\d][\d :.,-]+ [WI] `)
 
 	warningNeedles = "ncclwarn lasterror:"

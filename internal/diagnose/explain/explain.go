@@ -1,7 +1,7 @@
 // Package explain finds the first real cause in a build log, a traceback or NCCL's own log.
 //
 // A log is read once. An automaton finds the few lines that hold a telling word, and only those meet the patterns of
-// knowledge.txt. What the log says of its surroundings, such as which project is being compiled and which release each
+// the folder knowledge. What the log says of its surroundings, such as which project is being compiled and which release each
 // host has, is collected on the way. The findings are worded at the end, when all of that is known.
 package explain
 

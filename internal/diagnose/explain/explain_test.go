@@ -109,15 +109,16 @@ func TestNoMatchShowsTheFirstError(t *testing.T) {
 func TestTheFirstRealErrorIsShown(t *testing.T) {
 	const warning = "n1:1:2 [0] proxy.cc:9 NCCL WARN Something new"
 	for log, want := range map[string]string{
-		"RuntimeError: NCCL error in: a.cpp:1, unhandled system error\n" + warning:                         warning,
-		"n1:1:2 [0] ibvwrap.cc:9 NCCL WARN Failed to open libibverbs.so[.1]\n" + warning:                   warning,
-		"n1:1:2 [0] NCCL INFO NET/Plugin: dlerror=libnccl-net.so: No such file or directory\n" + warning:   warning,
-		"DistBackendError: NCCL error in: a.cpp:1, internal error\nncclInternalError: x\nLast error:\nWhy": "Why",
-		"    raise ValueError(x)\nValueError: bad shape\nChildFailedError: \n":                             "ValueError: bad shape",
+		"RuntimeError: NCCL error in: a.cpp:1, unhandled system error\n" + warning:                              warning,
+		"n1:1:2 [0] ibvwrap.cc:9 NCCL WARN Failed to open libibverbs.so[.1]\n" + warning:                        warning,
+		"n1:1:2 [0] NCCL INFO NET/Plugin: dlerror=libnccl-net.so: No such file or directory\n" + warning:        warning,
+		"DistBackendError: NCCL error in: a.cpp:1, internal error\nncclInternalError: x\nLast error:\nWhy":      "Why",
+		"    raise ValueError(x)\nValueError: bad shape\nChildFailedError: \n":                                  "ValueError: bad shape",
+		"n1:1:2 [0] NCCL INFO socketPollConnect: connect to a returned No route to host, retrying\nKeyError: 1": "KeyError: 1",
 		"make: *** [all] Error 2\n": "make: *** [all] Error 2",
 	} {
 		got := explained(t, log)
-		if got.FirstError != want || slices.ContainsFunc(got.Findings, func(f Finding) bool { return strings.Contains(f.Fix, "NCCL_DEBUG=WARN") }) {
+		if got.FirstError != want || len(got.Findings) > 0 {
 			t.Errorf("%q: %+v", log, got)
 		}
 	}
@@ -132,10 +133,12 @@ func TestBanners(t *testing.T) {
 	}
 	first := banner("a", "12040", "2.21.5+cuda12.4")
 	for log, want := range map[string]string{
-		first + banner("b", "12020", "2.21.5+cuda12.4"):                                             "",
-		first + banner("a", "12040", "2.27.5+cuda12.9"):                                             "", // two runs on one host
-		first + banner("b", "12040", "2.27.5+cuda12.9"):                                             "different releases of NCCL",
-		first + banner("b", "11080", "2.21.5+cuda12.4"):                                             "with a driver for CUDA 11.8, on b",
+		first + banner("b", "12020", "2.21.5+cuda12.4"): "",
+		first + banner("a", "12040", "2.27.5+cuda12.9"): "", // two runs on one host
+		first + banner("b", "12040", "2.27.5+cuda12.9"): "different releases of NCCL",
+		first + banner("b", "11080", "2.21.5+cuda12.4"): "with a driver for CUDA 11.8, on b",
+		"[default0]:a:1:1 [0] NCCL INFO NCCL version 2.27.5+cuda13.0\n[default0]:b:1:1 [0] NCCL INFO cudaDriverVersion 12040\n" +
+			"[default0]:b:1:1 [0] NCCL INFO NCCL version 2.27.5+cuda13.0\n": "with a driver for CUDA 12.4, on b",
 		first + "x.so: undefined symbol: ncclCommResume":                                            "the log shows NCCL 2.21.5",
 		first + "x.so: undefined symbol: ncclCommRegister":                                          "a second, older copy",
 		"# Rank 0 Pid 1 on a device 0 [0x01] Tesla M40\n" + banner("a", "12040", "2.27.5+cuda12.9"): "memory pool",

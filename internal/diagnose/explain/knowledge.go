@@ -33,6 +33,7 @@ type entry struct {
 	match   *regexp.Regexp
 	clue    string
 	project string
+	inInfo  bool // it counts in a line of NCCL's that only informs
 
 	wording
 	variants []wording
@@ -88,6 +89,7 @@ func addBlock(entries []*entry, block string) []*entry {
 		return entries
 	}
 	e := &entry{order: len(entries), needles: strings.Fields(fields["needle"]), clue: fields["clue"], project: fields["project"], wording: w}
+	e.inInfo = fields["info"] == "yes"
 	if fields["match"] != "" {
 		e.match = regexp.MustCompile("(?i)" + fields["match"])
 	}

@@ -145,8 +145,14 @@ func (s *scanner) examine(index int) {
 	}
 }
 
+// justInformation matches the lines in which NCCL and TensorFlow tell of something that they tried, and can do without.
+var justInformation = regexp.MustCompile(`NCCL INFO|Could not load dynamic library`)
+
 // try reports whether an entry fits a message that has its needle in the line at index.
 func (s *scanner) try(e *entry, index int, text string) bool {
+	if !e.inInfo && justInformation.MatchString(text) {
+		return false
+	}
 	if at := e.match.FindStringIndex(text); at != nil {
 		s.record(e, index, text, at[0])
 		return true

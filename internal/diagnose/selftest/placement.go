@@ -2,8 +2,10 @@ package selftest
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
+	"ncclbuild/gencode"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/toolchain"
 )
@@ -22,7 +24,8 @@ type placement struct {
 }
 
 // place gives each GPU or MIG instance a rank. A single GPU gets two, since NCCL runs no kernel for one.
-func place(found report, migInstances []string, env run.Env) placement {
+func (t Test) place(found report, migInstances []string) placement {
+	env := t.Machine.Env
 	switch {
 	case len(migInstances) > 1:
 		// A process can use only one instance, and the instances of a GPU cannot reach each other's memory.
@@ -38,14 +41,21 @@ func place(found report, migInstances []string, env run.Env) placement {
 		}
 		return p
 	case found.Exclusive:
-		p := placement{gpus: 1, limit: "the GPU's compute mode admits only one process, and " + onlyACopy}
-		p.add(1, 0, nil)
-		return p
+		return alone("the GPU's compute mode admits only one process")
+	case slices.ContainsFunc(t.Hardware.Capabilities(), func(c gencode.Capability) bool { return c < 60 }):
+		// One rank's kernel would wait for ever for the other's, which could not start.
+		return alone("a GPU before Pascal cannot switch between two processes' kernels")
 	}
 	p := placement{gpus: 1, limit: "two ranks shared the one GPU and talked over sockets, which sets the bandwidth"}
 	for rank := range 2 {
 		p.add(2, 0, asOwnHost(rank, env))
 	}
+	return p
+}
+
+func alone(why string) placement {
+	p := placement{gpus: 1, limit: why + ", and " + onlyACopy}
+	p.add(1, 0, nil)
 	return p
 }
 

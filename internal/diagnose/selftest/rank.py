@@ -214,18 +214,21 @@ class Reports:
 def run_collectives(member: Rank, reports: Reports) -> None:
     # Builds of earlier releases may be for CUDA 10, which has no bfloat16.
     types = TYPES + [BFLOAT16] if member.nccl.version >= 21900 else TYPES
-    for collective in member.collectives():
+    collectives, counts = member.collectives(), COUNTS
+    if os.environ.get("NCCLBUILD_SELFTEST_PARTIAL"):
+        collectives, types, counts = collectives[:1], [FLOAT32], COUNTS[-1:]
+    for collective in collectives:
         if not member.nccl.has(collective.needs):
             reports.add(collective=collective.name, outcome="skipped")
             continue
         reports.add(started=collective.name)
         for kind in types:
-            for count in COUNTS:
+            for count in counts:
                 member.check(collective, kind, min(count, member.size // kind.size // member.shares(collective)))
         count = member.size // FLOAT32.size // member.shares(collective)
         seconds = member.check(collective, FLOAT32, count, 1 + TIMED_RUNS)
         bandwidth = member.size / seconds * collective.traffic / 1e9 if member.ranks > 1 else 0
-        reports.add(collective=collective.name, outcome="passed", cases=len(types) * len(COUNTS) + 1, bus_gb_per_s=bandwidth)
+        reports.add(collective=collective.name, outcome="passed", cases=len(types) * len(counts) + 1, bus_gb_per_s=bandwidth)
     reports.add(started="ncclCommDestroy")
     member.nccl.call("ncclCommDestroy", member.comm)
 

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -57,6 +58,9 @@ func (t Test) start(ctx context.Context, dir string, p process, timeout time.Dur
 	defer log.Close()
 	// The log must reach us whatever the user has set, and must say more than warnings to explain a hang.
 	env := t.Machine.Env.Without("NCCL_DEBUG_FILE").With("NCCL_DEBUG=INFO").With(p.env...)
+	if t.Partial {
+		env = env.With("NCCLBUILD_SELFTEST_PARTIAL=1")
+	}
 	args := slices.Concat([]string{"-I", "-u", "-c", rankScript, t.Library, dir, p.name}, p.args)
 	e.err = run.Cmd{Path: t.Python, Args: args, Env: env, Timeout: timeout}.Stream(ctx, log, log)
 
@@ -87,6 +91,9 @@ func (e ending) failure(ctx context.Context) error {
 // runRanks runs all the ranks at once. When one fails, the others would wait for it for ever, and so they are ended.
 func (t Test) runRanks(ctx context.Context, dir string, p placement, result Result) (Result, error) {
 	result.GPUs, result.Ranks, result.Reason = p.gpus, len(p.ranks), p.limit
+	if t.Partial {
+		result.Reason = strings.TrimSuffix("the library has few kernels, so only an all-reduce of floats was run; "+p.limit, "; ")
+	}
 	endings := make([]ending, len(p.ranks))
 	all, allCtx := errgroup.WithContext(ctx)
 	for i, rank := range p.ranks {

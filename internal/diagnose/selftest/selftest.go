@@ -52,6 +52,8 @@ type Test struct {
 	Machine  toolchain.Machine
 	Hardware toolchain.Hardware
 	Library  string
+	// Partial is set for a library that was built with few kernels. It gets only an all-reduce of floats.
+	Partial bool
 	// Python is the interpreter that runs the ranks. With none, only an artifact's own program can test it.
 	Python string
 	// Timeout bounds the collectives. Zero allows for a driver that must compile PTX first.
@@ -107,7 +109,7 @@ func (t Test) Run(ctx context.Context) (Result, error) {
 	case found.Devices == 0:
 		result.Reason = noUsableGPU
 	default:
-		return t.runRanks(ctx, dir, place(found.report, t.Machine.MIGInstances(ctx), t.Machine.Env), result)
+		return t.runRanks(ctx, dir, t.place(found.report, t.Machine.MIGInstances(ctx)), result)
 	}
 	return result, nil
 }

@@ -65,6 +65,15 @@ func TestEveryCollectivePasses(t *testing.T) {
 	}
 }
 
+func TestAnOldGPUGetsOneRankAndFewKernelsOneCollective(t *testing.T) {
+	_, test := standIns(t, "-w", "DEVICES=1")
+	test.Hardware.GPUs[0].Capability, test.Partial = 52, true
+	got := kit.Must(test.Run(t.Context()))(t)
+	if got.Ranks != 1 || len(got.Collectives) != 1 || !strings.Contains(got.Reason, "before Pascal") || !strings.Contains(got.Reason, "few kernels") {
+		t.Errorf("%+v", got)
+	}
+}
+
 func TestAReleaseWithoutSendSkipsIt(t *testing.T) {
 	_, test := standIns(t, "-DBEFORE_SEND", "DEVICES=1", "EXCLUSIVE=1")
 	if got := kit.Must(test.Run(t.Context()))(t); !slices.Equal(outcomes(got), []Outcome{Passed, Passed, Passed, Passed, Skipped}) {
