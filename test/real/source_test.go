@@ -37,10 +37,15 @@ func TestGitSources(t *testing.T) {
 	hash, url := commit(fork, "v2.21.5-1"), "-source=file://"+fork
 	s.Run("build", url, "-tag=2.21.5").Want(1, "not v2.21.5-1", "tree hash")
 	s.Run("build", url, "-tag=2.19.3").Want(2, "has no refs/tags/v2.19.3-1")
-	s.Run("build", url, "-tag=2.99.1").Want(2, "not pinned", "-force")
+	s.Run("build", url, "-tag=2.99.1").Want(2, "has no v2.99.1-1")
+	fresh.Run("build", "-tag=2.99.1").Want(2, "not pinned", "-force")
 	byCommit := build(s, url, "-tag="+hash)
 	if byFolder := build(s, "-source="+fork); byCommit.Pinned || byCommit.Key != byFolder.Key {
 		t.Errorf("a clone and its folder give %+v and %+v", byCommit, byFolder)
+	}
+	s.Write(fork+"/src/broken.cc", "not committed")
+	if short := build(s, "-source="+fork, "-tag="+hash[:8]); short.Key != byCommit.Key {
+		t.Errorf("a short hash gives %+v", short)
 	}
 }
 
