@@ -58,6 +58,10 @@ func (r resolver) whatWouldWork() string {
 	}
 	newest, oldest := able[0], able[len(able)-1]
 	advice := fmt.Sprintf("CUDA %s to %s can: ", oldest, newest)
+	isOtherThanTorchs := func(cuda recipes.Version) bool { return cuda.Major() != r.facts.Destination.TorchCUDA.Major() }
+	if ofTorch := slices.DeleteFunc(slices.Clone(able), isOtherThanTorchs); len(ofTorch) > 0 {
+		able, newest = ofTorch, ofTorch[0]
+	}
 	for _, name := range toolchain.Providable {
 		if slices.ContainsFunc(able, dotted.Find(name).Equal) {
 			return advice + fmt.Sprintf("use -cuda=%s, which is downloaded if this machine lacks it", name)

@@ -199,6 +199,7 @@ func TestALibraryThatWorks(t *testing.T) {
 	}
 	only118 := h100.with(func(w *world) { w.toolkits, w.compilers = list("11.8"), list("11.3") })
 	checkDecisions(t, []decision{
+		{"advice for torch's CUDA", torch(h100.with(func(w *world) { w.gpus = gpus(121) }), "13.0", "2.28.9"), request(cuda("12.6")), list("use -cuda=13.")},
 		{"a release without pools", m40, request(), list("v2.22.3-1", "fallback false")},
 		{"torch's, with the fallback", torch(m40, "12.6", "2.27.5"), request(), list("v2.27.5-1", "fallback true", "never been run")},
 		{"a named one, with the fallback", m40, request(tag("2.29.7")), list("fallback true")},
