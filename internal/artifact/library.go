@@ -55,9 +55,12 @@ var libraryFolders = []string{"lib", "lib64", "lib/*-linux-gnu", "nvidia/nccl/li
 
 // LibraryIn returns the path of the shared NCCL below a folder, or "".
 func LibraryIn(dir string) string {
+	if dir == "" {
+		return ""
+	}
 	for _, name := range []string{Soname, Soname + ".*[0-9]", LinkName} {
 		for _, folder := range libraryFolders {
-			if found := files.Glob(dir, filepath.Join(folder, name)); len(found) > 0 && dir != "" {
+			if found := files.Glob(dir, filepath.Join(folder, name)); len(found) > 0 {
 				return found[len(found)-1]
 			}
 		}

@@ -1,7 +1,6 @@
 package commands
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -55,8 +54,10 @@ func describeCollective(c selftest.Collective) string {
 func (s *session) selftest(ctx context.Context) (output, error) {
 	test := selftest.Test{Machine: s.machine, Hardware: s.builder.Hardware(ctx), Python: s.machine.Env.Find("python3")}
 	var err error
-	if test.Timeout, err = time.ParseDuration(cmp.Or(s.text(optTimeout), "15m")); err != nil || test.Timeout <= 0 {
-		return nil, fault.Usage("-timeout=%.40q is not a length of time", s.text(optTimeout)).Fix("give one such as 90s or 5m")
+	if typed := s.text(optTimeout); typed != "" {
+		if test.Timeout, err = time.ParseDuration(typed); err != nil || test.Timeout <= 0 {
+			return nil, fault.Usage("-timeout=%.40q is not a length of time", typed).Fix("give one such as 90s or 5m")
+		}
 	}
 	if test.Library, test.Partial, err = s.libraryToTest(ctx); err != nil {
 		return nil, err

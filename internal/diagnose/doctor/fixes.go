@@ -73,9 +73,7 @@ func (x *exam) serves(t trouble, path string) bool {
 		return false
 	}
 	if x.Prefix != "" && !t.isBystander() { // that load opens the prefix's own file, whatever is preloaded
-		l := &load{name: t.name, process: loader.Start(x.system, "", x.machine.Env.Without("LD_PRELOAD"))}
-		l.open(path, l.process.Main, loader.Local)
-		return x.works(l)
+		return x.works(x.startAndOpen(t.name, "", path, x.machine.Env.Without("LD_PRELOAD")))
 	}
 	l := x.again(t.load, x.machine.Env.Without(t.variable).With("LD_PRELOAD="+path))
 	return x.works(l) && sameFile(l.nccl().Path, path)
@@ -214,7 +212,8 @@ func (x *exam) build(t trouble) string {
 	if len(gpus) == 0 {
 		options = " -arch=YOUR_GPU"
 	}
-	if _, isPinned := catalog.FirstWithAll(x.lackingNCCL(t.load)); !isPinned && len(x.lackingNCCL(t.load)) > 0 {
+	lacking := x.lackingNCCL(t.load)
+	if _, isPinned := catalog.FirstWithAll(lacking); !isPinned && len(lacking) > 0 {
 		options += " -tag=COMMIT_THAT_HAS_IT"
 	}
 	if x.canInstall(t) {

@@ -8,7 +8,7 @@ import (
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/files"
-	"ncclbuild/internal/system/loader"
+	"ncclbuild/internal/diagnose/explain"
 	"ncclbuild/internal/system/pyenv"
 	"ncclbuild/recipes"
 )
@@ -28,8 +28,7 @@ func (x *exam) breaksGraphs(c *Copy) bool { return x.capturesGraphs() && c.CUDA.
 func (x *exam) checkRules() {
 	loads := slices.Concat(x.loads, x.bystanders)
 	if own := x.target.LibraryPath(); len(x.loads) == 0 && files.Exists(own) {
-		l := &load{name: "the environment", process: loader.Start(x.system, x.Python, x.machine.Env.Without("LD_PRELOAD"))}
-		l.open(own, l.process.Main, loader.Local)
+		l := x.startAndOpen("the environment", x.Python, own, x.machine.Env.Without("LD_PRELOAD"))
 		loads = append([]*load{l}, loads...)
 	}
 	judged := map[*Copy]bool{}
@@ -77,10 +76,8 @@ func (x *exam) noteLimits(c *Copy) {
 			x.note("%s has only PTX for %s, which the driver takes minutes to compile at the first start", c, x.Hardware.NameOf(gpu))
 		}
 	}
-	for _, f := range x.machine.Catalog.Faults(recipes.Release{Version: c.Version}, recipes.Setup{CUDA: c.CUDA}) {
-		if f.Effect == recipes.Avoid && c.Version.Known() {
-			x.note("NCCL %s has a known fault: %s", c.Version, f.What)
-		}
+	for _, note := range explain.FaultNotes(x.machine.Catalog, c.Version, c.CUDA) {
+		x.note("%s", note)
 	}
 }
 

@@ -67,12 +67,16 @@ func (x *exam) loadLate(late lateLoader, start *load, environ run.Env) *load {
 		l.variable = late.variable
 		l.open(named, caller, loader.Local)
 	} else if l.open(name, caller, loader.Local) == nil && l.failures[known].Found.Path == "" {
-		banner, _ := elfx.ReadBanner(caller.Path)
-		if !late.needed || len(x.Hardware.GPUs) == 1 || banner.NCCL.Known() {
+		if !late.needed || len(x.Hardware.GPUs) == 1 || hasNCCLInside(caller.Path) {
 			l.failures = l.failures[:known] // it runs without NCCL until that is asked for, or has its own inside
 		}
 	}
 	return l
+}
+
+func hasNCCLInside(library string) bool {
+	banner, _ := elfx.ReadBanner(library)
+	return banner.NCCL.Known()
 }
 
 func isCuPy(name string) bool { return name == "cupy" || name == "cupy_backends" }

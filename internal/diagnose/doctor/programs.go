@@ -41,21 +41,24 @@ func openPrefix(dir string) (install.Target, error) {
 
 // startProgram starts the program, or opens it in another if it is a library.
 func (x *exam) startProgram(environ run.Env) *load {
-	l := &load{name: filepath.Base(x.Program)}
-	if strings.Contains(l.name, ".so") {
-		l.process = loader.Start(x.system, "", environ)
-		l.open(x.Program, l.process.Main, loader.Local)
-		return l
+	name := filepath.Base(x.Program)
+	if strings.Contains(name, ".so") {
+		return x.startAndOpen(name, "", x.Program, environ)
 	}
-	l.process = loader.Start(x.system, x.Program, environ)
-	l.opened, l.failures = []*loader.Object{l.process.Main}, l.process.Failures
-	return l
+	process := loader.Start(x.system, x.Program, environ)
+	return &load{name: name, process: process, opened: []*loader.Object{process.Main}, failures: process.Failures}
 }
 
 // openPrefixsOwn opens the prefix's library by its path, as a program would that was linked with it.
 func (x *exam) openPrefixsOwn(environ run.Env) *load {
-	l := &load{name: "a program that uses the prefix", process: loader.Start(x.system, "", environ.Without("LD_PRELOAD"))}
-	l.open(cmp.Or(artifact.LibraryIn(x.Prefix), x.target.LibraryPath()), l.process.Main, loader.Local)
+	own := cmp.Or(artifact.LibraryIn(x.Prefix), x.target.LibraryPath())
+	return x.startAndOpen("a program that uses the prefix", "", own, environ.Without("LD_PRELOAD"))
+}
+
+// startAndOpen starts a program, or one that needs nothing if program is "", and opens one library in it.
+func (x *exam) startAndOpen(name, program, library string, environ run.Env) *load {
+	l := &load{name: name, process: loader.Start(x.system, program, environ)}
+	l.open(library, l.process.Main, loader.Local)
 	return l
 }
 
@@ -67,12 +70,8 @@ const (
 
 // openByName asks for NCCL by its name alone: from the subject's own program, and from any other if that gets another copy.
 func (x *exam) openByName(environ run.Env) []*load {
-	open := func(name, program string) *load {
-		l := &load{name: name, process: loader.Start(x.system, program, environ)}
-		l.open(artifact.Soname, l.process.Main, loader.Local)
-		return l
-	}
-	own, other := open(plainDlopen, cmp.Or(x.Program, x.Python)), open(otherPrograms, "")
+	own := x.startAndOpen(plainDlopen, cmp.Or(x.Program, x.Python), artifact.Soname, environ)
+	other := x.startAndOpen(otherPrograms, "", artifact.Soname, environ)
 	if x.Program != "" || other.nccl() == nil || own.nccl() != nil && sameFile(own.nccl().Path, other.nccl().Path) {
 		return []*load{own}
 	}
@@ -90,7 +89,7 @@ func (x *exam) checkProgramUsesNCCL() {
 // checkPrefixIsFound says how programs can come to load a prefix's library, if they do not yet.
 func (x *exam) checkPrefixIsFound() {
 	own := artifact.LibraryIn(x.Prefix)
-	if x.Prefix == "" || own == "" {
+	if own == "" {
 		return
 	}
 	if link := filepath.Join(filepath.Dir(own), artifact.Soname); own != link {

@@ -160,10 +160,20 @@ func (b *banners) findings(catalog recipes.Catalog) (findings []Finding) {
 func (b *banners) notes(catalog recipes.Catalog) []string {
 	notes := []string{}
 	for _, l := range b.libraries {
-		for _, f := range catalog.Faults(recipes.Release{Version: l.Version}, recipes.Setup{CUDA: l.CUDA}) {
-			if note := fmt.Sprintf("NCCL %s has a known fault: %s", l.Version, f.What); f.Effect == recipes.Avoid && !slices.Contains(notes, note) {
+		for _, note := range FaultNotes(catalog, l.Version, l.CUDA) {
+			if !slices.Contains(notes, note) {
 				notes = append(notes, note)
 			}
+		}
+	}
+	return notes
+}
+
+// FaultNotes words the faults that a build of a release has on any GPU.
+func FaultNotes(catalog recipes.Catalog, release, cuda dotted.Version) (notes []string) {
+	for _, f := range catalog.Faults(recipes.Release{Version: release}, recipes.Setup{CUDA: cuda}) {
+		if f.Effect == recipes.Avoid && release.Known() {
+			notes = append(notes, fmt.Sprintf("NCCL %s has a known fault: %s", release, f.What))
 		}
 	}
 	return notes
