@@ -84,6 +84,8 @@ func (Nccl) Plan(
 	patch *string, // patches, separated by commas
 	lock *string, // lock file
 	store *string, // shared store: a folder or oci://HOST/REPOSITORY
+	sign *string, // file of a minisign secret key, to sign what is published or exported
+	trust *string, // minisign public keys or their files; accept only what one of them signed
 	verbose *bool, // also print the key's text
 	offline *bool, // use no network
 	force *bool, // go on past a refusal that says it can be forced
@@ -105,6 +107,8 @@ func (Nccl) Plan(
 		commands.Given("patch", patch),
 		commands.Given("lock", lock),
 		commands.Given("store", store),
+		commands.Given("sign", sign),
+		commands.Given("trust", trust),
 		commands.Given("verbose", verbose),
 		commands.Given("offline", offline),
 		commands.Given("force", force),
@@ -130,6 +134,8 @@ func (Nccl) Build(
 	patch *string, // patches, separated by commas
 	lock *string, // lock file
 	store *string, // shared store: a folder or oci://HOST/REPOSITORY
+	sign *string, // file of a minisign secret key, to sign what is published or exported
+	trust *string, // minisign public keys or their files; accept only what one of them signed
 	offline *bool, // use no network
 	force *bool, // go on past a refusal that says it can be forced
 	json *bool, // print one JSON object
@@ -150,6 +156,8 @@ func (Nccl) Build(
 		commands.Given("patch", patch),
 		commands.Given("lock", lock),
 		commands.Given("store", store),
+		commands.Given("sign", sign),
+		commands.Given("trust", trust),
 		commands.Given("offline", offline),
 		commands.Given("force", force),
 		commands.Given("json", json),
@@ -174,6 +182,11 @@ func (Nccl) Env(
 	patch *string, // patches, separated by commas
 	lock *string, // lock file
 	store *string, // shared store: a folder or oci://HOST/REPOSITORY
+	sign *string, // file of a minisign secret key, to sign what is published or exported
+	trust *string, // minisign public keys or their files; accept only what one of them signed
+	prefix *string, // describe the NCCL that is installed in this prefix, and build nothing
+	format *string, // sh, or module for a modulefile
+	toolchain *bool, // also set the toolkit, the compiler and the targets that built the library
 	offline *bool, // use no network
 	force *bool, // go on past a refusal that says it can be forced
 	json *bool, // print one JSON object
@@ -194,6 +207,11 @@ func (Nccl) Env(
 		commands.Given("patch", patch),
 		commands.Given("lock", lock),
 		commands.Given("store", store),
+		commands.Given("sign", sign),
+		commands.Given("trust", trust),
+		commands.Given("prefix", prefix),
+		commands.Given("format", format),
+		commands.Given("toolchain", toolchain),
 		commands.Given("offline", offline),
 		commands.Given("force", force),
 		commands.Given("json", json),
@@ -218,6 +236,8 @@ func (Nccl) Install(
 	patch *string, // patches, separated by commas
 	lock *string, // lock file
 	store *string, // shared store: a folder or oci://HOST/REPOSITORY
+	sign *string, // file of a minisign secret key, to sign what is published or exported
+	trust *string, // minisign public keys or their files; accept only what one of them signed
 	prefix *string, // a plain prefix, in place of a Python environment
 	from *string, // install this exported tarball, wheel, prefix or library, and build nothing
 	dryrun *bool, // say what would be done, and change nothing
@@ -241,6 +261,8 @@ func (Nccl) Install(
 		commands.Given("patch", patch),
 		commands.Given("lock", lock),
 		commands.Given("store", store),
+		commands.Given("sign", sign),
+		commands.Given("trust", trust),
 		commands.Given("prefix", prefix),
 		commands.Given("from", from),
 		commands.Given("dryrun", dryrun),
@@ -255,6 +277,7 @@ func (Nccl) Rollback(
 	ctx context.Context,
 	python *string, // interpreter or environment folder
 	prefix *string, // a plain prefix, in place of a Python environment
+	all *bool, // undo every install, and not only the latest
 	dryrun *bool, // say what would be done, and change nothing
 	offline *bool, // use no network
 	force *bool, // go on past a refusal that says it can be forced
@@ -263,6 +286,7 @@ func (Nccl) Rollback(
 	commands.Mage(ctx, "rollback",
 		commands.Given("python", python),
 		commands.Given("prefix", prefix),
+		commands.Given("all", all),
 		commands.Given("dryrun", dryrun),
 		commands.Given("offline", offline),
 		commands.Given("force", force),
@@ -306,6 +330,8 @@ func (Nccl) Selftest(
 	patch *string, // patches, separated by commas
 	lock *string, // lock file
 	store *string, // shared store: a folder or oci://HOST/REPOSITORY
+	sign *string, // file of a minisign secret key, to sign what is published or exported
+	trust *string, // minisign public keys or their files; accept only what one of them signed
 	prefix *string, // a plain prefix, in place of a Python environment
 	path *string, // an NCCL library from anywhere; for inspect, also a wheel or a prefix
 	timeout *string, // how long the collectives may take, as in 90s; by default 15m
@@ -329,6 +355,8 @@ func (Nccl) Selftest(
 		commands.Given("patch", patch),
 		commands.Given("lock", lock),
 		commands.Given("store", store),
+		commands.Given("sign", sign),
+		commands.Given("trust", trust),
 		commands.Given("prefix", prefix),
 		commands.Given("path", path),
 		commands.Given("timeout", timeout),
@@ -356,6 +384,8 @@ func (Nccl) Lock(
 	patch *string, // patches, separated by commas
 	lock *string, // lock file
 	store *string, // shared store: a folder or oci://HOST/REPOSITORY
+	sign *string, // file of a minisign secret key, to sign what is published or exported
+	trust *string, // minisign public keys or their files; accept only what one of them signed
 	offline *bool, // use no network
 	force *bool, // go on past a refusal that says it can be forced
 	json *bool, // print one JSON object
@@ -376,6 +406,8 @@ func (Nccl) Lock(
 		commands.Given("patch", patch),
 		commands.Given("lock", lock),
 		commands.Given("store", store),
+		commands.Given("sign", sign),
+		commands.Given("trust", trust),
 		commands.Given("offline", offline),
 		commands.Given("force", force),
 		commands.Given("json", json),
@@ -400,6 +432,8 @@ func (Nccl) Verify(
 	patch *string, // patches, separated by commas
 	lock *string, // lock file
 	store *string, // shared store: a folder or oci://HOST/REPOSITORY
+	sign *string, // file of a minisign secret key, to sign what is published or exported
+	trust *string, // minisign public keys or their files; accept only what one of them signed
 	plain *bool, // also build with plain make, and compare the two libraries
 	offline *bool, // use no network
 	force *bool, // go on past a refusal that says it can be forced
@@ -421,6 +455,8 @@ func (Nccl) Verify(
 		commands.Given("patch", patch),
 		commands.Given("lock", lock),
 		commands.Given("store", store),
+		commands.Given("sign", sign),
+		commands.Given("trust", trust),
 		commands.Given("plain", plain),
 		commands.Given("offline", offline),
 		commands.Given("force", force),
@@ -500,7 +536,9 @@ func (Nccl) Export(
 	patch *string, // patches, separated by commas
 	lock *string, // lock file
 	store *string, // shared store: a folder or oci://HOST/REPOSITORY
-	format *string, // tarball or wheel
+	sign *string, // file of a minisign secret key, to sign what is published or exported
+	trust *string, // minisign public keys or their files; accept only what one of them signed
+	format *string, // tarball, wheel, deb or rpm
 	out *string, // file or folder to write to
 	offline *bool, // use no network
 	force *bool, // go on past a refusal that says it can be forced
@@ -522,6 +560,8 @@ func (Nccl) Export(
 		commands.Given("patch", patch),
 		commands.Given("lock", lock),
 		commands.Given("store", store),
+		commands.Given("sign", sign),
+		commands.Given("trust", trust),
 		commands.Given("format", format),
 		commands.Given("out", out),
 		commands.Given("offline", offline),
@@ -548,6 +588,8 @@ func (Nccl) Cluster(
 	patch *string, // patches, separated by commas
 	lock *string, // lock file
 	store *string, // shared store: a folder or oci://HOST/REPOSITORY
+	sign *string, // file of a minisign secret key, to sign what is published or exported
+	trust *string, // minisign public keys or their files; accept only what one of them signed
 	prefix *string, // a plain prefix, in place of a Python environment
 	nodes *string, // Slurm nodes, as in gpu[01-04]
 	partition *string, // Slurm partition
@@ -574,6 +616,8 @@ func (Nccl) Cluster(
 		commands.Given("patch", patch),
 		commands.Given("lock", lock),
 		commands.Given("store", store),
+		commands.Given("sign", sign),
+		commands.Given("trust", trust),
 		commands.Given("prefix", prefix),
 		commands.Given("nodes", nodes),
 		commands.Given("partition", partition),
@@ -589,6 +633,8 @@ func (Nccl) Cluster(
 // Clean trims the cache.
 func (Nccl) Clean(
 	ctx context.Context,
+	store *string, // a store, in place of the cache: a folder or oci://HOST/REPOSITORY
+	lock *string, // lock files, separated by commas; what they name stays in the store
 	dryrun *bool, // say what would be done, and change nothing
 	age *string, // remove what was not used for so long, as in 30d or 12h
 	size *string, // trim to this size, as in 5GB
@@ -597,6 +643,8 @@ func (Nccl) Clean(
 	json *bool, // print one JSON object
 ) {
 	commands.Mage(ctx, "clean",
+		commands.Given("store", store),
+		commands.Given("lock", lock),
 		commands.Given("dryrun", dryrun),
 		commands.Given("age", age),
 		commands.Given("size", size),

@@ -80,6 +80,16 @@ func RefusePartial(verb string) error {
 type Artifact struct {
 	Dir string
 	Manifest
+	// Origin is kept beside the folder, and is empty until the builder adds it.
+	Origin Origin
+}
+
+// Origin is what is known of an artifact's inputs besides their hashes. It is no part of the key.
+type Origin struct {
+	URL    string `json:"url,omitempty"` // of the source; never a path, and never with a login
+	Commit string `json:"commit,omitempty"`
+	// PatchNames has the file name of each patch in the key, in the same order. It is empty if they are not known.
+	PatchNames []string `json:"patch_names,omitempty"`
 }
 
 // LibraryPath returns the path of the shared library.
@@ -93,7 +103,7 @@ func Seal(dir string, m Manifest) (_ Artifact, err error) {
 	if m.Files, err = files.ReadTree(dir, isManifest); err != nil {
 		return Artifact{}, err
 	}
-	return Artifact{dir, m}, files.WriteJSON(filepath.Join(dir, ManifestFile), m)
+	return Artifact{Dir: dir, Manifest: m}, files.WriteJSON(filepath.Join(dir, ManifestFile), m)
 }
 
 // ReadManifest reads an artifact's manifest, without looking at its files.

@@ -144,10 +144,50 @@ var (
 		forward:  only("build install"),
 		set:      setText(func(r *builder.Request) *string { return &r.Store }),
 	})
+	// A shell's NCCLBUILD_STORE is set for builds, and must not turn `clean` against a store that others share.
+	optWhichStore = declare(option{
+		name: "store", kind: location, argument: "WHERE", commands: only("clean"),
+		meaning:    "a store, in place of the cache: a folder or oci://HOST/REPOSITORY",
+		takesURL:   true,
+		noVariable: true,
+	})
+	optKeep = declare(option{
+		name: "lock", kind: fileList, argument: "FILES", commands: only("clean"),
+		meaning: "lock files, separated by commas; what they name stays in the store",
+	})
+	optSign = declare(option{
+		name: "sign", kind: location, argument: "KEY", commands: building,
+		meaning: "file of a minisign secret key, to sign what is published or exported",
+	})
+	optTrust = declare(option{
+		name: "trust", kind: fileList, argument: "KEYS", commands: building,
+		meaning: "minisign public keys or their files; accept only what one of them signed",
+	})
 	optPrefix = declare(option{
 		name: "prefix", kind: location, argument: "DIR", commands: only("install rollback status selftest doctor cluster survey"),
 		meaning: "a plain prefix, in place of a Python environment",
 		check:   notAFile,
+	})
+	// A shell's NCCLBUILD_PREFIX and NCCLBUILD_FORMAT are set for install and export, so env does not read them.
+	optEnvPrefix = declare(option{
+		name: "prefix", kind: location, argument: "DIR", commands: only("env"),
+		meaning:    "describe the NCCL that is installed in this prefix, and build nothing",
+		check:      notAFile,
+		noVariable: true,
+	})
+	optEnvFormat = declare(option{
+		name: "format", kind: keyword, argument: "KIND", commands: only("env"),
+		meaning:    "sh, or module for a modulefile",
+		noVariable: true,
+	})
+	optToolchain = declare(option{
+		name: "toolchain", kind: flag, commands: only("env"),
+		meaning: "also set the toolkit, the compiler and the targets that built the library",
+	})
+	optAll = declare(option{
+		name: "all", kind: flag, commands: only("rollback"),
+		meaning:    "undo every install, and not only the latest",
+		noVariable: true,
 	})
 	optFrom = declare(option{
 		name: "from", kind: location, argument: "FILE", commands: only("install"),
@@ -180,7 +220,7 @@ var (
 	})
 	optFormat = declare(option{
 		name: "format", kind: keyword, argument: "KIND", commands: only("export"),
-		meaning: "tarball or wheel",
+		meaning: "tarball, wheel, deb or rpm",
 	})
 	optOut = declare(option{
 		name: "out", kind: location, argument: "PATH", commands: only("export"),
