@@ -32,7 +32,11 @@ type Result struct {
 	Why          Reasons        `json:"why"`
 	Notes        []string       `json:"notes"`
 	Stats        *Stats         `json:"stats,omitempty"` // nil if nothing was compiled
+	Origin       Origin         `json:"origin"`
 }
+
+// Origin has the URL and the Commit of an artifact's source, and its PatchNames, as far as they are known.
+type Origin = artifact.Origin
 
 // Stats describes the work of a build.
 type Stats struct {
