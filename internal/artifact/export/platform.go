@@ -3,7 +3,6 @@ package export
 import (
 	"fmt"
 	"regexp"
-	"strings"
 
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/system/elfx"
@@ -42,19 +41,10 @@ func tagFor(libraries []string, needs []elfx.Need) string {
 			return plain
 		}
 	}
-	newest := map[string]dotted.Version{}
-	for _, need := range needs {
-		family, number, _ := strings.Cut(need.Version, "_")
-		if number == "ABI_DT_RELR" {
-			number = "2.36"
-		}
-		if v := dotted.Find(number); newest[family].Less(v) {
-			newest[family] = v
-		}
-	}
+	glibc, glibcxx, cxxabi := elfx.Newest(needs, elfx.Glibc), elfx.Newest(needs, elfx.GlibCXX), elfx.Newest(needs, elfx.CXXABI)
 	for _, policy := range manylinux {
-		if !dotted.Find(policy.glibcxx).Less(newest["GLIBCXX"]) && !dotted.Find(policy.cxxabi).Less(newest["CXXABI"]) {
-			return fmt.Sprintf("manylinux_2_%d_%s", max(policy.glibcMinor, newest["GLIBC"].Minor()), loader.CPU())
+		if !dotted.Find(policy.glibcxx).Less(glibcxx) && !dotted.Find(policy.cxxabi).Less(cxxabi) {
+			return fmt.Sprintf("manylinux_2_%d_%s", max(policy.glibcMinor, glibc.Minor()), loader.CPU())
 		}
 	}
 	return plain

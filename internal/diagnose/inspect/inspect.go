@@ -3,7 +3,6 @@ package inspect
 
 import (
 	"slices"
-	"strings"
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact/foreign"
@@ -57,7 +56,7 @@ func Describe(found foreign.Found, host recipes.Host, catalog recipes.Catalog) (
 	if err != nil {
 		return r, err
 	}
-	r.Glibc, r.GlibCXX = newest(versions.Needed, "GLIBC_"), newest(versions.Needed, "GLIBCXX_")
+	r.Glibc, r.GlibCXX = elfx.Newest(versions.Needed, elfx.Glibc), elfx.Newest(versions.Needed, elfx.GlibCXX)
 	if found.CUDA.Known() {
 		r.Driver = catalog.AboutCUDA(found.CUDA).DriverToRun
 	}
@@ -100,13 +99,4 @@ func (r *Report) CheckSystem(process *loader.Process) {
 		need := unmet[len(unmet)-1]
 		r.Problems, r.Serves = append(r.Problems, "it needs "+need.Version+", which this machine's "+need.Library+" lacks"), new(false)
 	}
-}
-
-func newest(needs []elfx.Need, family string) (version dotted.Version) {
-	for _, need := range needs {
-		if number, isOf := strings.CutPrefix(need.Version, family); isOf && version.Less(dotted.Find(number)) {
-			version = dotted.Find(number)
-		}
-	}
-	return version
 }
