@@ -5,7 +5,6 @@ import (
 	"encoding/csv"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,8 +25,6 @@ type item struct {
 
 func (it item) removes() bool { return it.from == "" && it.data == nil && it.link == "" }
 
-var pkgConfigSpecial = regexp.MustCompile(`[\s"'#\\$]`)
-
 // items lists what an install writes, in order. The name that the loader looks for comes after all that it needs.
 func (t Target) items(a artifact.Artifact, withRuntime bool) (list []item) {
 	below := func(rel string) string { return filepath.Join(t.Top, rel) }
@@ -44,15 +41,14 @@ func (t Target) items(a artifact.Artifact, withRuntime bool) (list []item) {
 			}
 		case top == "include" && t.Top != "torch", e.Path == artifact.Selftest, e.Path == artifact.DeviceBitcode:
 			list = append(list, it)
-		case t.Kind != Prefix, e.Path == "lib/"+artifact.Soname, e.Path == "lib/"+artifact.LinkName:
-		case e.Path == artifact.PkgConfig:
-			list = append(list, item{path: it.path, data: artifact.PkgConfigText(pkgConfigSpecial.ReplaceAllString(t.Base, `\$0`), a.Version)})
+		case t.Kind != Prefix, e.Path == "lib/"+artifact.Soname, e.Path == "lib/"+artifact.LinkName, e.Path == artifact.PkgConfig:
 		case top == e.Path:
 			list = append(list, item{path: filepath.Join("share/doc/nccl", e.Path), from: it.from, sum: it.sum})
 		default:
 			list = append(list, it)
 		}
 	}
+	list = append(list, t.buildItems(a)...)
 	// In a Python environment the soname is the file itself, so that removing the package that owns it leaves nothing behind.
 	soname := item{path: below("lib/" + artifact.Soname), from: a.LibraryPath(), sum: a.SHA256()}
 	if t.Kind == Prefix && a.Library != "lib/"+artifact.Soname {
@@ -71,6 +67,18 @@ func (t Target) items(a artifact.Artifact, withRuntime bool) (list []item) {
 	}
 	if t.Kind == Wheel {
 		list = append(list, t.recordItems(list)...)
+	}
+	return list
+}
+
+// buildItems lists the files by which CMake and pkg-config find NCCL in a prefix. They are of no use without headers.
+func (t Target) buildItems(a artifact.Artifact) (list []item) {
+	_, hasHeaders := a.Files.Find(artifact.Header)
+	if t.Kind != Prefix || !hasHeaders && !files.Exists(t.path(artifact.Header)) {
+		return nil
+	}
+	for _, f := range a.BuildFiles(artifact.Layout{Prefix: t.Base}) {
+		list = append(list, item{path: f.Path, data: f.Data, link: f.Link})
 	}
 	return list
 }
