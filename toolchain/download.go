@@ -41,7 +41,7 @@ type host struct {
 	glibc     Version
 }
 
-func (m Machine) host() host { return host{m.Installer(), m.glibc()} }
+func (m Machine) host() host { return host{m.Installer(), m.Glibc()} }
 
 // Download is a toolkit, a compiler or a program that can be downloaded into the cache.
 type Download struct {

@@ -51,8 +51,8 @@ func (m Machine) Loader(ctx context.Context) loader.System {
 	return system
 }
 
-// glibc returns the version of the machine's C library, or zero if it cannot be told.
-func (m Machine) glibc() Version {
+// Glibc returns the version of the machine's C library, or zero if it cannot be told.
+func (m Machine) Glibc() Version {
 	ask := run.Cmd{Path: m.Env.Find("getconf"), Args: []string{"GNU_LIBC_VERSION"}, Env: m.Env, Timeout: 5 * time.Second}
 	if ask.Path == "" {
 		return Version{}

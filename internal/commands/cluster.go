@@ -35,11 +35,22 @@ func (o clusterOutput) writeText(w io.Writer) {
 		fmt.Fprintf(w, "NCCL %s for %s %s\n", o.Tag, b.Targets, how)
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NODE\tGPUS\tOUTCOME\tKEY\tALL-REDUCE")
+	fmt.Fprintln(table, "NODE\tGPUS\tOUTCOME\tKEY\tALL-REDUCE\tGLIBC")
+	down := 0
 	for _, n := range o.Nodes {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", n.Name, cmp.Or(n.GPUs, "-"), n.Outcome, cmp.Or(n.Key.Short(), "-"), cmp.Or(string(n.Selftest), "-"))
+		glibc := "-"
+		if n.Glibc.Known() {
+			glibc = n.Glibc.String()
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", n.Name, cmp.Or(n.GPUs, "-"), n.Outcome, cmp.Or(n.Key.Short(), "-"), cmp.Or(string(n.Selftest), "-"), glibc)
+		if n.Outcome == cluster.PoweredDown {
+			down++
+		}
 	}
 	_ = table.Flush()
+	if down > 0 {
+		fmt.Fprintf(w, "The plan leaves out the powered-down nodes (%d). Without -dryrun they are booted, and may need other builds.\n", down)
+	}
 	for _, n := range o.Nodes {
 		if n.Outcome == cluster.Failed {
 			writeRows(w, n.Name, "", n.Message, "fix: "+n.Fix)
@@ -53,6 +64,7 @@ func (s *session) cluster(ctx context.Context) (output, error) {
 		Catalog:   s.machine.Catalog,
 		Request:   s.request,
 		Prefix:    absolute(s.text(optPrefix)),
+		Glibc:     s.machine.Glibc(),
 		Nodes:     s.text(optNodes),
 		Partition: s.text(optPartition),
 		Slurm:     s.text(optSlurm),
@@ -147,7 +159,12 @@ var surveyCommand = command{name: cluster.SurveyCommand, run: (*session).survey}
 
 type surveyOutput struct{ cluster.Survey }
 
-func (o surveyOutput) writeText(w io.Writer) { fmt.Fprintln(w, o.Place.Path) }
+func (o surveyOutput) writeText(w io.Writer) {
+	fmt.Fprintln(w, o.Place.Path)
+	if o.Glibc.Known() {
+		fmt.Fprintln(w, "glibc", o.Glibc)
+	}
+}
 
 func (s *session) survey(ctx context.Context) (output, error) {
 	target, err := s.recordedTarget(ctx)

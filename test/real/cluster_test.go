@@ -16,7 +16,8 @@ import (
 )
 
 // slurm starts a real Slurm of four nodes on loopback: n1 and n2 with one kind of fake GPU, n3 and n4 with another.
-func slurm(t *testing.T, s *kit.Shell, first, second string) *kit.Shell {
+// More lines of slurm.conf may follow.
+func slurm(t *testing.T, s *kit.Shell, first, second string, settings ...string) *kit.Shell {
 	if os.Getuid() != 0 {
 		kit.Missing(t, "root, for slurmd")
 	}
@@ -46,7 +47,8 @@ ReturnToService=0
 	for i := 1; i <= 4; i++ {
 		conf += fmt.Sprintf("NodeName=n%d NodeHostname=%s NodeAddr=127.0.0.1 Port=%d CPUs=2\n", i, host, freePort(t))
 	}
-	s = s.With("SLURM_CONF=" + s.Write(dir+"/slurm.conf", conf+"PartitionName=gpu Nodes=ALL State=UP\n"))
+	s = s.With("SLURM_CONF=" + s.Write(dir+"/slurm.conf", conf+strings.Join(settings, "\n")+"\nPartitionName=gpu Nodes=ALL State=UP\n"))
+	s.Write(dir+"/job_submit.lua", limitJobs) // read only with JobSubmitPlugins=lua
 	serve(t, s.Command(kit.Program(t, "slurmctld"), "-D"))
 	for i := 1; i <= 4; i++ {
 		serve(t, s.Command(kit.Program(t, "slurmd"), "-D", "-N", fmt.Sprint("n", i)))
@@ -114,6 +116,17 @@ func TestCluster(t *testing.T) {
 	debianCUDA(t)
 	source := "-source=" + mini(s, "new")
 	bootstrap(t, s, source, "-cuda=11.8")
+
+	t.Log("a node whose glibc is too old fails before anything is installed for it, and the others go on")
+	s.Write("bin/getconf", "#!/bin/sh\n[ \"$SLURMD_NODENAME\" = n1 ] || exec /usr/bin/getconf \"$@\"\necho glibc 2.1\n")
+	old := []string{"cluster", "-nodes=n1,n2", "-store=store", source, "-cuda=11.8"}
+	s.Run(append(old, "-prefix=old/%n", "-dryrun", "-json")...).Want(0, "the glibc of n1 is older", `"glibc": "2.1"`)
+	s.Run(append(old, "-prefix=old/%n")...).Want(1, "n1 has glibc 2.1", "1 of 2 nodes failed: n1", "GLIBC")
+	s.Run(append(old, "-prefix=old/all")...).Want(1, "n1 has glibc 2.1", "2 of 2 nodes failed")
+	if got := files.Glob(s.Dir, "old/*"); !slices.Equal(got, []string{s.Path("old/n2")}) {
+		t.Errorf("installed into %v", got)
+	}
+	kit.Check(t, os.Remove(s.Path("bin/getconf")))
 
 	s.Run("cluster", "-nodes=n9", "-prefix=p", "-store=store").Want(2, "no node n9")
 	t.Log("a busy node fails alone")

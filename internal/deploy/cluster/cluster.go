@@ -8,9 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"ncclbuild/builder"
+	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/recipes"
@@ -23,6 +22,7 @@ type Cluster struct {
 	Catalog recipes.Catalog
 	Request builder.Request // its Python may hold %n, and its Store is required
 	Prefix  string          // in place of Python; it may hold %n
+	Glibc   dotted.Version  // this host's
 
 	Nodes, Partition, Slurm string
 	DryRun, Rollback        bool
@@ -40,21 +40,6 @@ type Cluster struct {
 	binaryOnly string // the payload with nothing but this program
 }
 
-// maxJobs bounds the srun processes that run at once.
-const maxJobs = 64
-
-func inParallel[T any](list []T, work func(T)) {
-	var group errgroup.Group
-	group.SetLimit(maxJobs)
-	for _, element := range list {
-		group.Go(func() error {
-			work(element)
-			return nil
-		})
-	}
-	_ = group.Wait()
-}
-
 // Run does what is left to do. It goes on when nodes fail, and then returns both a report and an error.
 func (c *Cluster) Run(ctx context.Context) (_ *Report, err error) {
 	// The nodes need not see the catalog's folder. All that it decided reaches them in the lock.
@@ -62,7 +47,7 @@ func (c *Cluster) Run(ctx context.Context) (_ *Report, err error) {
 	if c.slurm, err = newSlurm(env, c.Partition, c.Slurm); err != nil {
 		return nil, err
 	}
-	c.slurm.fromMage = c.FromMage
+	c.slurm.fromMage, c.slurm.bootNone, c.slurm.notes = c.FromMage, c.DryRun, c.Notes
 	defer func() {
 		if ctx.Err() != nil {
 			c.slurm.cancel()
@@ -75,17 +60,10 @@ func (c *Cluster) Run(ctx context.Context) (_ *Report, err error) {
 	if c.binaryOnly, err = packPayload(c.Scratch, nil); err != nil {
 		return nil, err
 	}
-	fmt.Fprintf(c.Notes, "surveying %d nodes; a busy one is waited for, by default for %.0f minutes\n", len(healthy(r.Nodes)), patience.Minutes())
-	inParallel(healthy(r.Nodes), func(n *Node) {
-		var err error
-		if n.survey, err = runJob[Survey](ctx, c.slurm, job{n, c.binaryOnly, 1, []string{SurveyCommand, c.target(n)}}); err != nil {
-			n.fail(err)
-		}
-		n.GPUs = toolchain.DescribeGPUs(n.survey.Destination.Hardware.GPUs)
-	})
+	c.survey(ctx, healthy(r.Nodes))
 	places := placesOf(r.Nodes)
 	if c.Rollback {
-		inParallel(places, func(p *place) { c.rollBack(ctx, p) })
+		c.rollBack(ctx, places)
 	} else if err := c.deploy(ctx, r, places); err != nil {
 		return nil, err
 	}
@@ -97,6 +75,33 @@ func (c *Cluster) Run(ctx context.Context) (_ *Report, err error) {
 		return r, fault.Failed("%d of %d nodes failed: %s", len(failed), len(r.Nodes), namesOf(failed)).Fix("%s", fix)
 	}
 	return r, ctx.Err()
+}
+
+// survey asks each node to describe itself.
+func (c *Cluster) survey(ctx context.Context, nodes []*Node) {
+	fmt.Fprintf(c.Notes, "surveying %d nodes; a busy one is waited for, for up to %s\n", len(nodes), c.slurm.patience)
+	var jobs []*job
+	down := 0
+	for _, n := range nodes {
+		if c.slurm.readiness(n) == poweredDown {
+			down++
+		}
+		jobs = append(jobs, newJob(n, c.binaryOnly, []string{SurveyCommand, c.target(n)}, func(s Survey, err error) {
+			n.survey, n.Glibc, n.GPUs = s, s.Glibc, toolchain.DescribeGPUs(s.Destination.Hardware.GPUs)
+			if err != nil {
+				n.fail(err)
+			}
+		}))
+	}
+	if down > 0 && !c.DryRun {
+		fmt.Fprintf(c.Notes, "booting the powered-down nodes (%d), which takes minutes\n", down)
+	}
+	c.slurm.runAll(ctx, jobs)
+	local := slices.DeleteFunc(healthy(nodes), func(n *Node) bool { return !n.booted || n.survey.Place.Machine == "" })
+	if len(local) > 0 && !c.Rollback {
+		fmt.Fprintf(c.Notes, "warning: on the nodes that were booted (%d, such as %s), %s is on a local disk, which a cloud node may lose when it powers down\n",
+			len(local), local[0].Name, local[0].survey.Place.Path)
+	}
 }
 
 // arguments returns the command line of a job.

@@ -9,6 +9,7 @@ import (
 	"ncclbuild/builder"
 	"ncclbuild/internal/artifact/lockfile"
 	"ncclbuild/internal/artifact/store"
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/deploy/install"
 	"ncclbuild/internal/diagnose/selftest"
 )
@@ -27,41 +28,39 @@ func (c *Cluster) deploy(ctx context.Context, r *Report, places []*place) error 
 		}
 	}
 	if !c.DryRun {
-		inParallel(r.Builds, func(b *Build) { c.build(ctx, b) })
+		c.build(ctx, r.Builds)
 	}
-	inParallel(places, func(p *place) {
-		if i := slices.IndexFunc(r.Builds, func(b *Build) bool { return slices.Contains(b.nodes, p.nodes[0]) }); i >= 0 && len(healthy(p.nodes)) > 0 {
-			c.install(ctx, p, r.Builds[i])
+	for _, b := range r.Builds {
+		if err := c.checkGlibc(ctx, b, places); err != nil {
+			failAll(healthy(b.nodes), fmt.Errorf("cannot tell which glibc the library needs: %w", err))
 		}
-	})
+	}
+	c.install(ctx, places)
 	if !c.DryRun {
-		inParallel(healthy(r.Nodes), func(n *Node) {
-			result, err := runJob[selftest.Result](ctx, c.slurm, job{n, c.binaryOnly, 1, c.arguments("selftest", c.target(n))})
-			if n.Selftest, n.Message = result.AllReduce, result.Reason; err != nil {
-				n.Selftest = selftest.Failed
-				n.fail(err)
-			}
-		})
+		c.selftest(ctx, healthy(r.Nodes))
 	}
 	return ctx.Err()
 }
 
 // prepare locks a kind's plan here, where there is a network, and puts what its build needs in the store.
 func (c *Cluster) prepare(ctx context.Context, r *Report, k *kind) (err error) {
-	b := &Build{nodes: k.nodes, lock: filepath.Join(c.Scratch, fmt.Sprint("lock-", len(r.Builds))), Missing: true}
+	b, lock := &Build{nodes: k.nodes, Missing: true}, filepath.Join(c.Scratch, fmt.Sprint("lock-", len(r.Builds)))
 	if !c.DryRun {
 		if k.request.Tag == "" && r.Tag != "" && k.plan.Pinned {
 			k.request.Tag = r.Tag // the first kind may have had to fall back to another release
 		}
-		if k.plan, err = c.Builder.Lock(ctx, k.request, b.lock); err != nil {
+		if k.plan, err = c.Builder.Lock(ctx, k.request, lock); err != nil {
 			return err
 		}
 	}
+	k.build, b.locked = b, k.request
+	b.locked.Lock = lock
 	r.Tag, b.Targets = k.plan.Tag, k.plan.Gencode.Names()
 	if k.plan.Key != nil {
 		b.Key = *k.plan.Key
 		if i := slices.IndexFunc(r.Builds, func(other *Build) bool { return other.Key == b.Key }); i >= 0 {
-			r.Builds[i].nodes = append(r.Builds[i].nodes, k.nodes...)
+			k.build = r.Builds[i]
+			k.build.nodes = append(k.build.nodes, k.nodes...)
 			return nil
 		}
 		shared, err := store.Open(c.Request.Store)
@@ -78,13 +77,11 @@ func (c *Cluster) prepare(ctx context.Context, r *Report, k *kind) (err error) {
 		return nil
 	}
 	if b.Missing {
-		locked := k.request
-		locked.Lock = b.lock
-		if err := c.publish(ctx, b, locked); err != nil {
+		if err := c.publish(ctx, b); err != nil {
 			return err
 		}
 	}
-	contents := map[string]string{"lock": b.lock}
+	contents := map[string]string{"lock": lock}
 	for i, patch := range c.Request.Patches {
 		contents[fmt.Sprint("patch-", i)] = patch
 	}
@@ -93,72 +90,118 @@ func (c *Cluster) prepare(ctx context.Context, r *Report, k *kind) (err error) {
 }
 
 // publish puts the artifact in the store if this host has it, and otherwise what a node needs to build it.
-func (c *Cluster) publish(ctx context.Context, b *Build, locked builder.Request) error {
-	lock, err := lockfile.Read(b.lock)
+func (c *Cluster) publish(ctx context.Context, b *Build) error {
+	lock, err := lockfile.Read(b.locked.Lock)
 	if err != nil {
 		return err
 	}
 	if lock.Files == "" {
-		return c.Builder.PublishInputs(ctx, locked)
+		return c.Builder.PublishInputs(ctx, b.locked)
 	}
 	b.Missing = false
-	_, err = c.Builder.Build(ctx, locked)
+	_, err = c.Builder.Build(ctx, b.locked)
 	return err
 }
 
 // buildCPUs is as many as a build can keep busy.
 const buildCPUs = 32
 
-func (c *Cluster) build(ctx context.Context, b *Build) {
-	if !b.Missing {
-		return
-	}
-	n, args := b.nodes[0], c.arguments("build", lockOption)
+func (c *Cluster) build(ctx context.Context, builds []*Build) {
+	args := c.arguments("build", lockOption)
 	for i := range c.Request.Patches {
 		args = append(args, fmt.Sprint("-patch=patch-", i))
 	}
-	fmt.Fprintf(c.Notes, "building for %s on %s\n", b.Targets, n.Name)
-	result, err := runJob[builder.Result](ctx, c.slurm, job{n, b.payload, min(n.cpus, buildCPUs), args})
-	if b.On, b.Built = n.Name, err == nil && !result.Cached; err != nil {
-		failAll(b.nodes, fmt.Errorf("on %s: %w", n.Name, err))
+	c.slurm.refresh(ctx)
+	var jobs []*job
+	for _, b := range builds {
+		if !b.Missing {
+			continue
+		}
+		n := c.builderOf(b)
+		fmt.Fprintf(c.Notes, "building for %s on %s\n", b.Targets, n.Name)
+		j := newJob(n, b.payload, args, func(result builder.Result, err error) {
+			if b.On, b.Built = n.Name, err == nil && !result.Cached; err != nil {
+				failAll(b.nodes, fmt.Errorf("on %s: %w", n.Name, err))
+			}
+		})
+		j.cpus = min(n.cpus, buildCPUs)
+		jobs = append(jobs, j)
+	}
+	c.slurm.runAll(ctx, jobs)
+}
+
+func (c *Cluster) install(ctx context.Context, places []*place) {
+	c.slurm.refresh(ctx)
+	var jobs []*job
+	for _, p := range places {
+		if len(healthy(p.nodes)) == 0 {
+			continue
+		}
+		n, b := c.installerOf(p), p.kind.build
+		switch status := n.survey.Status; {
+		case status.Intact && status.Key == b.Key:
+			p.end(Unchanged, b.Key)
+		case c.DryRun:
+			p.end(WouldInstall, b.Key)
+		default:
+			jobs = append(jobs, newJob(n, b.payload, c.arguments("install", c.target(n), lockOption), func(result install.Outcome, err error) {
+				switch {
+				case err != nil:
+					p.failOn(n, err)
+				case result.Changed:
+					p.end(Installed, b.Key)
+				default:
+					p.end(Unchanged, b.Key)
+				}
+			}))
+		}
+	}
+	c.slurm.runAll(ctx, jobs)
+}
+
+func (c *Cluster) selftest(ctx context.Context, nodes []*Node) {
+	var jobs []*job
+	for _, n := range nodes {
+		jobs = append(jobs, newJob(n, c.binaryOnly, c.arguments("selftest", c.target(n)), func(result selftest.Result, err error) {
+			if n.Selftest, n.Message = result.AllReduce, result.Reason; err != nil {
+				n.Selftest = selftest.Failed
+				n.fail(err)
+			}
+		}))
+	}
+	c.slurm.runAll(ctx, jobs)
+}
+
+func (c *Cluster) rollBack(ctx context.Context, places []*place) {
+	c.slurm.refresh(ctx)
+	var jobs []*job
+	for _, p := range places {
+		switch n := c.installerOf(p); {
+		case !n.survey.Status.Installed:
+			p.end(Unchanged, "")
+		case c.DryRun:
+			p.end(WouldRollBack, "")
+		default:
+			jobs = append(jobs, newJob(n, c.binaryOnly, c.arguments("rollback", c.target(n)), func(_ install.Outcome, err error) {
+				if p.end(RolledBack, ""); err != nil {
+					p.failOn(n, err)
+				}
+			}))
+		}
+	}
+	c.slurm.runAll(ctx, jobs)
+}
+
+func (p *place) end(outcome Outcome, key files.Digest) {
+	for _, n := range p.nodes {
+		n.Outcome, n.Key = outcome, key
 	}
 }
 
-func (c *Cluster) install(ctx context.Context, p *place, b *Build) {
-	first, outcome := p.nodes[0], Unchanged
-	switch status := first.survey.Status; {
-	case status.Intact && status.Key == b.Key:
-	case c.DryRun:
-		outcome = WouldInstall
-	default:
-		result, err := runJob[install.Outcome](ctx, c.slurm, job{first, b.payload, 1, c.arguments("install", c.target(first), lockOption)})
-		if err != nil {
-			failAll(p.nodes, err)
-			return
-		}
-		if result.Changed {
-			outcome = Installed
-		}
+// failOn fails all the nodes of a place, for what happened on one of them.
+func (p *place) failOn(n *Node, err error) {
+	if len(p.nodes) > 1 {
+		err = fmt.Errorf("on %s: %w", n.Name, err)
 	}
-	for _, n := range p.nodes {
-		n.Outcome, n.Key = outcome, b.Key
-	}
-}
-
-func (c *Cluster) rollBack(ctx context.Context, p *place) {
-	first, outcome := p.nodes[0], Unchanged
-	switch {
-	case !first.survey.Status.Installed:
-	case c.DryRun:
-		outcome = WouldRollBack
-	default:
-		if _, err := runJob[install.Outcome](ctx, c.slurm, job{first, c.binaryOnly, 1, c.arguments("rollback", c.target(first))}); err != nil {
-			failAll(p.nodes, err)
-			return
-		}
-		outcome = RolledBack
-	}
-	for _, n := range p.nodes {
-		n.Outcome = outcome
-	}
+	failAll(p.nodes, err)
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -66,39 +67,85 @@ func (s *slurm) program(args []string) []string {
 	return []string{"env", mageJobVariable + "=" + string(encoded), "./ncclbuild", target}
 }
 
-// patience is how long a job waits for its node, so that one busy node cannot hold up the others for ever.
-const patience = 30 * time.Minute
-
 // job is one command of ncclbuild's on one node.
 type job struct {
 	node    *Node
 	payload string
 	cpus    int
 	args    []string
+	// done is called once, with the JSON that the command printed or with the reason why there is none.
+	done func(answer []byte, err error)
+
+	turns     int       // how often its node was found busy
+	busySince time.Time // when the first of those turns began
+	busyAs    state     // the node's state at the last
+	notBefore time.Time
 }
 
-// runJob runs a job, and decodes the JSON that it prints.
-func runJob[T any](ctx context.Context, s *slurm, j job) (result T, err error) {
+// newJob returns a job for one CPU, whose answer is decoded for done.
+func newJob[T any](n *Node, payload string, args []string, done func(T, error)) *job {
+	return &job{node: n, payload: payload, cpus: 1, args: args, done: func(answer []byte, err error) {
+		var result T
+		if err == nil {
+			err = json.Unmarshal(answer, &result)
+		}
+		done(result, err)
+	}}
+}
+
+// attempt is how one submission of a job ended.
+type attempt struct {
+	job     *job
+	refusal refusal
+	answer  []byte
+	err     error
+}
+
+// attempt submits a job, which may wait that long for its node.
+func (s *slurm) attempt(ctx context.Context, j *job, wait time.Duration) attempt {
 	input, err := os.Open(j.payload)
 	if err != nil {
-		return result, err
+		return attempt{job: j, err: err}
 	}
 	defer input.Close()
 	// The user's options come after those that they may change, and before those that they may not.
-	usual := []string{"--partition=" + j.node.partition, fmt.Sprint("--cpus-per-task=", max(j.cpus, 1)), fmt.Sprint("--immediate=", patience.Seconds())}
-	fixed := []string{"--job-name=" + s.jobName, "--nodes=1", "--ntasks=1", "--nodelist=" + j.node.Name, "--chdir=/", "--quiet"}
+	usual := []string{"--partition=" + j.node.partition, fmt.Sprint("--cpus-per-task=", max(j.cpus, 1))}
+	fixed := []string{fmt.Sprint("--immediate=", int(wait.Seconds())), "--job-name=" + s.jobName, "--nodes=1", "--ntasks=1", "--nodelist=" + j.node.Name, "--chdir=/", "--quiet"}
 	shell := []string{"--", "/bin/sh", "-c", launcher, "sh"}
-	args := slices.Concat(usual, s.options, fixed, shell, s.program(append(j.args, "-json")))
+	args := slices.Concat(usual, s.options, fixed, shell, s.program(slices.Concat(j.args, []string{"-json"})))
 	out, err := run.Cmd{Path: s.env.Find("srun"), Args: args, Env: s.env, Stdin: input, Grace: 2 * time.Second}.Output(ctx)
-	answer := []byte(out.Stdout[max(strings.Index(out.Stdout, "{\n"), 0):])
-	var failure struct {
-		Error *struct{ Message, Fix string }
+	if answer, failure := findAnswer(j.args[0], out.Stdout); answer != nil || failure != nil {
+		return attempt{job: j, answer: answer, err: failure}
 	}
-	switch {
-	case json.Unmarshal(answer, &failure) != nil:
-		return result, fault.Failed("%s gave no answer: %v", j.args[0], err).Fix("check the node, and the options in -slurm; --immediate=SECONDS there sets how long a busy node is waited for")
-	case failure.Error != nil:
-		return result, fault.Failed("%s: %s", j.args[0], failure.Error.Message).Fix("%s", failure.Error.Fix)
+	if refused := refusalIn(out.Stderr); refused != notRefused {
+		return attempt{job: j, refusal: refused, err: err}
 	}
-	return result, json.Unmarshal(answer, &result)
+	err = cmp.Or(err, errors.New("srun ended well, but printed no result"))
+	return attempt{job: j, err: fault.Failed("%s gave no answer: %w", j.args[0], err).Fix("check the node, and the options in -slurm")}
+}
+
+// answerFields names, for each command that runs on nodes, a field that its JSON always has.
+var answerFields = map[string]string{SurveyCommand: "destination", "build": "sha256", "install": "changed", "rollback": "changed", "selftest": "allreduce"}
+
+// findAnswer picks a command's JSON, or the failure that it reports, out of a job's output. srun and a site's prologs
+// and epilogs may print anything around it, JSON included. Both results are nil if it is not there.
+func findAnswer(command, output string) (json.RawMessage, error) {
+	for start := strings.IndexByte(output, '{'); start >= 0; start = strings.IndexByte(output, '{') {
+		output = output[start:]
+		var fields map[string]json.RawMessage
+		decoder := json.NewDecoder(strings.NewReader(output))
+		if decoder.Decode(&fields) != nil {
+			output = output[1:]
+			continue
+		}
+		var failure struct{ Message, Fix string }
+		if json.Unmarshal(fields["error"], &failure) == nil && failure.Fix != "" {
+			return nil, fault.Failed("%s: %s", command, failure.Message).Fix("%s", failure.Fix)
+		}
+		if fields[answerFields[command]] != nil {
+			return json.RawMessage(output[:decoder.InputOffset()]), nil
+		}
+		output = output[decoder.InputOffset():]
+	}
+	return nil, nil
 }

@@ -24,6 +24,7 @@ type place struct {
 type kind struct {
 	request builder.Request
 	plan    *builder.Plan
+	build   *Build
 	nodes   []*Node
 }
 

@@ -1,8 +1,11 @@
 package cluster
 
 import (
+	"fmt"
 	"slices"
 
+	"ncclbuild/builder"
+	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/diagnose/selftest"
@@ -19,12 +22,15 @@ const (
 	WouldInstall  Outcome = "would install"
 	WouldRollBack Outcome = "would roll back"
 	Failed        Outcome = "failed"
+	// PoweredDown is for a node that a dry run left alone, because a job would have booted it.
+	PoweredDown Outcome = "powered down"
 )
 
 // Node is one node's row of the report.
 type Node struct {
 	Name     string           `json:"name"`
 	GPUs     string           `json:"gpus"`
+	Glibc    dotted.Version   `json:"glibc"`
 	Outcome  Outcome          `json:"outcome"`
 	Key      files.Digest     `json:"key,omitempty"`
 	Selftest selftest.Outcome `json:"selftest,omitempty"`
@@ -33,6 +39,8 @@ type Node struct {
 
 	partition string
 	cpus      int
+	state     state
+	booted    bool // a job was submitted to it while it was powered down
 	survey    Survey
 }
 
@@ -45,7 +53,7 @@ type Build struct {
 	On      string       `json:"on,omitempty"`
 
 	nodes   []*Node
-	lock    string
+	locked  builder.Request // its Lock names the lock of the build
 	payload string
 }
 
@@ -58,6 +66,10 @@ type Report struct {
 
 func (n *Node) fail(err error) { n.Outcome, n.Message, n.Fix = Failed, err.Error(), fault.FixOf(err) }
 
+func (n *Node) leaveDown() {
+	n.Outcome, n.Message = PoweredDown, fmt.Sprintf("Slurm says that it is %s, and a dry run boots no node", n.state)
+}
+
 func failAll(nodes []*Node, err error) {
 	for _, n := range nodes {
 		n.fail(err)
@@ -65,5 +77,5 @@ func failAll(nodes []*Node, err error) {
 }
 
 func healthy(nodes []*Node) []*Node {
-	return slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return n.Outcome == Failed })
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return n.Outcome == Failed || n.Outcome == PoweredDown })
 }

@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
+	"io"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -24,6 +25,16 @@ type slurm struct {
 	options   []string // the user's, for srun
 	jobName   string
 	fromMage  bool
+	notes     io.Writer
+
+	// patience is how long a job waits for a busy node, or for room under a submit limit.
+	patience      time.Duration
+	inReservation bool // the jobs name a reservation
+	bootNone      bool // no job goes to a powered-down node
+
+	chosen      []*Node
+	listedAt    time.Time // when their states were read
+	toldOfLimit bool
 }
 
 var (
@@ -65,7 +76,35 @@ func newSlurm(env run.Env, partition, options string) (*slurm, error) {
 		return nil, fault.Unable("srun and sinfo are not on PATH").Fix("run this on a Slurm login node; without Slurm, use the Ansible role")
 	}
 	jobName := "ncclbuild-" + strings.ToLower(rand.Text()[:8])
-	return &slurm{env: outsideJob(env), partition: partition, options: words, jobName: jobName}, nil
+	s := &slurm{env: outsideJob(env), partition: partition, jobName: jobName, patience: usualPatience}
+	return s, s.readOptions(words)
+}
+
+const usualPatience = 30 * time.Minute
+
+// srun takes any beginning of a long option that is not ambiguous.
+var (
+	immediateOption   = regexp.MustCompile(`^(?:--im[a-z]*(?:=|$)|-I)(.*)$`)
+	reservationOption = regexp.MustCompile(`^--rese[a-z]*=.`)
+)
+
+// readOptions keeps the user's options for srun. --immediate becomes the patience, which may span several submissions.
+func (s *slurm) readOptions(words []string) error {
+	s.inReservation = s.env.Get("SLURM_RESERVATION") != "" || slices.ContainsFunc(words, reservationOption.MatchString)
+	for _, word := range words {
+		m := immediateOption.FindStringSubmatch(word)
+		if m == nil {
+			s.options = append(s.options, word)
+			continue
+		}
+		seconds, err := strconv.ParseUint(cmp.Or(m[1], "1"), 10, 31)
+		if err != nil {
+			return fault.Usage("%q in -slurm does not give a number of seconds", word).Fix("write it as in -slurm=--immediate=600")
+		}
+		// To srun, zero means no limit.
+		s.patience = time.Duration(cmp.Or(seconds, math.MaxInt32)) * time.Second
+	}
+	return nil
 }
 
 // outsideJob drops the variables of an allocation that we may be running in. srun would make steps of that job,
@@ -82,58 +121,6 @@ func outsideJob(env run.Env) run.Env {
 
 func (s *slurm) run(ctx context.Context, program string, args ...string) (run.Result, error) {
 	return run.Cmd{Path: s.env.Find(program), Args: args, Env: s.env, Timeout: 2 * time.Minute}.Output(ctx)
-}
-
-// unusable matches the states in which a node takes no job. The marks mean no answer, maintenance and a reboot.
-var unusable = regexp.MustCompile(`^(down|drain|fail|maint|unk|inval|future|reboot|perfctrs)|[*$@^]$`)
-
-// nodes lists the chosen nodes. Those that cannot take a job have failed already.
-func (s *slurm) nodes(ctx context.Context, list string) (nodes []*Node, err error) {
-	args := []string{"--noheader", "--Node", "--format=%N %T %c %R %a"}
-	if s.partition != "" {
-		args = append(args, "--partition="+s.partition)
-	}
-	var wanted []string
-	if list = listSeparator.ReplaceAllString(list, ","); list != "" {
-		out, err := run.Result{}, errors.New("bad form")
-		if nodeListForm.MatchString(list) {
-			out, err = s.run(ctx, "scontrol", "show", "hostnames", list)
-		}
-		if wanted = strings.Fields(out.Stdout); err != nil || len(wanted) == 0 {
-			return nil, fault.Usage("-nodes=%q is not a list of nodes", list).Fix("write it as Slurm does, as in gpu[01-04],gpu09")
-		}
-	}
-	out, err := s.run(ctx, "sinfo", args...)
-	if err != nil {
-		return nil, fault.Unable("cannot list the nodes: %w", err).Fix("check that `sinfo` works")
-	}
-	has := func(name string) bool {
-		return slices.ContainsFunc(nodes, func(n *Node) bool { return n.Name == name })
-	}
-	// A node has a line for each of its partitions, and one that is up is preferred.
-	lines := slices.Collect(strings.Lines(out.Stdout))
-	closed := func(line string) bool { return !strings.HasSuffix(line, " up\n") }
-	for _, line := range append(slices.DeleteFunc(slices.Clone(lines), closed), lines...) {
-		f := strings.Fields(line)
-		if len(f) != 5 || has(f[0]) || wanted != nil && !slices.Contains(wanted, f[0]) {
-			continue
-		}
-		n := &Node{Name: f[0], partition: cmp.Or(s.partition, f[3])}
-		if n.cpus, _ = strconv.Atoi(f[2]); unusable.MatchString(f[1]) {
-			n.fail(fault.Failed("Slurm says that it is %s", f[1]).Fix("bring it back, and run cluster again for it"))
-		} else if closed(line) {
-			n.fail(fault.Failed("its partition %s is %s", f[3], f[4]).Fix("choose a partition that is up"))
-		}
-		nodes = append(nodes, n)
-	}
-	if i := slices.IndexFunc(wanted, func(name string) bool { return !has(name) }); i >= 0 {
-		return nil, fault.Usage("Slurm has no node %s in the partitions asked for", wanted[i]).Fix("`sinfo --Node` lists the nodes")
-	}
-	if nodes == nil {
-		return nil, fault.Usage("the partition %q has no nodes", s.partition).Fix("`sinfo` lists the partitions")
-	}
-	slices.SortFunc(nodes, func(a, b *Node) int { return strings.Compare(a.Name, b.Name) })
-	return nodes, nil
 }
 
 // cancel ends every job of this run, those still waiting included. It must work when the run's context has ended.

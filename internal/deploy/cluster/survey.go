@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ncclbuild/builder"
+	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/deploy/install"
 	"ncclbuild/toolchain"
@@ -21,6 +22,7 @@ const SurveyCommand = "survey"
 // Survey is what a node says of itself and of the place to install into.
 type Survey struct {
 	Destination builder.Destination `json:"destination"`
+	Glibc       dotted.Version      `json:"glibc"`
 	Place       Folder              `json:"place"`
 	Status      install.Status      `json:"status"`
 }
@@ -29,7 +31,7 @@ type Survey struct {
 func TakeSurvey(ctx context.Context, machine toolchain.Machine, target install.Target) (s Survey, err error) {
 	// Slurm sets this to the GPUs of the survey's own job, and later jobs may get any of the others.
 	machine.Env = machine.Env.Without(toolchain.VisibleVariable)
-	s.Destination.Hardware = machine.Hardware(ctx)
+	s.Destination.Hardware, s.Glibc = machine.Hardware(ctx), machine.Glibc()
 	if env := target.Env; env != nil {
 		s.Destination.Wish = env.Requirements()
 		if torch := env.Torch(); torch != nil {

@@ -1,0 +1,61 @@
+package real
+
+import (
+	"encoding/json"
+	"maps"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"ncclbuild/internal/deploy/cluster"
+	"ncclbuild/internal/dev/kit"
+)
+
+// TestAThousandNodes runs cluster on the simulation in testdata/slurm.
+func TestAThousandNodes(t *testing.T) {
+	t.Parallel()
+	s := shell(t).GPUs(kit.M60) // in the shared cache, its build would spare TestCluster one that it counts
+	debianCUDA(t)
+	for _, program := range []string{"srun", "sinfo"} {
+		s.Write("bin/"+program, string(kit.Must(os.ReadFile("testdata/slurm/"+program))(t)))
+	}
+	s.Write("bin/scontrol", "#!/bin/sh\n")
+	survey := kit.JSON[cluster.Survey](s.Run("survey", "-prefix=p", "-json").Want(0))
+	survey.Place.Path = s.Path("p/NODE")
+	s = s.With("SURVEY=" + string(kit.Must(json.Marshal(survey))(t)))
+	args := []string{"cluster", "-json", "-partition=gpu", "-prefix=p/%n", "-store=store", "-source=" + mini(s, "new"), "-cuda=11.8"}
+
+	simulate := func(name string, want map[cluster.Outcome]int, more ...string) (events map[string]int) {
+		for _, folder := range []string{"slots", "turns", "booted"} {
+			kit.Check(t, os.MkdirAll(s.Path(name+"/"+folder), 0o755))
+		}
+		result := s.With("SIM="+s.Path(name)).Run(append(args, more...)...).Want(0, "Slurm refused a job")
+		outcomes := map[cluster.Outcome]int{}
+		for _, n := range kit.JSON[cluster.Report](result).Nodes {
+			outcomes[n.Outcome]++
+		}
+		if !maps.Equal(outcomes, want) {
+			t.Errorf("%s: %v, want %v", name, outcomes, want)
+		}
+		events = map[string]int{}
+		for line := range strings.Lines(string(kit.Must(os.ReadFile(s.Path(name + "/log")))(t))) {
+			f := strings.Fields(line)
+			if events[f[0]]++; f[0] == "busy" && kit.Must(strconv.Atoi(f[2]))(t) > 60 && events["survey"] < 800 {
+				t.Errorf("%s: %s may hold a slot for %s seconds while ready nodes wait", name, f[1], f[2])
+			}
+		}
+		t.Log(name, events)
+		return events
+	}
+
+	dry := simulate("dry", map[cluster.Outcome]int{cluster.WouldInstall: 900, cluster.PoweredDown: 100}, "-dryrun")
+	if dry["boot"] != 0 || dry["survey"] != 900 || dry["busy"] != 200 || dry["build"]+dry["install"]+dry["selftest"] != 0 {
+		t.Errorf("the dry run: %v", dry)
+	}
+	whole := simulate("whole", map[cluster.Outcome]int{cluster.Installed: 1000})
+	if whole["boot"] != 100 || whole["survey"] != 1000 || whole["install"] != 1000 || whole["selftest"] != 1000 || whole["build"] != 1 {
+		t.Errorf("the real run: %v", whole)
+	}
+	s.Run("status", "-prefix=p/n0001", "-json").Want(0, "sm_52")
+}
