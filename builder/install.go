@@ -24,10 +24,14 @@ type Installation struct {
 	Library string `json:"library"`
 	Tag     string `json:"tag,omitempty"`
 	// Loaded is the file that the environment's interpreter loaded afterwards.
-	Loaded string         `json:"loaded,omitempty"`
-	Key    recipes.Digest `json:"key"`
-	SHA256 recipes.Digest `json:"sha256"`
+	Loaded string          `json:"loaded,omitempty"`
+	Key    recipes.Digest  `json:"key"`
+	SHA256 recipes.Digest  `json:"sha256"`
+	Build  *InstalledBuild `json:"build"`
 }
+
+// InstalledBuild says what an installed library was built from: the source's URL and Commit, the Patches and the Make options.
+type InstalledBuild = install.Build
 
 // Install builds a library if need be, checks that it suits the place, and puts it there. It keeps a backup of all
 // that it replaces, and takes itself back if the environment's interpreter does not load the new library.
@@ -56,11 +60,15 @@ func (b *Builder) installer(target install.Target) install.Installer {
 }
 
 func (b *Builder) place(ctx context.Context, in install.Installer, a artifact.Artifact, targetsFrom string) (*Installation, error) {
-	done, err := in.Install(ctx, b.named(a), targetsFrom)
+	a = b.named(a)
+	done, err := in.Install(ctx, a, targetsFrom)
 	if err != nil {
 		return nil, err
 	}
-	return &Installation{Changed: done.Changed, Library: done.Library, Tag: done.Tag, Loaded: done.Loaded, Key: a.Key, SHA256: a.SHA256()}, nil
+	return &Installation{
+		Changed: done.Changed, Library: done.Library, Tag: done.Tag, Loaded: done.Loaded, Key: a.Key, SHA256: a.SHA256(),
+		Build: install.BuildOf(a),
+	}, nil
 }
 
 // installBuild refuses before the compile what the installer would refuse after it.

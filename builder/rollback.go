@@ -14,13 +14,14 @@ type RollbackRequest struct {
 	Place
 	Force  bool // go on even if that loses an edit or a backup, or leaves a file unrestored
 	DryRun bool
+	All    bool // undo every install, or none if one of them would be refused
 }
 
 // RolledBack says what Rollback did.
 type RolledBack struct {
 	Changed bool   `json:"changed"`
 	Library string `json:"library"`
-	Tag     string `json:"tag,omitempty"`    // of the install that was undone
+	Tag     string `json:"tag,omitempty"`    // of the latest install that was undone
 	Loaded  string `json:"loaded,omitempty"` // always empty
 	// Overruled means that a package manager had replaced or removed NCCL, so its files stay and nothing was restored.
 	Overruled bool `json:"overruled,omitempty"`
@@ -28,9 +29,17 @@ type RolledBack struct {
 	NotRestored int `json:"not_restored,omitempty"`
 	// Discarded is the number of kept backups that Force removed, when there was no install to undo.
 	Discarded int `json:"discarded,omitempty"`
+	// Undone is the number of installs that were undone, forgotten or given up, and Remaining of those that are left.
+	Undone    int `json:"undone"`
+	Remaining int `json:"remaining"`
+	// InPlace is the library that is there afterwards, or that would be after a dry run.
+	InPlace *InPlace `json:"in_place"`
 }
 
-// Rollback undoes the latest install. With nothing to undo it changes nothing.
+// InPlace describes the library that a rollback leaves. Its From is "install", "package", "other" or "nothing".
+type InPlace = install.InPlace
+
+// Rollback undoes the latest install, or all of them. With nothing to undo it changes nothing.
 func (b *Builder) Rollback(ctx context.Context, request RollbackRequest) (*RolledBack, error) {
 	target, err := install.Locate(ctx, install.Place(request.Place), b.machine.Env, install.Recorded)
 	if err != nil {
@@ -38,14 +47,23 @@ func (b *Builder) Rollback(ctx context.Context, request RollbackRequest) (*Rolle
 	}
 	in := b.installer(target)
 	in.Force, in.DryRun = request.Force, request.DryRun
-	done, err := in.Rollback(ctx)
+	rollback := in.Rollback
+	if request.All {
+		rollback = in.RollbackAll
+	}
+	done, err := rollback(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &RolledBack{
-		Changed: done.Changed, Library: done.Library, Tag: done.Tag,
+	result := &RolledBack{
+		Changed: len(done.Undone) > 0 || done.Discarded > 0, Library: done.Library,
 		Overruled: done.Overruled, NotRestored: done.NotRestored, Discarded: done.Discarded,
-	}, nil
+		Undone: len(done.Undone), Remaining: done.Remaining, InPlace: &done.InPlace,
+	}
+	if len(done.Undone) > 0 {
+		result.Tag = done.Undone[0].Tag
+	}
+	return result, nil
 }
 
 // InstallStatus has the fields that `ncclbuild status -json` prints, such as Installed, Intact, Tag and Library.

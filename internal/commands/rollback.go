@@ -21,60 +21,51 @@ func (o rollbackOutput) writeText(w io.Writer) {
 		}
 		return done
 	}
+	installs, their := "the install of NCCL "+o.Tag, "its"
+	if o.Undone > 1 {
+		installs, their = fmt.Sprintf("%s and %d before it", installs, o.Undone-1), "their"
+	}
 	switch {
 	case !o.Changed:
 		fmt.Fprintln(w, "there is no install to undo; nothing changed")
 	case o.Discarded > 0:
 		fmt.Fprintf(w, "there is no install to undo; %s the kept backups (%d)\n", verb("discarded", "discard"), o.Discarded)
 	case o.Overruled:
-		fmt.Fprintf(w, "%s the install of NCCL %s, which a package manager had overruled\n", verb("forgot", "forget"), o.Tag)
+		fmt.Fprintf(w, "%s %s, which a package manager had overruled\n", verb("forgot", "forget"), installs)
 	case o.NotRestored > 0:
-		fmt.Fprintf(w, "%s the install of NCCL %s, without restoring %d of its files\n",
-			verb("gave up", "give up"), o.Tag, o.NotRestored)
+		fmt.Fprintf(w, "%s %s, without restoring %d of %s files\n", verb("gave up", "give up"), installs, o.NotRestored, their)
 	default:
-		fmt.Fprintf(w, "%s the install of NCCL %s\n", verb("undid", "undo"), o.Tag)
+		fmt.Fprintf(w, "%s %s\n", verb("undid", "undo"), installs)
+	}
+	o.writeInPlace(w)
+}
+
+func (o rollbackOutput) writeInPlace(w io.Writer) {
+	p, is := o.InPlace, "is"
+	if o.DryRun && o.Changed {
+		is = "would then be"
+	}
+	nccl := "NCCL " + p.Version.String()
+	if !p.Version.Known() {
+		nccl = "an NCCL of unknown version"
+	}
+	switch p.From {
+	case install.ByInstall:
+		fmt.Fprintf(w, "%s %s NCCL %s, from the install of %s\n", p.Library, is, describeInstall(*p.Install), installTime(*p.Install))
+	case install.ByPackage:
+		fmt.Fprintf(w, "%s %s %s, from the package %s\n", p.Library, is, nccl, p.Package)
+	case install.ByOther:
+		fmt.Fprintf(w, "%s %s %s, which matches no package and no recorded install\n", p.Library, is, nccl)
+	case install.ByNothing:
+		fmt.Fprintf(w, "there %s no NCCL at %s\n", is, p.Library)
 	}
 }
 
 func (s *session) rollback(ctx context.Context) (output, error) {
-	request := builder.RollbackRequest{Place: s.place(), Force: s.has(optForce), DryRun: s.has(optDryRun)}
+	request := builder.RollbackRequest{Place: s.place(), Force: s.has(optForce), DryRun: s.has(optDryRun), All: s.has(optAll)}
 	done, err := s.builder.Rollback(ctx, request)
 	if err != nil {
 		return nil, err
 	}
 	return rollbackOutput{done, request.DryRun}, nil
-}
-
-type statusOutput struct{ builder.InstallStatus }
-
-func (o statusOutput) writeText(w io.Writer) {
-	switch {
-	case o.Installed, o.State == install.OwnWheel:
-		o.writeInstall(w)
-	case o.State != install.Running:
-		fmt.Fprintf(w, "ncclbuild has installed nothing here; it would install %s\n", o.Library)
-	}
-	writeRows(w, "kept", "", o.KeptBackups...)
-}
-
-func (o statusOutput) writeInstall(w io.Writer) {
-	fmt.Fprintf(w, "NCCL %s for %s: %s\n", o.Tag, o.Gencode.Names(), o.State)
-	writeRows(w, "library", "", o.Library)
-	if o.Wheel != "" {
-		writeRows(w, "package", "", o.Wheel+", which ncclbuild exported; pip or uv removes it")
-	}
-	writeRows(w, "key", "", string(o.Key))
-	if o.Partial {
-		writeRows(w, "warning", "", "built with -only: the kernels left out do nothing, silently")
-	}
-	writeRows(w, "rollbacks", "", fmt.Sprint(o.Rollbacks))
-	writeRows(w, "damaged", "", each(o.DamagedBackups, func(path string) string { return "the backup of " + path })...)
-}
-
-func (s *session) status(ctx context.Context) (output, error) {
-	status, err := s.builder.Status(ctx, s.place())
-	if err != nil {
-		return nil, err
-	}
-	return statusOutput{status}, status.Problem()
 }

@@ -119,7 +119,7 @@ func (t Target) damaged(r *record) (paths []string) {
 }
 
 func (t Target) needsBackup(r *record, c change) bool {
-	path := t.path(c.Path)
+	path := t.at(c.Path)
 	switch {
 	case holds(path, c.Before), t.orphaned(c):
 		return false

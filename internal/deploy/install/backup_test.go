@@ -16,7 +16,7 @@ func (w *world) mustInstall(artifacts ...int) {
 	}
 }
 
-func (w *world) mustRollBack(force bool) Outcome {
+func (w *world) mustRollBack(force bool) Reversal {
 	w.t.Helper()
 	in := w.installer()
 	in.Force = force

@@ -8,7 +8,9 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -38,11 +40,15 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// act installs an artifact, or with "rollback" rolls back.
+// act installs an artifact, or with "rollback" or "all" rolls back.
 func act(site, what string) error {
 	in := Installer{Target: Target{Kind: Wheel, Base: site, Top: wheelTop}, Notes: io.Discard}
 	if what == "rollback" {
 		_, err := in.Rollback(context.Background())
+		return err
+	}
+	if what == "all" {
+		_, err := in.RollbackAll(context.Background())
 		return err
 	}
 	a, err := artifact.ReadManifest(what)
@@ -112,6 +118,33 @@ func TestKilledAtEveryStep(t *testing.T) {
 	}
 }
 
+func TestRollbackAllKilledAtEveryStep(t *testing.T) {
+	f := newFixtures(t)
+	for _, l := range []layout{fromWheel, linkedOutside} {
+		w := f.newWorld(t, l)
+		site, before, kills := w.path(""), kit.Snap(t, w.env), 0
+		for killed := true; killed; kills++ {
+			for _, a := range f.artifacts[:2] {
+				kit.Check(t, act(site, a.Dir))
+			}
+			victim := f.shell.Command(os.Args[0], "victim", site, "all", strconv.Itoa(kills+1))
+			err := victim.Run()
+			if killed = !victim.ProcessState.Exited(); !killed {
+				kit.Check(t, err)
+			}
+			if !f.loads[w.loaded()] {
+				t.Fatalf("%s, step %d: no library loads", l, kills+1)
+			}
+			kit.Must(w.foretold(w.installer(), Installer.RollbackAll))(t)
+			before.Unchanged(t)
+			w.checkDecoys()
+		}
+		if t.Logf("%s: survived %d kills", l, kills-1); kills < 20 {
+			t.Error("too few steps were seen")
+		}
+	}
+}
+
 // The sample is of format 1. It must roll back in every later release, and so is never changed.
 func TestFormat1RollsBack(t *testing.T) {
 	s := kit.NewShell(t)
@@ -123,6 +156,24 @@ func TestFormat1RollsBack(t *testing.T) {
 	left := kit.Must(files.ReadTree(s.Path("site"), nil))(t)
 	if len(left) != 1 || left[0].Path != "nvidia/nccl/lib/libnccl.so.2" || left[0].SHA256 != files.HashBytes([]byte("old\n")) {
 		t.Errorf("left %v", left)
+	}
+}
+
+// The second sample has the fields that were added to format 1 later. It too is never changed.
+func TestFormat1KeepsItsBuild(t *testing.T) {
+	s := kit.NewShell(t)
+	s.Exec("cp", "-a", kit.Must(filepath.Abs("testdata/format-1-with-build"))(t), "site").Want(0)
+	status := kit.Must(Target{Base: s.Path("site")}.Status())(t)
+	want := &Build{
+		URL: "https://github.com/NVIDIA/nccl", Commit: strings.Repeat("c", 40), Source: files.HashBytes([]byte("source")), Pinned: true,
+		Patches: []Patch{{Name: "fix.patch", SHA256: files.HashBytes([]byte("patch"))}}, Make: []string{"TRACE=1"},
+	}
+	if !status.Intact || !reflect.DeepEqual(status.Build, want) || status.History[0].Time.Format(time.RFC3339) != "2026-12-26T19:00:00Z" {
+		t.Fatalf("%+v, built from %+v", status, status.Build)
+	}
+	kit.Check(t, act(s.Path("site"), "all"))
+	if sum, err := files.Hash(status.Library); sum != files.HashBytes([]byte("old\n")) {
+		t.Errorf("the library was not restored: %v", err)
 	}
 }
 

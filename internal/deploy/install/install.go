@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/fault"
@@ -25,18 +26,13 @@ type Installer struct {
 	DryRun         bool // check and report, but change nothing
 }
 
-// Outcome says what an install or a rollback did.
+// Outcome says what an install did.
 type Outcome struct {
 	Changed bool   `json:"changed"`
 	Library string `json:"library"`
 	Tag     string `json:"tag,omitempty"`
 	// Loaded is the file that the environment's interpreter loaded afterwards.
 	Loaded string `json:"loaded,omitempty"`
-
-	// The rest is set only by a rollback.
-	Overruled   bool `json:"overruled,omitempty"`    // a package manager had replaced or removed NCCL, and its files stay
-	NotRestored int  `json:"not_restored,omitempty"` // how many paths Force left as they were
-	Discarded   int  `json:"discarded,omitempty"`    // how many kept backups Force removed
 }
 
 // Install checks that an artifact suits the target, puts it there and proves that it is loaded. If that fails it
@@ -69,7 +65,8 @@ func (in Installer) Install(ctx context.Context, a artifact.Artifact, targetsFro
 		}
 		r := &record{
 			Format: Format, Phase: unfinished, Key: a.Key, Files: a.Files.Digest(), Tag: a.Tag, Version: a.Version,
-			Gencode: a.Targets(), Partial: a.Partial(), Top: in.Top, dir: files.TempName(in.path(stateDir)),
+			Gencode: a.Targets(), Partial: a.Partial(), Top: in.Top, Time: toSecond(time.Now()), Build: BuildOf(a),
+			dir: files.TempName(in.path(stateDir)),
 		}
 		if err := in.stage(r, in.items(a, withRuntime), records); err != nil {
 			return errors.Join(fmt.Errorf("nothing was installed: %w", err), clearInstall(r.dir))

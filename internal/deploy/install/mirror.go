@@ -32,11 +32,12 @@ func (a access) mirror(folder, target, dir string) error {
 }
 
 // partOfMirror reports whether a file in a mirror is one of its links, or is what Python has compiled there.
-func partOfMirror(path string) bool {
+// Name is the file's name in the mirror, and path is where it can be read.
+func partOfMirror(name, path string) bool {
 	if target, err := os.Readlink(path); err == nil {
-		return strings.HasSuffix(target, "/"+filepath.Base(path))
+		return strings.HasSuffix(target, "/"+name)
 	}
-	return strings.HasSuffix(path, ".pyc")
+	return strings.HasSuffix(name, ".pyc")
 }
 
 // removeMirror removes a mirror that is no longer in use, except for what others have added to it.
@@ -45,7 +46,7 @@ func removeMirror(dir string) error {
 	for _, entry := range entries {
 		if path := filepath.Join(dir, entry.Name()); entry.IsDir() {
 			err = errors.Join(err, removeMirror(path))
-		} else if partOfMirror(path) {
+		} else if partOfMirror(entry.Name(), path) {
 			err = errors.Join(err, os.Remove(path))
 		}
 	}
@@ -55,16 +56,25 @@ func removeMirror(dir string) error {
 
 // addedToMirror lists what others have put into one of an install's mirrors.
 func (t Target) addedToMirror(r *record, mirror change) (added []string) {
-	if !isFolder(t.path(mirror.Path)) {
+	if !isFolder(t.at(mirror.Path)) {
 		return nil
 	}
+	var inside []string
 	_ = files.Walk(t.path(mirror.Path), nil, func(rel string, _ fs.DirEntry) error {
-		path := filepath.Join(mirror.Path, rel)
-		if !partOfMirror(t.path(path)) && !slices.ContainsFunc(r.Changes, func(c change) bool { return c.Path == path }) {
-			added = append(added, path)
-		}
+		inside = append(inside, filepath.Join(mirror.Path, rel))
 		return nil
 	})
+	for path := range t.rehearsal {
+		if files.Within(path, t.path(mirror.Path)) {
+			inside = append(inside, strings.TrimPrefix(path, t.Base+"/"))
+		}
+	}
+	for _, rel := range slices.Compact(slices.Sorted(slices.Values(inside))) {
+		isOurs := partOfMirror(filepath.Base(rel), t.at(rel)) || slices.ContainsFunc(r.Changes, func(c change) bool { return c.Path == rel })
+		if !isOurs && t.at(rel) != "" && t.direct(rel) {
+			added = append(added, rel)
+		}
+	}
 	return added
 }
 

@@ -1,12 +1,15 @@
 package install
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -60,12 +63,13 @@ func TestRandomSequences(t *testing.T) {
 			}()
 			steps := []func(){
 				m.install, m.install, m.install, m.install, m.install, m.install, m.rollback, m.rollback, m.rollback,
-				m.pip, m.changeRecord, m.damageBackup, m.damageBackup, m.damageState, m.litter, m.move, m.clean,
+				m.pip, m.changeRecord, m.damageBackup, m.damageBackup, m.damageState, m.litter, m.move, m.clean, m.rollbackAll,
 			}
 			for range 16 {
 				pick(m, steps...)()
 				m.check()
 			}
+			m.rollbackAll()
 			for len(m.layers) > 0 {
 				m.rollback()
 				m.check()
@@ -197,8 +201,64 @@ func (m *model) runRollback(force bool) error {
 	m.log("rollback, force", force)
 	in := m.installer()
 	in.Force = force
-	_, err := in.Rollback(m.t.Context())
+	_, err := m.foretold(in, Installer.Rollback)
 	return err
+}
+
+// foretold runs a rollback after its dry run, which must change nothing and give the same answer.
+func (w *world) foretold(in Installer, rollback func(Installer, context.Context) (Reversal, error)) (Reversal, error) {
+	w.t.Helper()
+	dry, before := in, kit.Snap(w.t, w.env)
+	dry.DryRun = true
+	planned, refusal := rollback(dry, w.t.Context())
+	before.Unchanged(w.t)
+	done, err := rollback(in, w.t.Context())
+	if fmt.Sprint(refusal) != fmt.Sprint(err) || !reflect.DeepEqual(planned, done) {
+		w.t.Fatalf("the dry run gave\n%+v, %v\nand the rollback gave\n%+v, %v", planned, refusal, done, err)
+	}
+	return done, err
+}
+
+// copied returns a copy of the world, beside it.
+func (m *model) copied(name string) *world {
+	w := *m.world
+	w.env = filepath.Join(filepath.Dir(m.env), name)
+	kit.Check(m.t, os.RemoveAll(w.env))
+	kit.Check(m.t, exec.Command("cp", "-a", m.env, w.env).Run())
+	return &w
+}
+
+// rollbackAll works on copies. It must end where single rollbacks end, or change nothing if one of them is refused.
+func (m *model) rollbackAll() {
+	force := pick(m, false, true)
+	m.log("rollback -all on a copy, force", force)
+	atOnce, inSteps := m.copied("at once"), m.copied("in steps")
+	all, single := atOnce.installer(), inSteps.installer()
+	all.Force, single.Force = force, force
+	var refusal error
+	for last := (Reversal{Remaining: len(m.layers)}); last.Remaining > 0 && refusal == nil; {
+		last, refusal = single.Rollback(m.t.Context())
+	}
+	before := kit.Snap(m.t, atOnce.env)
+	done, err := atOnce.foretold(all, Installer.RollbackAll)
+	if (err == nil) != (refusal == nil) {
+		m.t.Fatalf("all at once: %v; in steps: %v", err, refusal)
+	}
+	if err != nil {
+		before.Unchanged(m.t)
+		return
+	}
+	if diff := cmp.Diff(inSteps.tree(), atOnce.tree()); diff != "" || len(done.Undone) != len(m.layers) {
+		m.t.Fatalf("undid %d of %d installs, and differs from single rollbacks in:\n%s", len(done.Undone), len(m.layers), diff)
+	}
+	if (done.InPlace.From == ByNothing) != (atOnce.loaded() == "") {
+		m.t.Fatalf("the library is %q, and the rollback says %+v", atOnce.loaded(), done.InPlace)
+	}
+	after := kit.Snap(m.t, atOnce.env)
+	if again := kit.Must(all.RollbackAll(m.t.Context()))(m.t); len(again.Undone)+again.Discarded > 0 {
+		m.t.Fatalf("a second run did %+v", again)
+	}
+	after.Unchanged(m.t)
 }
 
 func (m *model) rollback() {

@@ -11,10 +11,19 @@ import (
 	"ncclbuild/internal/system/pyenv"
 )
 
+// packages returns the packages that may own NCCL in the target.
+func (t Target) packages() []pyenv.Package {
+	list := pyenv.NCCLPackages(t.Base)
+	for i, p := range list {
+		list[i].Record = t.rehearsal.at(p.Record)
+	}
+	return list
+}
+
 // owners hashes the records of the packages that own NCCL in the target. It changes when pip or conda touch them.
 func (t Target) owners() files.Digest {
 	var words []string
-	for _, p := range pyenv.NCCLPackages(t.Base) {
+	for _, p := range t.packages() {
 		sum, _ := files.Hash(p.Record)
 		words = append(words, p.String(), string(sum))
 	}
@@ -37,7 +46,7 @@ func (t Target) overruled(r *record) bool {
 		return false
 	}
 	library, packageGone := r.Changes[i], slices.ContainsFunc(r.Changes, t.orphaned)
-	switch path := t.path(library.Path); {
+	switch path := t.at(library.Path); {
 	case holds(path, library.After):
 		return t.takenOver(r, library)
 	case r.Phase != installed:
@@ -50,8 +59,8 @@ func (t Target) overruled(r *record) bool {
 
 // takenOver reports whether a package that came after an install has the very same library, as an exported wheel does.
 func (t Target) takenOver(r *record, library change) bool {
-	return !same(library.Before, library.After) && slices.ContainsFunc(pyenv.NCCLPackages(t.Base), func(p pyenv.Package) bool {
-		known := slices.ContainsFunc(r.Changes, func(c change) bool { return t.path(c.Path) == p.Record })
+	return !same(library.Before, library.After) && slices.ContainsFunc(t.packages(), func(p pyenv.Package) bool {
+		known := slices.ContainsFunc(r.Changes, func(c change) bool { return t.at(c.Path) == p.Record })
 		return !known && p.Files()[library.Path] == pyenv.RecordHash(library.After.SHA256)
 	})
 }
@@ -61,7 +70,7 @@ func (t Target) takenOver(r *record, library change) bool {
 func (in Installer) abandon(records []*record, discard bool) error {
 	fmt.Fprintf(in.Notes, "a package manager has changed NCCL since %s was installed, and its files stay\n", latest(records).Tag)
 	owned := map[string]bool{}
-	for _, p := range pyenv.NCCLPackages(in.Base) {
+	for _, p := range in.packages() {
 		for path := range p.Files() {
 			owned[path] = true
 		}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
+	"time"
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/base/dotted"
@@ -47,12 +48,17 @@ type record struct {
 	Gencode gencode.List   `json:"gencode"`
 	Partial bool           `json:"partial"`
 	Top     string         `json:"top"`
+	// Time and Build are missing from the records of earlier releases, which in turn ignore them.
+	Time  time.Time `json:"time,omitzero"`
+	Build *Build    `json:"build,omitempty"`
 	// Owners is a hash of the package manager's records of NCCL, as the install left them.
 	Owners  files.Digest `json:"owners"`
 	Folders []string     `json:"folders"` // those that it made, parents first
 	Changes []change     `json:"changes"`
 
 	dir string
+	// borrowed has the backups that a rehearsed merge has left in a later install's folder, by the index of the change.
+	borrowed map[int]string
 }
 
 func (t Target) save(r *record) error {
@@ -68,7 +74,10 @@ func (t Target) save(r *record) error {
 	return errors.Join(access.give(path), files.Sync(r.dir))
 }
 
-func (r *record) old(i int) string    { return filepath.Join(r.dir, "old", strconv.Itoa(i)) }
+func (r *record) old(i int) string {
+	return cmp.Or(r.borrowed[i], filepath.Join(r.dir, "old", strconv.Itoa(i)))
+}
+
 func (r *record) staged(i int) string { return filepath.Join(r.dir, "new", strconv.Itoa(i)) }
 
 // records returns the installs of a target, oldest first.

@@ -40,6 +40,10 @@ type Status struct {
 	Partial   bool           `json:"partial,omitempty"`
 	Changed   []string       `json:"changed,omitempty"`
 	Rollbacks int            `json:"rollbacks"` // how many installs can be undone
+	// Build is nil if the release that installed the library did not record it, and for a wheel.
+	Build *Build `json:"build,omitempty"`
+	// History lists the installs that can be undone, the latest first.
+	History []Entry `json:"history,omitempty"`
 	// Wheel is the package and its version, in the state OwnWheel.
 	Wheel string `json:"wheel,omitempty"`
 	// DamagedBackups lists the paths that a rollback could not restore.
@@ -74,6 +78,7 @@ func (t Target) readStatus() (Status, error) {
 	s := Status{
 		State: Intact, Installed: true, Library: t.LibraryPath(), Key: r.Key, Tag: r.Tag, Version: r.Version,
 		Gencode: r.Gencode, Partial: r.Partial, Changed: t.drift(r), Rollbacks: len(records), KeptBackups: t.kept(),
+		Build: r.Build, History: history(records),
 	}
 	overruled := t.overruled(r)
 	if !overruled {

@@ -32,6 +32,12 @@ type Target struct {
 	Base string // the folder that is changed, and that holds the records
 	Top  string // below Base, the folder that gets lib, include and bin
 	Env  *pyenv.Env
+
+	rehearsal rehearsal // nil unless a rollback is being rehearsed
+}
+
+func wheelTarget(env *pyenv.Env, site, top string) Target {
+	return Target{Kind: Wheel, Base: site, Top: top, Env: env}
 }
 
 const wheelTop = "nvidia/nccl"
@@ -82,11 +88,11 @@ func ForEnv(ctx context.Context, env *pyenv.Env) Target {
 				switch {
 				case c.Reason.Owner == "":
 				case dir == filepath.Join(site, wheelTop, "lib"):
-					return Target{Wheel, site, wheelTop, env}
+					return wheelTarget(env, site, wheelTop)
 				case env.Conda && files.Real(dir) == files.Real(env.Prefix+"/lib") && (torch.Requirement == "" || files.Exists(c.Path)):
 					return conda
 				case files.Within(dir, site) && filepath.Base(dir) == "lib" && files.Exists(c.Path) && files.Within(files.Real(c.Path), site):
-					return Target{Wheel, site, strings.TrimPrefix(filepath.Dir(dir), site+"/"), env}
+					return wheelTarget(env, site, strings.TrimPrefix(filepath.Dir(dir), site+"/"))
 				}
 			}
 		}
@@ -96,13 +102,13 @@ func ForEnv(ctx context.Context, env *pyenv.Env) Target {
 	}
 	for _, site := range ownSites(env) {
 		if files.Exists(filepath.Join(site, wheelTop)) {
-			return Target{Wheel, site, wheelTop, env}
+			return wheelTarget(env, site, wheelTop)
 		}
 	}
 	if env.Conda {
 		return conda
 	}
-	return Target{Wheel, env.Purelib, wheelTop, env}
+	return wheelTarget(env, env.Purelib, wheelTop)
 }
 
 // owns reports whether a folder is an environment's to change. A venv may see its base interpreter's site-packages.
@@ -119,16 +125,34 @@ func ownSites(env *pyenv.Env) []string {
 func Recorded(ctx context.Context, env *pyenv.Env) Target {
 	usual := ForEnv(ctx, env)
 	if !owns(env, usual.Base) {
-		usual = Target{Wheel, env.Purelib, wheelTop, env}
+		usual = wheelTarget(env, env.Purelib, wheelTop)
 	}
 	bases := slices.Concat([]string{usual.Base}, ownSites(env), []string{env.Prefix})
-	for _, pattern := range []string{stateDir + "/[0-9]*/" + recordFile, stateDir} {
+	for _, pattern := range []string{anyRecord, stateDir} {
 		if i := slices.IndexFunc(bases, func(base string) bool { return len(files.Glob(base, pattern)) > 0 }); i >= 0 {
 			usual.Base = bases[i]
 			break
 		}
 	}
 	return usual
+}
+
+const anyRecord = stateDir + "/[0-9]*/" + recordFile
+
+// otherRecorded returns the environment's other targets that have install records. A conda environment has two if it
+// got torch from a wheel between two installs.
+func (t Target) otherRecorded() (others []Target) {
+	if t.Env == nil {
+		return nil
+	}
+	seen := []string{files.Real(t.Base)}
+	for _, base := range append(ownSites(t.Env), t.Env.Prefix) {
+		if !slices.Contains(seen, files.Real(base)) && len(files.Glob(base, anyRecord)) > 0 {
+			t.Base = base
+			seen, others = append(seen, files.Real(base)), append(others, t)
+		}
+	}
+	return others
 }
 
 // LibraryPath returns the path by which the loader knows the installed library.

@@ -15,9 +15,8 @@ import (
 
 // direct reports whether a path can be reached without passing through a link.
 func (t Target) direct(rel string) bool {
-	dir := filepath.Dir(t.path(rel))
-	for ; files.Within(dir, t.Base) && dir != t.Base; dir = filepath.Dir(dir) {
-		if info, err := os.Lstat(dir); err == nil && !info.IsDir() {
+	for dir := filepath.Dir(rel); dir != "."; dir = filepath.Dir(dir) {
+		if info, err := os.Lstat(t.at(dir)); err == nil && !info.IsDir() {
 			return false
 		}
 	}
@@ -26,15 +25,17 @@ func (t Target) direct(rel string) bool {
 
 // blocked reports whether a link on the way, or a folder in the place, keeps a change from being undone.
 func (t Target) blocked(c change) bool {
-	return !t.direct(c.Path) || !c.Mirror && isFolder(t.path(c.Path))
+	return !t.direct(c.Path) || !c.Mirror && isFolder(t.at(c.Path))
 }
 
 // undo takes an install back, from whatever point it or an earlier undo reached. What others have put in the place
 // of our files stays, unless overwrite is set.
 func (in Installer) undo(r *record, overwrite bool) error {
-	r.Phase = unfinished
-	if err := in.save(r); err != nil && !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.EDQUOT) {
-		return err // renames need no space, so a full disk must not stop the undoing
+	if !in.rehearsing() {
+		r.Phase = unfinished
+		if err := in.save(r); err != nil && !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.EDQUOT) {
+			return err // renames need no space, so a full disk must not stop the undoing
+		}
 	}
 	for _, i := range r.undoOrder() {
 		files.Checkpoint()
@@ -66,13 +67,19 @@ func (t Target) undoChange(r *record, i int, overwrite bool) error {
 		return nil // not reached yet, undone already, or given up with -force
 	}
 	if c.Mirror {
-		return undoMirror(r.old(i), path, overwrite)
+		return t.undoMirror(r.old(i), path, overwrite)
 	}
-	now, err := describe(path)
+	now, err := describe(t.at(c.Path))
 	switch {
 	case err != nil:
 		return err
 	case now != nil && !same(now, c.After) && !overwrite, now == nil && c.Before == nil:
+		return nil
+	case t.rehearsing() && c.Before == nil:
+		t.rehearsal[path] = ""
+		return nil
+	case t.rehearsing():
+		t.rehearsal[path] = r.old(i)
 		return nil
 	case c.Before == nil:
 		return os.Remove(path)
@@ -87,8 +94,12 @@ func (t Target) undoChange(r *record, i int, overwrite bool) error {
 	return t.restore(r.old(i), path, c.Before.Kind)
 }
 
-func undoMirror(backup, path string, overwrite bool) error {
-	if info, err := os.Lstat(path); err == nil && !info.IsDir() {
+func (t Target) undoMirror(backup, path string, overwrite bool) error {
+	if info, err := os.Lstat(t.rehearsal.at(path)); err == nil && !info.IsDir() {
+		return nil
+	}
+	if t.rehearsing() {
+		t.rehearsal[path] = backup
 		return nil
 	}
 	if err := swap(backup, path); err != nil || !overwrite {
@@ -100,6 +111,9 @@ func undoMirror(backup, path string, overwrite bool) error {
 // forget ends an install's record. It sets aside the backups that are neither restored nor expendable, and removes
 // the folders that the install made, if they are empty.
 func (in Installer) forget(r *record, expendable func(change) bool) error {
+	if in.rehearsing() {
+		return nil
+	}
 	if err := in.keepUnrestored(r, expendable); err != nil {
 		return err
 	}

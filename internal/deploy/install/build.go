@@ -1,0 +1,45 @@
+package install
+
+import (
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/internal/base/files"
+)
+
+// Build says what an installed library was built from. It is part of the install record.
+type Build struct {
+	// Imported means that ncclbuild did not build the library, so nothing else here is known.
+	Imported bool         `json:"imported,omitempty"`
+	URL      string       `json:"url,omitempty"`
+	Commit   string       `json:"commit,omitempty"`
+	Source   files.Digest `json:"source,omitempty"` // the hash of the source before the patches
+	Pinned   bool         `json:"pinned"`           // that source is a release in the catalog
+	Patches  []Patch      `json:"patches,omitempty"`
+	Make     []string     `json:"make,omitempty"` // NCCL's own make options, as NAME=value
+}
+
+// Patch is one patch of a build.
+type Patch struct {
+	Name   string       `json:"name,omitempty"` // of its file, if that is known
+	SHA256 files.Digest `json:"sha256"`
+}
+
+// BuildOf describes how an artifact was built.
+func BuildOf(a artifact.Artifact) *Build {
+	if a.Inputs.Get(artifact.Imported) != "" {
+		return &Build{Imported: true}
+	}
+	settings := spec.Decode(a.Inputs).Settings()
+	b := &Build{URL: a.Origin.URL, Commit: a.Origin.Commit, Source: settings.Source, Pinned: a.Pinned}
+	for i, sum := range settings.Patches {
+		patch := Patch{SHA256: sum}
+		if len(a.Origin.PatchNames) == len(settings.Patches) {
+			patch.Name = a.Origin.PatchNames[i]
+		}
+		b.Patches = append(b.Patches, patch)
+	}
+	for _, option := range settings.Make {
+		b.Make = append(b.Make, option.String())
+	}
+	return b
+}
