@@ -42,6 +42,20 @@ func TestTheExamples(t *testing.T) {
 	play().Want(0, "changed=0")
 	play("-e", "ncclbuild_state=absent").Want(0, "changed=1")
 	before.Unchanged(t)
+
+	for _, version := range []string{"2.27.3", "2.29.7"} {
+		s.Run("install", v.Option(), "-from="+s.Artifact(version, 37).Dir, "-force").Want(0)
+	}
+	// This state needs neither a lock nor a store.
+	s.Write("play.yml", fmt.Sprintf("- hosts: localhost\n  gather_facts: false\n  roles: [ncclbuild]\n  vars:\n"+
+		"    {ncclbuild_binary: %q, ncclbuild_python: %q, ncclbuild_state: original}\n", kit.Binary(t), v.Python))
+	installed := kit.Snap(t, v.Dir)
+	play("-e", "ncclbuild_state=gone").Want(2, "Set it to present, original or absent")
+	play("--check").Want(0, "changed=1")
+	installed.Unchanged(t)
+	play().Want(0, "changed=1")
+	play().Want(0, "changed=0")
+	before.Unchanged(t)
 }
 
 func TestDistIsStaticAndReproducible(t *testing.T) {

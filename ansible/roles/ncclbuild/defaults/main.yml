@@ -6,7 +6,8 @@
 #   ncclbuild_python  the environment on the nodes; or else ncclbuild_prefix, a plain prefix
 ncclbuild_python: ""
 ncclbuild_prefix: ""
-# present installs; absent undoes the latest install.
+# present installs. original undoes every install, and changes nothing when it is run again.
+# absent undoes the latest install, and so one more on each run. Only present needs the lock and the store.
 ncclbuild_state: present
 # Further options, one to an item.
 ncclbuild_options: []

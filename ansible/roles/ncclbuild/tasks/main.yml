@@ -1,4 +1,9 @@
 ---
+- name: Check the state
+  ansible.builtin.fail:
+    msg: "ncclbuild_state is {{ ncclbuild_state }}. Set it to present, original or absent."
+  when: ncclbuild_state not in ["present", "original", "absent"]
+
 # The binary and the lock go to a temporary folder, which is no change to the node, and so happens in check mode too.
 - name: Make a temporary folder
   ansible.builtin.tempfile:
@@ -9,14 +14,20 @@
 
 - name: Bring NCCL to its state
   block:
-    - name: Copy the binary and the lock
+    - name: Copy the binary
       ansible.builtin.copy:
-        src: "{{ item.src }}"
-        dest: "{{ ncclbuild_temp.path }}/{{ item.name }}"
+        src: "{{ ncclbuild_binary }}"
+        dest: "{{ ncclbuild_temp.path }}/ncclbuild"
         mode: "0700"
-      loop:
-        - { src: "{{ ncclbuild_binary }}", name: ncclbuild }
-        - { src: "{{ ncclbuild_lock }}", name: lock }
+      check_mode: false
+      changed_when: false
+
+    - name: Copy the lock
+      ansible.builtin.copy:
+        src: "{{ ncclbuild_lock }}"
+        dest: "{{ ncclbuild_temp.path }}/lock"
+        mode: "0600"
+      when: ncclbuild_state == "present"
       check_mode: false
       changed_when: false
 
@@ -30,8 +41,9 @@
       vars:
         ncclbuild_argv: "{{ [ncclbuild_temp.path ~ '/ncclbuild'] + ncclbuild_verbs[ncclbuild_state] + ncclbuild_common + ncclbuild_options }}"
         ncclbuild_verbs:
-          present: [install, "-lock={{ ncclbuild_temp.path }}/lock", "-store={{ ncclbuild_store }}"]
+          present: [install, "-lock={{ ncclbuild_temp.path }}/lock", "-store={{ ncclbuild_store if ncclbuild_state == 'present' else '' }}"]
           absent: [rollback]
+          original: [rollback, -all]
         ncclbuild_common:
           - -json
           - "-python={{ ncclbuild_python }}"
