@@ -518,7 +518,7 @@ func (Nccl) Explain(
 	)
 }
 
-// Export writes a tarball or a wheel.
+// Export writes a tarball, a wheel, debs or rpms.
 func (Nccl) Export(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags

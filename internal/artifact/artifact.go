@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"ncclbuild/gencode"
@@ -126,12 +127,15 @@ func ReadManifest(dir string) (Artifact, error) {
 }
 
 // Open reads an artifact and checks every file against the manifest.
-func Open(dir string) (Artifact, error) {
+func Open(dir string) (Artifact, error) { return OpenAmong(dir, nil) }
+
+// OpenAmong is Open for a folder that also holds other files, whose paths are given.
+func OpenAmong(dir string, others []string) (Artifact, error) {
 	a, err := ReadManifest(dir)
 	if err != nil {
 		return Artifact{}, err
 	}
-	tree, err := files.ReadTree(dir, isManifest)
+	tree, err := files.ReadTree(dir, func(rel string) bool { return isManifest(rel) || slices.Contains(others, rel) })
 	if err != nil {
 		return Artifact{}, err
 	}

@@ -18,33 +18,55 @@ import (
 )
 
 type exportOutput struct {
+	exportedFile                // the first of the files
+	Key          files.Digest   `json:"key"`
+	Files        []exportedFile `json:"files"`
+}
+
+type exportedFile struct {
 	Path   string       `json:"path"`
 	SHA256 files.Digest `json:"sha256"`
-	Key    files.Digest `json:"key"`
 }
 
-func (o exportOutput) writeText(w io.Writer) { fmt.Fprintln(w, o.Path) }
-
-type exporter func(artifact.Artifact) (export.File, error)
-
-var exporters = map[string]exporter{
-	"tarball": export.Tarball, "tar": export.Tarball, "tar.gz": export.Tarball, "tgz": export.Tarball, "wheel": export.Wheel, "whl": export.Wheel,
+func (o exportOutput) writeText(w io.Writer) {
+	for _, file := range o.Files {
+		fmt.Fprintln(w, file.Path)
+	}
 }
+
+// exporter prepares the files of one format, which will be written to the folder dir.
+type exporter func(a artifact.Artifact, dir string) ([]export.File, error)
+
+func oneFile(prepare func(artifact.Artifact) (export.File, error)) exporter {
+	return func(a artifact.Artifact, _ string) ([]export.File, error) {
+		file, err := prepare(a)
+		return []export.File{file}, err
+	}
+}
+
+var formatAliases = map[string]string{"": "tarball", "tar": "tarball", "tar.gz": "tarball", "tgz": "tarball", "whl": "wheel"}
+
+var exporters = map[string]exporter{"tarball": oneFile(export.Tarball), "wheel": oneFile(export.Wheel), "deb": export.Debs, "rpm": export.RPMs}
 
 // exportersByEnding says what to write for an -out that names a file.
-var exportersByEnding = map[string]exporter{".gz": export.Tarball, ".tgz": export.Tarball, ".tar": export.PlainTarball}
+var exportersByEnding = map[string]exporter{".gz": oneFile(export.Tarball), ".tgz": oneFile(export.Tarball), ".tar": oneFile(export.PlainTarball)}
+
+// namedFormats has the formats whose files name themselves, by their endings.
+var namedFormats = map[string]string{".whl": "wheel", ".deb": "deb", ".rpm": "rpm"}
 
 // chooseExporter returns what -format and -out ask for, and whether -out names the file and not its folder.
 func chooseExporter(format, out string) (chosen exporter, isFile bool, err error) {
-	chosen = exporters[cmp.Or(format, "tarball")]
+	format = cmp.Or(formatAliases[format], format)
+	chosen = exporters[format]
 	ending := strings.ToLower(filepath.Ext(out))
 	switch {
 	case chosen == nil:
-		return nil, false, fault.Usage("-format=%q is not a format", format).Fix("use -format=tarball or -format=wheel")
+		return nil, false, fault.Usage("-format=%q is not a format", format).Fix("use -format=tarball, -format=wheel, -format=deb or -format=rpm")
 	case files.IsDir(out):
 		return chosen, false, nil
-	case ending == ".whl", exportersByEnding[ending] != nil && strings.HasPrefix(format, "wh"):
-		return nil, false, fault.Usage("a wheel's name says what it is, so it cannot be chosen").Fix("use -format=wheel, and give -out a folder")
+	case namedFormats[ending] != "", exportersByEnding[ending] != nil && format != "tarball":
+		format = cmp.Or(namedFormats[ending], format)
+		return nil, false, fault.Usage("the name of each %s says what it is, so it cannot be chosen", format).Fix("use -format=%s, and give -out a folder", format)
 	case out == "-":
 		return nil, false, fault.Usage("export does not write to standard output").Fix("give -out a folder or a file's name")
 	case slices.Contains([]string{".xz", ".txz", ".bz2", ".tbz2", ".zst", ".zstd", ".lz4", ".zip", ".7z"}, ending):
@@ -64,7 +86,7 @@ func checkOut(path string) error {
 
 func (s *session) export(ctx context.Context) (output, error) {
 	out := cmp.Or(s.text(optOut), ".")
-	makeFile, isFile, err := chooseExporter(s.text(optFormat), out)
+	prepare, isFile, err := chooseExporter(s.text(optFormat), out)
 	if err != nil {
 		return nil, err
 	}
@@ -89,24 +111,46 @@ func (s *session) export(ctx context.Context) (output, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := makeFile(a)
+	a.Origin = result.Origin
+	prepared, err := prepare(a, dir)
 	if err != nil {
 		return nil, err
 	}
-	if strings.HasSuffix(file.Name, ".whl") {
-		s.checkPin(ctx, a, file.Name)
+	pathOf := func(file export.File) string {
+		if isFile {
+			return out
+		}
+		return filepath.Join(dir, file.Name)
 	}
-	if !isFile {
-		out = filepath.Join(dir, file.Name)
+	if name := prepared[0].Name; strings.HasSuffix(name, ".whl") {
+		s.checkPin(ctx, a, name)
 	}
-	if err := checkOut(out); err != nil {
+	written, err := writeExports(prepared, pathOf)
+	if err != nil {
 		return nil, err
 	}
-	if err := files.Replace(files.Real(out), 0o644, file.Write); err != nil {
-		return nil, err
+	return exportOutput{written[0], a.Key, written}, nil
+}
+
+// writeExports writes none of the files if one of them would replace a file of the user's.
+func writeExports(prepared []export.File, pathOf func(export.File) string) (written []exportedFile, err error) {
+	for _, file := range prepared {
+		if err := checkOut(pathOf(file)); err != nil {
+			return nil, err
+		}
 	}
-	sum, err := files.Hash(out)
-	return exportOutput{out, sum, a.Key}, err
+	for _, file := range prepared {
+		path := pathOf(file)
+		if err := files.Replace(files.Real(path), 0o644, file.Write); err != nil {
+			return nil, err
+		}
+		sum, err := files.Hash(path)
+		if err != nil {
+			return nil, err
+		}
+		written = append(written, exportedFile{path, sum})
+	}
+	return written, nil
 }
 
 // checkPin warns of a wheel that pip would not take for the one that the environment's torch asks for.

@@ -31,7 +31,7 @@ var table = []command{
 	{"doctor", "finds what is wrong with a Python environment, a program or a prefix", (*session).doctor},
 	{"inspect", "describes any NCCL library, wheel or prefix, and says whether it serves your GPUs", (*session).inspect},
 	{"explain", "names the cause in a build log or a traceback", (*session).explain},
-	{"export", "writes a tarball or a wheel", (*session).export},
+	{"export", "writes a tarball, a wheel, debs or rpms", (*session).export},
 	{"cluster", "surveys, builds and installs across Slurm nodes", (*session).cluster},
 	{"clean", "trims the cache", (*session).clean},
 }

@@ -23,7 +23,7 @@ func TestBadInputIsStatus2WithARemedy(t *testing.T) {
 		{"build", "-jobs=0"}, {"build", "-fast=maybe"}, {"build", "-offline=perhaps"}, {"build", "-patch=missing"}, {"build", "-lock=missing"}, {"build", "-lock=big.lock"},
 		{"build", "-store=s3://bucket"}, {"build", "-cuda=/nonexistent"}, {"build", "-python=/nonexistent"}, {"build", "-source=" + s.Dir},
 		{"install"}, {"install", "-prefix=p", "-python=python3"}, {"install", "-prefix=p", "-only=SendRecv", "-force"}, {"export", "-only=SendRecv"},
-		{"export", "-format=rpm"}, {"clean", "-age=soon"}, {"clean", "-size=5"}, {"explain", "-log=missing"},
+		{"export", "-format=msi"}, {"export", "-out=nccl.deb"}, {"export", "-format=rpm", "-out=nccl.tar"}, {"clean", "-age=soon"}, {"clean", "-size=5"}, {"explain", "-log=missing"},
 		{"cluster", "-prefix=p", "-store=s"}, {"cluster", "-prefix=p", "-store=s", "-partition=--help"}, {"cluster", "-prefix=p", "-store=s", "-nodes=a", "-slurm=touch pwned"},
 	} {
 		got := kit.JSON[failure](s.With("NCCLBUILD_PARTIAL=1").Run(append(args, "-json")...).Want(2)).Error

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/origin"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/system/pyenv"
@@ -35,12 +36,17 @@ func Wheel(a artifact.Artifact) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	w := wheel{a: a, name: packageName(a), tag: "py3-none-" + platform, version: a.WheelVersion()}
+	documents, err := origin.Documents(a)
+	if err != nil {
+		return File{}, err
+	}
+	w := wheel{a: a, documents: documents, name: packageName(a), tag: "py3-none-" + platform, version: a.WheelVersion()}
 	return File{fmt.Sprintf("%s-%s-%s.whl", w.name, w.version, w.tag), w.write}, nil
 }
 
 type wheel struct {
 	a                  artifact.Artifact
+	documents          []origin.Document
 	name, version, tag string
 }
 
@@ -84,6 +90,15 @@ func (w wheel) write(out io.Writer) error {
 	// XGBoost finds the library by the __file__ of these modules.
 	for _, name := range []string{"nvidia/nccl/__init__.py", "nvidia/nccl/lib/__init__.py"} {
 		if err := add(name, files.Regular, strings.NewReader("")); err != nil {
+			return err
+		}
+	}
+	for _, d := range w.documents {
+		name := info + d.Name
+		if d.Name == origin.SBOM {
+			name = info + "sboms/" + d.Name // PEP 770 keeps this folder for bills of materials alone
+		}
+		if err := add(name, files.Regular, bytes.NewReader(d.Data)); err != nil {
 			return err
 		}
 	}

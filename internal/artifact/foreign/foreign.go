@@ -14,6 +14,7 @@ import (
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/export"
 	"ncclbuild/internal/base/archive"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
@@ -62,6 +63,7 @@ func Find(path, scratch string) (Found, error) {
 	for _, info := range files.Glob(top, "*.dist-info") {
 		_, found.Partial = artifact.ReadWheelVersion(info)
 	}
+	found.Partial = found.Partial || export.IsFromPartialPackage(found.Path)
 	return found, nil
 }
 
@@ -81,6 +83,9 @@ func unpacked(path, scratch string) (string, error) {
 	if _, err := elfx.Read(path); err == nil || errors.Is(err, elfx.ErrForeign) || strings.Contains(filepath.Base(path), ".so") {
 		return path, nil
 	}
+	if err := refusePackage(path); err != nil {
+		return "", err
+	}
 	if err := archive.UnpackFile(path, scratch, artifact.Limits); err != nil {
 		return "", notIntact(path, err)
 	}
@@ -98,7 +103,7 @@ func Open(path, scratch string) (artifact.Artifact, error) {
 		return artifact.Artifact{}, err
 	}
 	if found.ArtifactDir != "" {
-		a, err := artifact.Open(found.ArtifactDir)
+		a, err := export.Open(found.ArtifactDir)
 		if err != nil {
 			return a, notIntact(path, err)
 		}
@@ -139,25 +144,32 @@ func (f Found) inputs(sum files.Digest) (lines artifact.Inputs) {
 func (f Found) copyTo(dir, library string) error {
 	err := errors.Join(files.Copy(f.Path, filepath.Join(dir, library), 0o755),
 		os.Symlink(filepath.Base(library), filepath.Join(dir, "lib", artifact.Soname)), os.Symlink(artifact.Soname, filepath.Join(dir, "lib", artifact.LinkName)))
+	// The library finds a shared CUDA runtime beside itself, whatever its own folder is called.
+	if runtimes := filepath.Join(filepath.Dir(f.Path), filepath.Base(artifact.RuntimeDir)); files.IsDir(runtimes) {
+		err = errors.Join(err, copyFiles(runtimes, filepath.Join(dir, artifact.RuntimeDir)))
+	}
 	top := f.prefix()
 	if err != nil || top == "" {
 		return err
 	}
-	var paths []string
-	for _, pattern := range []string{"include/nccl*", artifact.DeviceBitcode, artifact.RuntimeDir, artifact.Selftest} {
-		paths = append(paths, files.Glob(top, pattern)...)
-	}
-	for _, path := range paths {
-		err = errors.Join(err, filepath.WalkDir(path, func(from string, _ fs.DirEntry, err error) error {
-			info, statErr := os.Stat(from)
-			if err != nil || statErr != nil || !info.Mode().IsRegular() {
-				return err
-			}
-			to := filepath.Join(dir, strings.TrimPrefix(from, top))
-			return errors.Join(os.MkdirAll(filepath.Dir(to), 0o755), files.Copy(from, to, 0o644|info.Mode()&0o111))
-		}))
+	for _, pattern := range []string{"include/nccl*", artifact.DeviceBitcode, artifact.Selftest} {
+		for _, path := range files.Glob(top, pattern) {
+			err = errors.Join(err, copyFiles(path, filepath.Join(dir, strings.TrimPrefix(path, top))))
+		}
 	}
 	return err
+}
+
+// copyFiles copies a file, or the files below a folder. A link to a file becomes a file.
+func copyFiles(source, target string) error {
+	return filepath.WalkDir(source, func(from string, _ fs.DirEntry, err error) error {
+		info, statErr := os.Stat(from)
+		if err != nil || statErr != nil || !info.Mode().IsRegular() {
+			return err
+		}
+		to := filepath.Join(target, strings.TrimPrefix(from, source))
+		return errors.Join(os.MkdirAll(filepath.Dir(to), 0o755), files.Copy(from, to, 0o644|info.Mode()&0o111))
+	})
 }
 
 var headerVersion = regexp.MustCompile(`#\s*define\s+NCCL_(?:MAJOR|MINOR|PATCH)\s+(\d+)`)
