@@ -120,7 +120,7 @@ func (s *slurm) attempt(ctx context.Context, j *job, wait time.Duration) attempt
 	if refused := refusalIn(out.Stderr); refused != notRefused {
 		return attempt{job: j, refusal: refused, err: err}
 	}
-	err = cmp.Or(err, errors.New("srun ended well, but printed no result"))
+	err = cmp.Or(err, errors.New("srun succeeded, but printed no result"))
 	return attempt{job: j, err: fault.Failed("%s gave no answer: %w", j.args[0], err).Fix("check the node, and the options in -slurm")}
 }
 

@@ -33,6 +33,7 @@ func TestReadiness(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	const (
+		full   = "srun: error: Slurm controller not responding, sleeping and retrying.\n"
 		last   = "srun: error: Unable to allocate resources: "
 		policy = last + "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)\n"
 	)
@@ -45,6 +46,8 @@ func TestRefusals(t *testing.T) {
 		"srun: error: MaxSubmitJobsPerAccount\n" + policy:     atLimit,
 		last + "Resource temporarily unavailable":             atLimit,
 		last + "Unable to create job record, try again":       atLimit,
+		full: atLimit,
+		full + "srun: error: n1: task 0: Killed\n": notRefused,
 		policy: perhapsAtLimit,
 		"srun: error: QOSMaxWallDurationPerJobLimit\n" + policy:             notRefused,
 		"srun: error: QOSMinGRES\n" + policy:                                notRefused,
