@@ -3,11 +3,13 @@ package builder
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/origin"
 	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
@@ -33,6 +35,11 @@ type Result struct {
 	Notes        []string       `json:"notes"`
 	Stats        *Stats         `json:"stats,omitempty"` // nil if nothing was compiled
 	Origin       Origin         `json:"origin"`
+	// Provenance and SBOM are the paths of those documents. They are empty if a read-only cache lacks them.
+	Provenance string `json:"provenance,omitempty"`
+	SBOM       string `json:"sbom,omitempty"`
+	// ManifestSHA256 stands for every file of the artifact.
+	ManifestSHA256 recipes.Digest `json:"manifest_sha256"`
 }
 
 // Origin has the URL and the Commit of an artifact's source, and its PatchNames, as far as they are known.
@@ -90,15 +97,11 @@ func (b *Builder) BuildPlan(ctx context.Context, plan *Plan) (*Result, error) {
 
 // findLocked looks for the artifact of a lock by its key alone, so that a node needs no toolchain.
 func (b *Builder) findLocked(ctx context.Context, request Request) (*Result, error) {
-	t := task{given: request}
-	var err error
-	if t.Lock, err = readLock(request.Lock); err != nil {
+	t, err := b.openShared(ctx, request)
+	if err != nil {
 		return nil, err
 	}
-	if t.store, err = openStore(request); err != nil {
-		return nil, err
-	}
-	a, found, err := b.find(ctx, t.Lock.Spec.Key(), t.store, t.Lock)
+	a, found, err := b.find(ctx, t.Lock.Spec.Key(), t, t.Lock)
 	if !found || err != nil {
 		return nil, err
 	}
@@ -111,12 +114,12 @@ func (b *Builder) build(ctx context.Context, r resolution) (*Result, error) {
 		return nil, err
 	}
 	key := r.Spec.Key()
-	a, found, err := b.find(ctx, key, r.store, r.Lock)
+	a, found, err := b.find(ctx, key, r.task, r.Lock)
 	if !found && err == nil {
 		r, err = b.advance(ctx, r, untilSource)
 	}
 	if err == nil && r.Spec.Key() != key { // another release stands in
-		a, found, err = b.find(ctx, r.Spec.Key(), r.store, r.Lock)
+		a, found, err = b.find(ctx, r.Spec.Key(), r.task, r.Lock)
 	}
 	var stats *Stats
 	if !found && err == nil {
@@ -137,6 +140,11 @@ func (b *Builder) deliver(ctx context.Context, t task, a artifact.Artifact, resu
 	if !a.Reproducible {
 		b.say("warning: this artifact is not reproducible: %s", a.Reason)
 	}
+	a, documents := b.withOrigin(ctx, t, a)
+	if documents != "" {
+		result.Provenance, result.SBOM = filepath.Join(documents, origin.Provenance), filepath.Join(documents, origin.SBOM)
+	}
+	result.Origin, result.ManifestSHA256 = a.Origin, origin.ManifestHash(a.Dir)
 	a = b.named(a)
 	result.Key, result.Dir = a.Key, a.Dir
 	result.Library, result.SHA256 = a.LibraryPath(), a.SHA256()
@@ -144,7 +152,7 @@ func (b *Builder) deliver(ctx context.Context, t task, a artifact.Artifact, resu
 	result.Gencode, result.Partial = a.Targets(), a.Partial()
 	result.Reproducible, result.Reason = a.Reproducible, a.Reason
 	result.Cached = result.Stats == nil
-	return &result, b.publish(ctx, t, a)
+	return &result, b.publish(ctx, t, a, documents)
 }
 
 // named gives an artifact the name that the catalog now has for its source. The manifest on disk never changes.
@@ -165,7 +173,7 @@ func (b *Builder) buildOnce(ctx context.Context, r resolution) (artifact.Artifac
 		return artifact.Artifact{}, nil, err
 	}
 	defer lock.Remove()
-	if built, found, err := b.find(ctx, key, nil, nil); found || err != nil {
+	if built, found, err := b.findCached(ctx, key, r.keys); found || err != nil {
 		return built, nil, err
 	}
 	staged, err := b.lease.Stage(ctx, cache.Artifacts)
@@ -179,6 +187,9 @@ func (b *Builder) buildOnce(ctx context.Context, r resolution) (artifact.Artifac
 		return artifact.Artifact{}, nil, err
 	}
 	stats.Seconds = time.Since(start).Seconds()
-	built.Dir = b.machine.Home.Path(cache.Artifacts, string(key))
-	return built, stats, files.Publish(staged, built.Dir)
+	need := r.SourceOf(*r.Choices)
+	built.Dir = staged
+	built.Origin.URL, built.Origin.Commit = b.fetcher(r.task).Identify(ctx, need.Origin, need.Release, *r.facts.Source())
+	built, err = b.keep(ctx, r.task, built, origin.BuiltHere)
+	return built, stats, err
 }

@@ -13,7 +13,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 
+	"ncclbuild/internal/artifact/signing"
 	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/system/cache"
 	"ncclbuild/toolchain"
@@ -26,16 +28,29 @@ type Builder struct {
 	lease    *cache.Lease
 	hardware *toolchain.Hardware
 	said     map[string]bool
+	scratch  []string                      // folders to remove at Close
+	secrets  map[string]*signing.SecretKey // by path
+	password string                        // of a secret key
 }
 
 // New returns a Builder that writes its notes and progress to notes. What it takes from the cache is safe from
 // `ncclbuild clean` until Close.
 func New(machine toolchain.Machine, notes io.Writer) *Builder {
-	return &Builder{machine: machine, notes: secret.NewWriter(notes), lease: &cache.Lease{Dir: machine.Home}, said: map[string]bool{}}
+	b := &Builder{
+		machine: machine, notes: secret.NewWriter(notes), lease: &cache.Lease{Dir: machine.Home}, said: map[string]bool{},
+		secrets: map[string]*signing.SecretKey{}, password: machine.Env.Get(signing.PasswordVariable),
+	}
+	b.machine.Env = machine.Env.Without(signing.PasswordVariable) // no program that is run may see it
+	return b
 }
 
 // Close releases what the Builder used in the cache.
-func (b *Builder) Close() { b.lease.Close() }
+func (b *Builder) Close() {
+	for _, dir := range b.scratch {
+		_ = os.RemoveAll(dir)
+	}
+	b.lease.Close()
+}
 
 // Hardware returns the machine's GPUs and driver, which it looks for only once.
 func (b *Builder) Hardware(ctx context.Context) toolchain.Hardware {

@@ -76,7 +76,7 @@ func (b *Builder) whereabouts(ctx context.Context, p *Plan, r resolution) Wherea
 		return NotKnown
 	case key == nil:
 		return ToCompile
-	case files.IsDir(b.machine.Home.Path(cache.Artifacts, string(*key))):
+	case b.isCached(*key, r.keys):
 		return Cached
 	case r.store == nil:
 		return ToCompile

@@ -8,14 +8,11 @@ import (
 	"strings"
 
 	"ncclbuild/internal/artifact/store"
-	"ncclbuild/internal/base/archive"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/system/cache"
 	"ncclbuild/toolchain"
 )
-
-var toolchainLimits = archive.Limits{Bytes: 16 << 30, Entries: 500000}
 
 // download gets a toolchain or a program into the cache, from the store if that has it, and returns its prefix.
 func (b *Builder) download(ctx context.Context, t task, d toolchain.Download) (string, error) {
@@ -40,7 +37,12 @@ func (b *Builder) takeToolchain(ctx context.Context, shared *store.Store, d tool
 		return err
 	}
 	defer os.RemoveAll(staged)
-	if err := shared.Get(ctx, store.ToolchainName(d.Name()), staged, toolchainLimits); err != nil {
+	signer, err := shared.GetSigned(ctx, store.ToolchainName(d.Name()), staged, store.Limits)
+	if err != nil {
+		b.sayWhyAbsent(err)
+		return err
+	}
+	if err := markFromStore(staged, signer); err != nil {
 		return err
 	}
 	b.say("took the toolchain from the store")

@@ -50,6 +50,9 @@ func (b *Builder) Install(ctx context.Context, request InstallRequest) (*Install
 	}
 	in.Hardware = b.Hardware(ctx)
 	if request.From != "" {
+		if request.From, err = b.TrustedCopy(ctx, request.Request, request.From); err != nil {
+			return nil, err
+		}
 		return b.installExport(ctx, in, request)
 	}
 	return b.installBuild(ctx, in, request.Request)
@@ -96,6 +99,7 @@ func (b *Builder) installBuild(ctx context.Context, in install.Installer, reques
 	if err != nil {
 		return nil, err
 	}
+	a.Origin = result.Origin
 	return b.place(ctx, in, a, result.Why.Targets)
 }
 

@@ -64,7 +64,7 @@ func (b *Builder) Lock(ctx context.Context, request Request, path string) (*Plan
 	if old, err := lockfile.Read(path); err == nil && old.Spec.Key() == r.Spec.Key() {
 		lock.Library, lock.Files = old.Library, old.Files
 	}
-	built, found, err := b.find(ctx, r.Spec.Key(), r.store, &resolve.Lock{File: lock})
+	built, found, err := b.find(ctx, r.Spec.Key(), r.task, &resolve.Lock{File: lock})
 	if found && err == nil {
 		err = checkLocked(lock, built.Manifest)
 	}

@@ -23,6 +23,8 @@ type Request struct {
 	Jobs              int
 	Partial           bool
 	Offline, Force    bool
+	Sign              string   // the path of a secret key
+	Trust             []string // public keys, or the paths of their files
 
 	// For, if set, describes the machines that will use the library, in place of this one.
 	For *Destination

@@ -26,7 +26,7 @@ type resolution struct {
 
 // start reads a request, and gathers the facts that every plan needs.
 func (b *Builder) start(ctx context.Context, request Request) (r resolution, err error) {
-	if r.task, err = b.read(request); err != nil {
+	if r.task, err = b.read(ctx, request); err != nil {
 		return r, err
 	}
 	r.facts.Platform = platform

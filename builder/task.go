@@ -2,6 +2,7 @@ package builder
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/signing"
 	"ncclbuild/internal/artifact/store"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/text"
@@ -25,20 +27,20 @@ type task struct {
 	given   Request
 	patches []source.Patch
 	store   *store.Store // nil if there is none
+	keys    signing.Keys
 }
 
 // read takes each setting from the request, or else from its lock, or else from the conventional variables. What the
 // request sets itself must later agree with the lock.
-func (b *Builder) read(r Request) (t task, err error) {
-	t.given = r
+func (b *Builder) read(ctx context.Context, r Request) (t task, err error) {
+	if t, err = b.openShared(ctx, r); err != nil {
+		return t, err
+	}
+	if err := b.checkCachedToolchains(t.keys); err != nil {
+		return t, err
+	}
 	t.Offline, t.Force, t.NoGuess, t.ForOthers = r.Offline, r.Force, r.NoGuess, r.For != nil
-	if t.Lock, err = readLock(r.Lock); err != nil {
-		return t, err
-	}
-	if t.store, err = openStore(r); err != nil {
-		return t, err
-	}
-	t.HasStore = t.store != nil
+	t.HasStore, t.ChecksSignatures = t.store != nil, t.keys.Checks()
 	t.CUDA, t.CXX = b.namedToolchain(r, t.Lock)
 	for _, step := range []func(*task) error{readOptions, b.readMakeOptions, readPatches, b.readRelease, b.readTargets} {
 		if err := step(&t); err != nil {

@@ -53,7 +53,7 @@ func (b *Builder) verify(ctx context.Context, request Request, withPlain bool) (
 	kept := b.lease.Hold(ctx, cache.Artifacts, string(r.Spec.Key()))
 	locked := r.Lock != nil && r.Lock.Files != ""
 	if !files.Exists(kept) {
-		_, found, err := b.find(ctx, r.Spec.Key(), r.store, nil)
+		_, found, err := b.find(ctx, r.Spec.Key(), r.task, nil)
 		if err == nil && !found && !locked && !withPlain {
 			b.say("there is nothing to compare with yet, so this builds twice")
 			_, _, err = b.buildOnce(ctx, r)

@@ -630,7 +630,23 @@ func (Nccl) Cluster(
 	)
 }
 
-// Clean trims the cache.
+// List lists the artifacts in the cache or in a store.
+func (Nccl) List(
+	ctx context.Context,
+	store *string, // a store, in place of the cache: a folder or oci://HOST/REPOSITORY
+	offline *bool, // use no network
+	force *bool, // go on past a refusal that says it can be forced
+	json *bool, // print one JSON object
+) {
+	commands.Mage(ctx, "list",
+		commands.Given("store", store),
+		commands.Given("offline", offline),
+		commands.Given("force", force),
+		commands.Given("json", json),
+	)
+}
+
+// Clean trims the cache or a store.
 func (Nccl) Clean(
 	ctx context.Context,
 	store *string, // a store, in place of the cache: a folder or oci://HOST/REPOSITORY

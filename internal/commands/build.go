@@ -55,6 +55,7 @@ func (s *session) installCommand(result *builder.Result) string {
 	v := maps.Clone(s.values)
 	delete(v, optJobs)
 	delete(v, optJSON)
+	delete(v, optSign)
 	if !v.has(optLock) {
 		if result.Pinned {
 			v[optTag] = []string{result.Tag}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"ncclbuild/internal/artifact/inventory"
+	"ncclbuild/internal/artifact/lockfile"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/progress"
 	"ncclbuild/internal/system/cache"
@@ -80,6 +82,55 @@ func (s *session) clean(ctx context.Context) (_ output, err error) {
 			return nil, err
 		}
 	}
+	if s.has(optWhichStore) {
+		return s.cleanStore(ctx, limits)
+	}
+	if s.typed.has(optKeep) {
+		return nil, fault.Usage("-lock protects the entries of a store, and no store is named").Fix("add -store, or leave out -lock to trim the cache")
+	}
 	cleaned, err := s.machine.Home.Clean(ctx, limits)
 	return cleanOutput{cleaned, limits.DryRun}, err
+}
+
+type cleanStoreOutput struct {
+	inventory.Trimmed
+	DryRun bool `json:"dry_run,omitempty"`
+}
+
+func (o cleanStoreOutput) writeText(w io.Writer) {
+	verb := "removed"
+	if o.DryRun {
+		verb = "would remove"
+	}
+	for _, name := range o.Names {
+		fmt.Fprintln(w, verb, name)
+	}
+	fmt.Fprintf(w, "%s %d entries (%s); %s left; %d kept for the locks\n", verb, o.Removed, progress.Bytes(o.Freed), progress.Bytes(o.Left), o.Locked)
+	if o.Undated > 0 {
+		fmt.Fprintf(w, "-age kept %d entries because the registry has no date for them; -size removes those first\n", o.Undated)
+	}
+}
+
+func (s *session) cleanStore(ctx context.Context, limits cache.Limits) (output, error) {
+	if !s.has(optAge) && !s.has(optSize) {
+		return nil, fault.Usage("others may depend on a store, so clean needs to be told what to remove from it").
+			Fix("give -age or -size, name the locks that are in use with -lock, and try it with -dryrun first")
+	}
+	var locks []lockfile.File
+	for _, path := range s.values[optKeep] {
+		lock, err := lockfile.Read(path)
+		if err != nil {
+			return nil, err
+		}
+		locks = append(locks, lock)
+	}
+	shared, err := s.openStore()
+	if err != nil {
+		return nil, err
+	}
+	trimmed, err := inventory.Trim(ctx, shared, limits, locks)
+	if trimmed == nil {
+		return nil, err
+	}
+	return cleanStoreOutput{*trimmed, limits.DryRun}, err
 }

@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"ncclbuild/builder"
+	"ncclbuild/internal/artifact/signing"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/system/cache"
 	"ncclbuild/toolchain"
@@ -100,6 +101,7 @@ func (c command) newSession(args []string, through frontEnd) (*session, error) {
 	s := &session{values: settled, typed: given, machine: machine, notes: standardError(), frontEnd: through}
 	c.warnOfRepeats(given, s.notes)
 	s.builder = builder.New(machine, s.notes)
+	s.machine.Env = machine.Env.Without(signing.PasswordVariable) // only the builder needs it
 	return s, cmp.Or(parseErr, machineErr, settleErr, c.refuseDryRun(machine.Env), s.fillRequest(c))
 }
 

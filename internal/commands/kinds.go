@@ -9,6 +9,7 @@ import (
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/base/text"
 )
 
@@ -33,6 +34,9 @@ func (o *option) clean(typed string, env run.Env) (cleaned []string, err error) 
 	value := strings.TrimSpace(strings.TrimPrefix(typed, "\ufeff"))
 	if value == "" {
 		return nil, nil
+	}
+	if secret.HoldsKey(value) {
+		return nil, fault.Usage("holds a secret key itself").Fix("give -sign the path of the secret key's file, and -trust the public key")
 	}
 	if urlForm.MatchString(value) && !o.takesURL && o.kind != commandLine {
 		return nil, o.refuseURL(value)

@@ -43,9 +43,9 @@ func declare(o option) *option {
 // Groups of commands.
 var (
 	building = strings.Fields("plan build env install selftest lock verify export cluster")
-	every    = and(building, "detect gencode releases rollback status doctor explain inspect clean")
+	every    = and(building, "detect gencode releases rollback status doctor explain inspect list clean")
 	// needCache cannot start on a machine that has no place for a cache.
-	needCache = strings.Fields("plan build env lock verify export clean")
+	needCache = strings.Fields("plan build env lock verify export list clean")
 	// writeWithoutDryRun write a file of the user's, and have no -dryrun.
 	writeWithoutDryRun = strings.Fields("lock export")
 )
@@ -146,7 +146,7 @@ var (
 	})
 	// A shell's NCCLBUILD_STORE is set for builds, and must not turn `clean` against a store that others share.
 	optWhichStore = declare(option{
-		name: "store", kind: location, argument: "WHERE", commands: only("clean"),
+		name: "store", kind: location, argument: "WHERE", commands: only("list clean"),
 		meaning:    "a store, in place of the cache: a folder or oci://HOST/REPOSITORY",
 		takesURL:   true,
 		noVariable: true,
@@ -158,10 +158,12 @@ var (
 	optSign = declare(option{
 		name: "sign", kind: location, argument: "KEY", commands: building,
 		meaning: "file of a minisign secret key, to sign what is published or exported",
+		set:     setText(func(r *builder.Request) *string { return &r.Sign }),
 	})
 	optTrust = declare(option{
 		name: "trust", kind: fileList, argument: "KEYS", commands: building,
 		meaning: "minisign public keys or their files; accept only what one of them signed",
+		set:     setList(func(r *builder.Request) *[]string { return &r.Trust }),
 	})
 	optPrefix = declare(option{
 		name: "prefix", kind: location, argument: "DIR", commands: only("install rollback status selftest doctor cluster survey"),

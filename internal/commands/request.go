@@ -79,5 +79,8 @@ func (s *session) fillRequest(c command) error {
 			}
 		}
 	}
+	if s.typed.has(optSign) && s.request.Store == "" && c.name != "export" {
+		fmt.Fprintln(s.notes, "warning: -sign signs what is published or exported, and with no -store nothing is published")
+	}
 	return nil
 }

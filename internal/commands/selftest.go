@@ -70,13 +70,17 @@ func (s *session) selftest(ctx context.Context) (output, error) {
 }
 
 // namedLibrary returns the file that -path names.
-func (s *session) namedLibrary() (string, error) {
+func (s *session) namedLibrary(ctx context.Context) (string, error) {
 	if slices.ContainsFunc(choosing, s.typed.has) || s.typed.has(optPrefix) {
 		return "", fault.Usage("-path names the library to test, and other options choose another").Fix("give one or the other")
 	}
 	path, err := filepath.Abs(s.text(optPath))
 	if err == nil && (files.IsDir(path) || !files.Exists(path)) {
 		err = fault.Usage("-path names %s, which is not a file", path).Fix("give the path of a libnccl.so, or use -prefix for a folder")
+	}
+	if err == nil {
+		// The copy is not the one that runs, since a library may find others relative to its own place.
+		_, err = s.builder.TrustedCopy(ctx, s.request, path)
 	}
 	return path, err
 }
@@ -113,7 +117,7 @@ func (s *session) checkInstalledKey(ctx context.Context, installed files.Digest)
 // libraryToTest returns the library that was named or installed, or else the built one that the options describe.
 func (s *session) libraryToTest(ctx context.Context) (path string, partial bool, err error) {
 	if s.has(optPath) {
-		path, err = s.namedLibrary()
+		path, err = s.namedLibrary(ctx)
 		return path, false, err
 	}
 	r := s.request

@@ -33,7 +33,8 @@ var table = []command{
 	{"explain", "names the cause in a build log or a traceback", (*session).explain},
 	{"export", "writes a tarball, a wheel, debs or rpms", (*session).export},
 	{"cluster", "surveys, builds and installs across Slurm nodes", (*session).cluster},
-	{"clean", "trims the cache", (*session).clean},
+	{"list", "lists the artifacts in the cache or in a store", (*session).list},
+	{"clean", "trims the cache or a store", (*session).clean},
 }
 
 func (c command) options() []*option { return optionsOf(c.name) }

@@ -101,14 +101,7 @@ func TestAFullOrReadOnlyDisk(t *testing.T) {
 
 func TestARegistry(t *testing.T) {
 	s := k80Shell(t)
-	address := fmt.Sprint("127.0.0.1:", freePort(t))
-	s.Exec(kit.Program(t, "htpasswd"), "-Bbc", "users", "me", "hunter2").Want(0)
-	serve(t, s.Command(kit.Program(t, "docker-registry"), "serve", s.Write("registry.yml", fmt.Sprintf(
-		"version: 0.1\nstorage: {filesystem: {rootdirectory: %s/blobs}}\nhttp: {addr: %q}\nauth: {htpasswd: {realm: test, path: %[1]s/users}}\n", s.Dir, address))))
-	eventually(t, "the registry listens", func() bool {
-		conn, err := net.Dial("tcp", address)
-		return err == nil && conn.Close() == nil
-	})
+	address := startRegistry(s)
 
 	// In front of it stands a TLS proxy that can drop downloads half way.
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})
@@ -127,10 +120,7 @@ func TestARegistry(t *testing.T) {
 	}))
 	defer front.Close()
 	host := front.Listener.Addr().String()
-	login := func(password string) string {
-		auth := base64.StdEncoding.EncodeToString([]byte("me:" + password))
-		return "DOCKER_CONFIG=" + filepath.Dir(s.Write(password+"/config.json", fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, host, auth)))
-	}
+	login := func(password string) string { return dockerLogin(s, host, password) }
 	trust := "SSL_CERT_FILE=" + s.Write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})))
 
 	v := s.Venv("venv", false)
@@ -150,4 +140,25 @@ func TestARegistry(t *testing.T) {
 		}
 	}
 	bareNode(t).With(trust, login("hunter2")).Run(install...).Want(1, "recorded hash")
+}
+
+// startRegistry runs Docker's registry, which takes the login me:hunter2, and returns its address.
+func startRegistry(s *kit.Shell) string {
+	t, _ := s.T.(*testing.T)
+	address := fmt.Sprint("127.0.0.1:", freePort(t))
+	s.Exec(kit.Program(t, "htpasswd"), "-Bbc", "users", "me", "hunter2").Want(0)
+	serve(t, s.Command(kit.Program(t, "docker-registry"), "serve", s.Write("registry.yml", fmt.Sprintf(
+		"version: 0.1\nstorage: {filesystem: {rootdirectory: %s/blobs}, delete: {enabled: true}}\nhttp: {addr: %q}\n"+
+			"auth: {htpasswd: {realm: test, path: %[1]s/users}}\n", s.Dir, address))))
+	eventually(t, "the registry listens", func() bool {
+		conn, err := net.Dial("tcp", address)
+		return err == nil && conn.Close() == nil
+	})
+	return address
+}
+
+// dockerLogin returns the setting with which Docker's config.json has that password for a registry.
+func dockerLogin(s *kit.Shell, host, password string) string {
+	auth := base64.StdEncoding.EncodeToString([]byte("me:" + password))
+	return "DOCKER_CONFIG=" + filepath.Dir(s.Write(password+"/config.json", fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, host, auth)))
 }

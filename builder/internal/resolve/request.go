@@ -31,12 +31,13 @@ type Request struct {
 	PatchesDeviceCode bool
 	Ignored           []string // notes on the variables that plain make would have followed
 
-	Offline, Force bool
-	HasStore       bool
-	NoGuess        bool // refuse to assume a target
-	ForOthers      bool // other machines will use the library
-	WithSource     bool // the source itself is needed, and not only its hash
-	KeepRelease    bool // no other release may stand in for the chosen one
+	Offline, Force   bool
+	HasStore         bool
+	ChecksSignatures bool
+	NoGuess          bool // refuse to assume a target
+	ForOthers        bool // other machines will use the library
+	WithSource       bool // the source itself is needed, and not only its hash
+	KeepRelease      bool // no other release may stand in for the chosen one
 }
 
 // Named is a value with the option or variable that gave it. Both are empty if none did.
@@ -49,9 +50,11 @@ type Lock struct {
 	Method method.Method
 }
 
-// TrustsStore reports whether a toolchain may come from the store. It is run before it can be checked, and a lock with
-// the artifact's hashes promises that nothing of the store's need be trusted.
-func (r Request) TrustsStore() bool { return r.HasStore && (r.Lock == nil || r.Lock.Files == "") }
+// TrustsStore reports whether a toolchain may come from the store. Only a signature can check it before it is run, and a
+// lock with the artifact's hashes promises that nothing of the store's need be trusted.
+func (r Request) TrustsStore() bool {
+	return r.HasStore && (r.ChecksSignatures || r.Lock == nil || r.Lock.Files == "")
+}
 
 // FixesRelease reports whether the release is not the planner's to choose.
 func (r Request) FixesRelease() bool { return r.WhyRelease != "" }

@@ -182,7 +182,11 @@ func (f Fetcher) keep(ctx context.Context, origin Origin, want recipes.Release, 
 	if err := tree.match(want, origin); err != nil {
 		return Tree{}, err
 	}
+	if origin.Kind == Git {
+		tree.Commit = checkedOut(top)
+	}
 	if kept, found, err := f.cached(ctx, tree.Digest); found || err != nil {
+		kept.Commit = tree.Commit
 		return kept, err
 	}
 	tree.Dir = f.Lease.Dir.Path(cache.Sources, string(tree.Digest))

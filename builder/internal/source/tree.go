@@ -24,6 +24,7 @@ type Tree struct {
 	Files   files.Tree
 	Digest  files.Digest
 	Version dotted.Version  // what the source says of itself
+	Commit  string          // if it has just been cloned
 	Release recipes.Release // the pinned one with that digest, or else one with only that version
 }
 

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/archive"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/text"
 )
@@ -25,6 +26,9 @@ const (
 )
 
 const maxDocument = 4 << 20
+
+// Limits bounds the packed folder that Write fills.
+var Limits = archive.Limits{Bytes: 3 * maxDocument, Entries: 10}
 
 // Document is a file that describes an artifact.
 type Document struct {
@@ -81,4 +85,20 @@ func Read(dir string, m artifact.Manifest) (artifact.Origin, error) {
 		return artifact.Origin{}, fmt.Errorf("%s is about another artifact", Provenance)
 	}
 	return s.origin(), nil
+}
+
+// Says reports whether a folder holds just what Write gives for the manifest in it and for that origin.
+func Says(dir string, o artifact.Origin) bool {
+	a, err := artifact.ReadManifest(dir)
+	if err != nil {
+		return false
+	}
+	a.Origin = o
+	documents, err := Documents(a)
+	for _, d := range documents {
+		if data, _ := text.ReadLimited(filepath.Join(dir, d.Name), maxDocument); !bytes.Equal(data, d.Data) {
+			return false
+		}
+	}
+	return err == nil && len(files.Glob(dir, "*")) == len(documents)+1
 }

@@ -98,7 +98,6 @@ func includedLibraries(a artifact.Artifact, settings spec.Settings) []cdx.Compon
 	}
 	if _, version, _ := strings.Cut(t.Compiler, " "); t.StaticStdlib {
 		add("libstdc++", version, "static")
-		add("libgcc", version, "static")
 	}
 	if settings.PoolFallback {
 		add("ncclbuild-pool-fallback", "", "static")

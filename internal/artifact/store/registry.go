@@ -1,114 +1,81 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2"
+	"oras.land/oras-go/v2/content"
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
-	"oras.land/oras-go/v2/registry/remote/credentials"
 	"oras.land/oras-go/v2/registry/remote/errcode"
-	"oras.land/oras-go/v2/registry/remote/retry"
 
-	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/artifact/signing"
 	"ncclbuild/internal/base/files"
 )
 
 // The media types carry the format's version.
 const (
-	artifactType = "application/vnd.ncclbuild.v1"
-	layerType    = "application/vnd.ncclbuild.v1.tar+zstd"
+	artifactType  = "application/vnd.ncclbuild.v1"
+	layerType     = "application/vnd.ncclbuild.v1.tar+zstd"
+	signatureType = "application/vnd.ncclbuild.v1.minisig"
 )
 
-// silence is how long a registry may send or take nothing before its connection counts as dropped.
-const silence = time.Minute
-
-// registry keeps each thing as a tagged manifest with one layer.
-type registry struct{ *remote.Repository }
-
-func openRegistry(reference string, plainHTTP bool) (*registry, error) {
-	const form = "write the store as oci://HOST/REPOSITORY, with no tag, and log in with `docker login HOST`"
-	if strings.Contains(reference, "@") {
-		return nil, fault.Usage("a store's address cannot hold credentials or a digest").Fix(form)
-	}
-	repo, err := remote.NewRepository(strings.TrimSuffix(reference, "/"))
-	if err != nil || repo.Reference.Reference != "" {
-		return nil, fault.Usage("oci://%s is not a repository", reference).Fix(form)
-	}
-	logins, err := credentials.NewStoreFromDocker(credentials.StoreOptions{})
-	if err != nil {
-		// The error may quote the file, so it is not passed on.
-		return nil, fault.Usage("Docker's config.json cannot be read").Fix("mend that file, or point DOCKER_CONFIG at another folder")
-	}
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := (&net.Dialer{Timeout: silence}).DialContext(ctx, network, address)
-		return impatientConn{conn}, err
-	}
-	repo.PlainHTTP = plainHTTP
-	repo.Client = &auth.Client{
-		Client: &http.Client{Transport: retry.NewTransport(transport)},
-		Cache:  auth.NewCache(),
-		Credential: func(ctx context.Context, host string) (auth.Credential, error) {
-			login, err := credentials.Credential(logins)(ctx, host)
-			if err != nil {
-				return login, errLogin // the error may quote the password
-			}
-			return login, nil
-		},
-	}
-	return &registry{repo}, nil
+// registry keeps each thing as a tagged manifest with one layer, and each signature as another.
+type registry struct {
+	*remote.Repository
+	tagsOf map[string][]string // by the digest of their manifest; nil until an entry is removed
 }
 
-var errLogin = errors.New("the login saved for it cannot be read")
-
-type impatientConn struct{ net.Conn }
-
-func (c impatientConn) Read(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(silence))
-	return c.Conn.Read(p)
+// tagged is a manifest with one layer.
+type tagged struct {
+	manifest  ocispec.Descriptor
+	layer     blob
+	published time.Time // zero if it is not recorded
 }
 
-func (c impatientConn) Write(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(silence))
-	return c.Conn.Write(p)
-}
+var errForeign = errors.New("that tag holds something else")
 
-func (r *registry) onLoopback() bool {
-	host, _, err := net.SplitHostPort(r.Reference.Registry)
-	return err == nil && (host == "localhost" || net.ParseIP(host).IsLoopback())
+func (r *registry) read(ctx context.Context, tag, mediaType string) (tagged, error) {
+	descriptor, data, err := oras.FetchBytes(ctx, r, tag, oras.DefaultFetchBytesOptions)
+	switch {
+	case r.learnScheme(err):
+		return r.read(ctx, tag, mediaType)
+	case errors.Is(err, errdef.ErrNotFound):
+		return tagged{}, ErrAbsent
+	case r.hidesAbsence(ctx, err):
+		return tagged{}, PassedOver(fmt.Sprintf("the registry accepts the login but refuses to show %s, so that is taken not to exist yet", r.Reference.Repository))
+	case err != nil:
+		return tagged{}, err
+	}
+	var manifest ocispec.Manifest
+	if json.Unmarshal(data, &manifest) != nil || len(manifest.Layers) != 1 || manifest.Layers[0].MediaType != mediaType {
+		return tagged{}, errForeign
+	}
+	layer := manifest.Layers[0]
+	t := tagged{manifest: descriptor, layer: blob{files.Digest(strings.TrimPrefix(string(layer.Digest), "sha256:")), layer.Size}}
+	// The first release wrote the start of 1970 here.
+	if created, _ := time.Parse(time.RFC3339, manifest.Annotations[ocispec.AnnotationCreated]); created.Unix() > 0 {
+		t.published = created
+	}
+	return t, nil
 }
 
 func (r *registry) stat(ctx context.Context, name Name) (blob, error) {
-	_, data, err := oras.FetchBytes(ctx, r, string(name), oras.DefaultFetchBytesOptions)
-	if errors.Is(err, http.ErrSchemeMismatch) && !r.PlainHTTP && r.onLoopback() {
-		r.PlainHTTP = true // as Docker does
-		return r.stat(ctx, name)
-	}
-	if errors.Is(err, errdef.ErrNotFound) {
-		return blob{}, ErrAbsent
-	}
-	if err != nil {
-		return blob{}, err
-	}
-	var manifest ocispec.Manifest
-	if json.Unmarshal(data, &manifest) != nil || len(manifest.Layers) != 1 || manifest.Layers[0].MediaType != layerType {
-		return blob{}, errors.New("that tag holds something else")
-	}
-	layer := manifest.Layers[0]
-	return blob{files.Digest(strings.TrimPrefix(string(layer.Digest), "sha256:")), layer.Size}, nil
+	t, err := r.read(ctx, string(name), layerType)
+	return t.layer, err
 }
 
 func layerOf(b blob) ocispec.Descriptor {
@@ -122,24 +89,71 @@ func (r *registry) open(ctx context.Context, _ Name, b blob) (io.ReadCloser, err
 	return r.Fetch(ctx, layerOf(b))
 }
 
-func (r *registry) put(ctx context.Context, name Name, b blob, content *os.File) error {
-	layer := layerOf(b)
-	err := r.Push(ctx, layer, io.NewSectionReader(content, 0, b.size))
-	if status := statusOf(err); status == http.StatusMethodNotAllowed || status == http.StatusForbidden ||
-		status == http.StatusUnauthorized || errors.Is(err, auth.ErrBasicCredentialNotFound) { // the login, if any, was good enough to look
-		return ErrReadOnly
+// put sets the tag last, and not if another writer has set it meanwhile. A registry cannot make those two steps one. If
+// two writers pass between them, the tag ends on the entry of either, which is whole and has its own signature.
+func (r *registry) put(ctx context.Context, name Name, b blob, packed *os.File, signature signing.Signature) error {
+	if err := r.upload(ctx, layerOf(b), packed); err != nil {
+		return orRefused(err)
 	}
-	if err != nil {
+	if _, err := r.stat(ctx, name); !errors.Is(err, ErrAbsent) {
 		return err
 	}
+	if signature != nil {
+		if err := r.addSignature(ctx, name, b, signature); err != nil {
+			return err
+		}
+	}
+	return r.tag(ctx, string(name), layerOf(b))
+}
+
+// orRefused turns a registry's refusal to write into ErrReadOnly. The login, if any, was good enough to look.
+func orRefused(err error) error {
+	refusals := []int{http.StatusMethodNotAllowed, http.StatusForbidden, http.StatusUnauthorized}
+	if slices.Contains(refusals, statusOf(err)) || errors.Is(err, auth.ErrBasicCredentialNotFound) {
+		return ErrReadOnly
+	}
+	return err
+}
+
+func (r *registry) tag(ctx context.Context, tag string, layer ocispec.Descriptor) error {
 	manifest, err := oras.PackManifest(ctx, r, oras.PackManifestVersion1_1, artifactType, oras.PackManifestOptions{
 		Layers:              []ocispec.Descriptor{layer},
-		ManifestAnnotations: map[string]string{ocispec.AnnotationCreated: "1970-01-01T00:00:00Z"},
+		ManifestAnnotations: map[string]string{ocispec.AnnotationRefName: tag},
 	})
 	if err != nil {
 		return err
 	}
-	return r.Tag(ctx, manifest, string(name))
+	return r.Tag(ctx, manifest, tag)
+}
+
+func signatureTag(name Name, b blob, by signing.ID) string {
+	return fmt.Sprintf("%s.%s.%s%s", name, b.sha256.Short(), by, signing.Suffix)
+}
+
+func (r *registry) addSignature(ctx context.Context, name Name, b blob, signature signing.Signature) error {
+	layer := content.NewDescriptorFromBytes(signatureType, signature)
+	if err := r.upload(ctx, layer, bytes.NewReader(signature)); err != nil {
+		return orRefused(err)
+	}
+	return r.tag(ctx, signatureTag(name, b, signature.Signer()), layer)
+}
+
+func (r *registry) signatures(ctx context.Context, name Name, b blob, by []signing.PublicKey) (found []signing.Signature, err error) {
+	for _, key := range by {
+		t, err := r.read(ctx, signatureTag(name, b, key.ID()), signatureType)
+		if errors.Is(err, ErrAbsent) || errors.Is(err, errForeign) || t.layer.size > signing.MaxSize {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		data, err := content.FetchAll(ctx, r, layerOf(t.layer))
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, data)
+	}
+	return found, nil
 }
 
 func statusOf(err error) int {
@@ -151,8 +165,10 @@ func statusOf(err error) int {
 
 func (r *registry) remedy(name Name, err error) string {
 	switch status := statusOf(err); {
-	case errors.Is(err, errDamaged):
+	case errors.Is(err, errDamaged), errors.Is(err, ErrDiffers):
 		return fmt.Sprintf("delete the tag %s and its blob from the registry, and run `ncclbuild build` with this store to publish it again", name)
+	case status == http.StatusMethodNotAllowed:
+		return "let the registry delete tags; for Docker's own registry, set REGISTRY_STORAGE_DELETE_ENABLED=true"
 	case status == http.StatusUnauthorized, status == http.StatusForbidden, errors.Is(err, auth.ErrBasicCredentialNotFound), errors.Is(err, errLogin):
 		return fmt.Sprintf("the registry wants a valid login: run `docker login %s`, or set DOCKER_CONFIG to a folder whose config.json has one", r.Reference.Registry)
 	}

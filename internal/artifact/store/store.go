@@ -4,16 +4,13 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 
-	"github.com/klauspost/compress/zstd"
-
-	"ncclbuild/internal/base/archive"
+	"ncclbuild/internal/artifact/signing"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 )
@@ -24,6 +21,9 @@ type Name string
 // ArtifactName names an artifact.
 func ArtifactName(key files.Digest) Name { return Name("artifact-" + key) }
 
+// OriginName names the documents that say where an artifact came from.
+func OriginName(key files.Digest) Name { return Name("origin-" + key) }
+
 // SourceName names a source tree.
 func SourceName(tree files.Digest) Name { return Name("source-" + tree) }
 
@@ -32,9 +32,18 @@ func ToolchainName(order string) Name { return Name("toolchain-" + order) }
 
 // Errors that callers may act on.
 var (
-	ErrAbsent   = errors.New("not in the store")
-	ErrReadOnly = errors.New("the store is read-only for this user")
+	ErrAbsent         = errors.New("not in the store")
+	ErrReadOnly       = errors.New("the store is read-only for this user")
+	ErrDiffers        = errors.New("the store already has other files under that name")
+	ErrOffline  error = fault.Usage("-offline forbids a store that is a registry").Fix("leave out one of the two, or use a folder as the store")
 )
+
+// PassedOver is ErrAbsent for a thing that may be there after all. Its text says why it counts as absent.
+type PassedOver string
+
+func (p PassedOver) Error() string { return string(p) }
+
+func (p PassedOver) Unwrap() error { return ErrAbsent }
 
 // blob describes a packed folder.
 type blob struct {
@@ -42,11 +51,21 @@ type blob struct {
 	size   int64
 }
 
+func (b blob) in(file *os.File) io.Reader { return io.NewSectionReader(file, 0, b.size) }
+
 type backend interface {
 	// stat returns ErrAbsent if the name is not there.
 	stat(ctx context.Context, name Name) (blob, error)
 	open(ctx context.Context, name Name, b blob) (io.ReadCloser, error)
-	put(ctx context.Context, name Name, b blob, content *os.File) error
+	// put publishes a blob together with its signature, which may be nil.
+	put(ctx context.Context, name Name, b blob, content *os.File, signature signing.Signature) error
+	// signatures returns at least those of a blob's signatures that claim to be by one of the keys.
+	signatures(ctx context.Context, name Name, b blob, by []signing.PublicKey) ([]signing.Signature, error)
+	addSignature(ctx context.Context, name Name, b blob, signature signing.Signature) error
+	// list returns every entry that ncclbuild made, and nothing else.
+	list(ctx context.Context) ([]Entry, error)
+	// remove removes an entry with its signatures.
+	remove(ctx context.Context, e Entry) error
 	// remedy says what to do about an error of this backend.
 	remedy(name Name, err error) string
 }
@@ -55,6 +74,8 @@ type backend interface {
 type Store struct {
 	backend
 	location string
+	// Keys sign what Put publishes, and decide what Get accepts.
+	Keys signing.Keys
 }
 
 // remoteForm is how a registry or another machine's folder is written for docker or scp.
@@ -69,7 +90,7 @@ func Open(location string) (*Store, error) {
 				Fix("write a registry as oci://HOST/REPOSITORY, or start a folder's name with ./")
 		}
 		dir, err := filepath.Abs(location)
-		return &Store{folder(dir), dir}, err
+		return &Store{backend: folder(dir), location: dir}, err
 	}
 	if scheme = strings.ToLower(scheme); scheme != "oci" && scheme != "oci+http" {
 		return nil, fault.Usage("%s is not a store", location).Fix("give a folder, or oci://HOST/REPOSITORY")
@@ -78,7 +99,7 @@ func Open(location string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{r, location}, nil
+	return &Store{backend: r, location: location}, nil
 }
 
 func (s *Store) String() string { return s.location }
@@ -86,6 +107,10 @@ func (s *Store) String() string { return s.location }
 func (s *Store) explain(verb string, name Name, err error) error {
 	if err == nil || errors.Is(err, ErrAbsent) || errors.Is(err, ErrReadOnly) {
 		return err
+	}
+	if errors.Is(err, signing.ErrUntrusted) {
+		return fault.Failed("refusing %s from the store %s, because %w", name, s, err).
+			Fix("add the signer's public key to -trust, or run `ncclbuild build -sign=KEY` with this store on a machine that can build it")
 	}
 	return fault.Failed("cannot %s %s in the store %s: %w", verb, name, s, err).Fix("%s", s.remedy(name, err))
 }
@@ -100,69 +125,6 @@ func (s *Store) Has(ctx context.Context, name Name) (bool, error) {
 }
 
 var errDamaged = errors.New("its bytes do not have their recorded hash")
-
-// Get unpacks a thing into an empty folder, once its hash is checked.
-func (s *Store) Get(ctx context.Context, name Name, dir string, limits archive.Limits) error {
-	return s.explain("read", name, withTemp(dir, func(temp *os.File) error {
-		b, err := s.stat(ctx, name)
-		if err != nil {
-			return err
-		}
-		if b.size > limits.Bytes {
-			return fmt.Errorf("it is larger than the limit of %d MiB", limits.Bytes>>20)
-		}
-		if err := s.download(ctx, name, b, temp); err != nil {
-			return err
-		}
-		return archive.Unpack(io.NewSectionReader(temp, 0, b.size), dir, limits)
-	}))
-}
-
-// download tries again when a connection drops part way, which the HTTP client's own retries do not cover.
-func (s *Store) download(ctx context.Context, name Name, b blob, to *os.File) (err error) {
-	const attempts = 3
-	for range attempts {
-		var content io.ReadCloser
-		if content, err = s.open(ctx, name, b); err != nil {
-			return err
-		}
-		var sum files.Digest
-		sum, err = files.HashReader(io.TeeReader(io.LimitReader(content, b.size+1), io.NewOffsetWriter(to, 0)))
-		_ = content.Close()
-		if err == nil && sum != b.sha256 {
-			return errDamaged
-		}
-		if _, local := errors.AsType[*os.PathError](err); err == nil || local {
-			return err
-		}
-	}
-	return err
-}
-
-// Put publishes a folder, unless the store has that name already. It packs it in scratch first.
-func (s *Store) Put(ctx context.Context, name Name, dir, scratch string) (published bool, err error) {
-	if has, err := s.Has(ctx, name); has || err != nil {
-		return false, err
-	}
-	err = withTemp(scratch, func(temp *os.File) error {
-		packer, err := zstd.NewWriter(temp, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(archive.Pack(packer, dir, ""), packer.Close()); err != nil {
-			return err
-		}
-		var b blob
-		if b.size, err = temp.Seek(0, io.SeekCurrent); err != nil {
-			return err
-		}
-		if b.sha256, err = files.HashReader(io.NewSectionReader(temp, 0, b.size)); err != nil {
-			return err
-		}
-		return s.put(ctx, name, b, temp)
-	})
-	return err == nil, s.explain("publish", name, err)
-}
 
 // withTemp lends a file that has no name, so that nothing is left of it after a kill.
 func withTemp(dir string, use func(*os.File) error) error {

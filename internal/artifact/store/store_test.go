@@ -33,7 +33,7 @@ func filled(t *testing.T) (s *kit.Shell, shared *Store, blob string) {
 	s.Write("first/run", "#!/bin/sh\n")
 	kit.Check(t, os.Symlink("run", s.Path("first/link")))
 	shared = kit.Must(Open(s.Path("store")))(t)
-	if !kit.Must(shared.Put(t.Context(), "entry", s.Path("first"), s.Dir))(t) {
+	if kit.Must(shared.Put(t.Context(), "entry", s.Path("first"), s.Dir))(t) != Published {
 		t.Fatal("nothing was published")
 	}
 	return s, shared, files.Glob(s.Path("store/entry"), "*"+blobSuffix)[0]
@@ -42,7 +42,7 @@ func filled(t *testing.T) (s *kit.Shell, shared *Store, blob string) {
 func TestTheFirstCopyOfAnEntryStays(t *testing.T) {
 	s, shared, _ := filled(t)
 	s.Write("second/run", "other")
-	if kit.Must(shared.Put(t.Context(), "entry", s.Path("second"), s.Dir))(t) {
+	if kit.Must(shared.Put(t.Context(), "entry", s.Path("second"), s.Dir))(t) != Unchanged {
 		t.Error("the entry was published twice")
 	}
 	got := t.TempDir()

@@ -1,4 +1,4 @@
-// Package secret keeps the passwords and tokens of URLs out of the text that leaves the program.
+// Package secret keeps the passwords and tokens of URLs, and secret keys, out of the text that leaves the program.
 package secret
 
 import (
@@ -20,11 +20,17 @@ var (
 	query     = regexp.MustCompile(`(\?|#[^=?]*=).*[^"'),:;.]`)
 	// channelToken is where conda channels carry a token.
 	channelToken = regexp.MustCompile(`/t/[\w-]+/`)
-	jsonString   = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+	// minisignKey is the line of a secret key, which is four times as long as that of a public one.
+	minisignKey = regexp.MustCompile(`RW[A-Za-z0-9+/]{200,}=*`)
+	jsonString  = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 )
 
-// Redact hides the login, the query and the channel token of each URL in s.
+// HoldsKey reports whether text has a minisign secret key in it.
+func HoldsKey(s string) bool { return minisignKey.MatchString(s) }
+
+// Redact hides secret keys, and the login, the query and the channel token of each URL in s.
 func Redact(s string) string {
+	s = minisignKey.ReplaceAllString(s, hidden)
 	if !strings.Contains(s, ":") {
 		return s
 	}
@@ -54,6 +60,12 @@ func redactURL(whole string) string {
 	}
 	rest = channelToken.ReplaceAllString(rest, "/t/"+hidden+"/")
 	return scheme + query.ReplaceAllString(rest, "${1}"+hidden)
+}
+
+// Strip is Redact for one URL that is to stay usable: it leaves the login and the query out altogether.
+func Strip(address string) string {
+	address, _, _ = strings.Cut(strings.Replace(Redact(address), hidden+"@", "", 1), "?")
+	return address
 }
 
 // RedactJSON is Redact for each string of a JSON text, which stays valid.

@@ -29,6 +29,7 @@ type Area string
 // The areas of the cache.
 const (
 	Artifacts  Area = "artifacts"  // by key
+	Origins    Area = "origins"    // the provenance and the bill of materials of each artifact, by its key
 	Sources    Area = "sources"    // by tree hash
 	Toolchains Area = "toolchains" // conda prefixes
 	Steps      Area = "steps"      // compiled objects and steps, by content
@@ -38,7 +39,7 @@ const (
 )
 
 // Areas lists every area.
-var Areas = []Area{Artifacts, Sources, Toolchains, Steps, Work, Logs, Memos}
+var Areas = []Area{Artifacts, Origins, Sources, Toolchains, Steps, Work, Logs, Memos}
 
 // Find returns NCCLBUILD_HOME, or else ncclbuild under the user's cache folder.
 func Find(env run.Env) (Dir, error) {

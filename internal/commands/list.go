@@ -1,0 +1,108 @@
+package commands
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"ncclbuild/internal/artifact/inventory"
+	"ncclbuild/internal/artifact/store"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/progress"
+	"ncclbuild/internal/system/cache"
+)
+
+type listOutput struct{ inventory.Listing }
+
+func (o listOutput) writeText(w io.Writer) {
+	if len(o.Artifacts) == 0 {
+		fmt.Fprintf(w, "%s holds no artifacts\n", o.Location)
+	} else {
+		o.writeArtifacts(w)
+	}
+	for _, other := range o.Others {
+		fmt.Fprintf(w, "also: %.30s, %s\n", other.Name, progress.Bytes(other.Size))
+	}
+}
+
+func (o listOutput) writeArtifacts(w io.Writer) {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "KEY\tRELEASE\tTARGETS\tCUDA\tPATCHES\tSIZE\tDATE\tSIGNER")
+	for _, a := range o.Artifacts {
+		date := "-"
+		if !a.Date.IsZero() {
+			date = a.Date.Format(time.DateOnly)
+		}
+		signer := cmp.Or(strings.Join(a.Signers, ","), "-")
+		if a.BuiltHere {
+			signer = "built here"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\n", a.Key.Short(), cmp.Or(a.Tag, "?"), cmp.Or(a.Gencode.Names(), "?"),
+			cmp.Or(a.CUDA.String(), "?"), len(a.Patches), progress.Bytes(a.Size), date, signer)
+	}
+	_ = table.Flush()
+	for _, a := range o.Artifacts {
+		for _, remark := range remarksOn(a) {
+			writeWrapped(w, a.Key.Short()+": ", remark)
+		}
+	}
+}
+
+func remarksOn(a inventory.Artifact) (remarks []string) {
+	if len(a.Patches) > 0 {
+		names := each(a.Patches, func(p inventory.Patch) string { return cmp.Or(p.Name, p.SHA256.Short()) })
+		remarks = append(remarks, "patched with "+strings.Join(names, ", "))
+	}
+	if len(a.Make) > 0 {
+		remarks = append(remarks, "built with "+strings.Join(a.Make, " "))
+	}
+	if a.Partial {
+		remarks = append(remarks, "built with -only, so it lacks kernels")
+	}
+	if a.Problem != "" {
+		remarks = append(remarks, "cannot be read: "+a.Problem)
+	}
+	return remarks
+}
+
+// openStore opens the store that list or clean is pointed at.
+func (s *session) openStore() (*store.Store, error) {
+	location := s.text(optWhichStore)
+	isRegistry := strings.Contains(location, "://")
+	if isRegistry && s.request.Offline {
+		return nil, store.ErrOffline
+	}
+	shared, err := store.Open(location)
+	if err == nil && !isRegistry && !files.IsDir(location) {
+		return nil, fault.Usage("there is no folder %s", location).Fix("check the value of -store, and that the store is mounted")
+	}
+	return shared, err
+}
+
+func (s *session) list(ctx context.Context) (output, error) {
+	if !s.has(optWhichStore) {
+		return listOutput{inventory.OfCache(s.machine.Home, s.machine.Catalog)}, nil
+	}
+	shared, err := s.openStore()
+	if err != nil {
+		return nil, err
+	}
+	lease := &cache.Lease{Dir: s.machine.Home}
+	defer lease.Close()
+	scratch, err := lease.Stage(ctx, cache.Work)
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(scratch)
+	listing, err := inventory.OfStore(ctx, shared, s.machine.Catalog, scratch)
+	if err != nil {
+		return nil, err
+	}
+	return listOutput{listing}, nil
+}
