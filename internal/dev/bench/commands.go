@@ -3,12 +3,15 @@ package bench
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+
+	"aead.dev/minisign"
 
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/progress"
@@ -92,10 +95,29 @@ func (b *Bench) fromStore(ctx context.Context, _ cost) error {
 			return err
 		}
 	}
+	if err := b.installFromStore(ctx, "an install", shared); err != nil {
+		return err
+	}
+	public, secret, err := minisign.GenerateKey(nil)
+	if err != nil {
+		return err
+	}
+	keyText, err := secret.MarshalText()
+	keyFile := filepath.Join(b.Dir, "key")
+	if err := errors.Join(err, os.WriteFile(keyFile, keyText, 0o600)); err != nil {
+		return err
+	}
+	if _, err := measure(b.command(ctx, "first", append([]string{"build", "-sign=" + keyFile}, shared...)...)); err != nil {
+		return err
+	}
+	return b.installFromStore(ctx, "a signed install", append(shared, "-trust="+public.String()))
+}
+
+func (b *Bench) installFromStore(ctx context.Context, what string, options []string) error {
 	c, err := median(func(i int) *exec.Cmd {
-		node := fmt.Sprint("node", i)
-		return b.command(ctx, node, append([]string{"install", "-prefix=" + filepath.Join(b.Dir, node, "prefix")}, shared...)...)
+		node := fmt.Sprint("node", len(options), "-", i)
+		return b.command(ctx, node, append([]string{"install", "-prefix=" + filepath.Join(b.Dir, node, "prefix")}, options...)...)
 	})
-	b.claim(err == nil && c.wall < 3, "an install from a store into an empty cache takes %.2f s (under 3)", c.wall)
+	b.claim(err == nil && c.wall < 3, "%s from a store into an empty cache takes %.2f s (under 3)", what, c.wall)
 	return err
 }
