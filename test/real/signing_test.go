@@ -117,7 +117,7 @@ func TestAToolchainFromAStoreIsRunOnlyIfSigned(t *testing.T) {
 	lock := lockfile.File{
 		Release: "v2.21.5-1",
 		Spec:    spec.Decode(s.Artifact("2.21.5", 70, "cxx gcc 13.4.0").Inputs),
-		Toolkit: toolchain.Receipt{Provider: "conda-forge", Files: []recipes.File{{Name: "cuda-nvcc=12.6.85=hcdd1206_0"}}},
+		Toolkit: toolchain.Receipt{Provider: "conda-forge", Files: []recipes.File{{Name: "cuda-version=12.6=h7480c83_3"}}},
 	}
 	kit.Check(t, lock.Write(s.Path("ncclbuild.lock")))
 	ran := s.Path("nvcc ran")
