@@ -12,10 +12,21 @@ import (
 	"ncclbuild/internal/dev/kit"
 )
 
-// TestAThousandNodes runs cluster on the simulation in testdata/slurm.
-func TestAThousandNodes(t *testing.T) {
+func TestASimulatedCluster(t *testing.T) {
 	t.Parallel()
-	s := shell(t).GPUs(kit.M60) // in the shared cache, its build would spare TestCluster one that it counts
+	simulateCluster(t, shell(t), 200)
+}
+
+func TestSlowAThousandNodes(t *testing.T) {
+	slowShell(t)
+	simulateCluster(t, shell(t), 1000)
+}
+
+// simulateCluster runs cluster on the simulation in testdata/slurm. The shell must not use the shared cache, because
+// this test and TestCluster both count their builds.
+func simulateCluster(t *testing.T, s *kit.Shell, nodes int) {
+	tenth := nodes / 10
+	s = s.GPUs(kit.M60).With("NODES=" + strconv.Itoa(nodes))
 	debianCUDA(t)
 	for _, program := range []string{"srun", "sinfo"} {
 		s.Write("bin/"+program, string(kit.Must(os.ReadFile("testdata/slurm/"+program))(t)))
@@ -41,7 +52,7 @@ func TestAThousandNodes(t *testing.T) {
 		events = map[string]int{}
 		for line := range strings.Lines(string(kit.Must(os.ReadFile(s.Path(name + "/log")))(t))) {
 			f := strings.Fields(line)
-			if events[f[0]]++; f[0] == "busy" && kit.Must(strconv.Atoi(f[2]))(t) > 60 && events["survey"] < 800 {
+			if events[f[0]]++; f[0] == "busy" && kit.Must(strconv.Atoi(f[2]))(t) > 60 && events["survey"] < nodes-2*tenth {
 				t.Errorf("%s: %s may hold a slot for %s seconds while ready nodes wait", name, f[1], f[2])
 			}
 		}
@@ -49,12 +60,12 @@ func TestAThousandNodes(t *testing.T) {
 		return events
 	}
 
-	dry := simulate("dry", map[cluster.Outcome]int{cluster.WouldInstall: 900, cluster.PoweredDown: 100}, "-dryrun")
-	if dry["boot"] != 0 || dry["survey"] != 900 || dry["busy"] != 200 || dry["build"]+dry["install"]+dry["selftest"] != 0 {
+	dry := simulate("dry", map[cluster.Outcome]int{cluster.WouldInstall: nodes - tenth, cluster.PoweredDown: tenth}, "-dryrun")
+	if dry["boot"] != 0 || dry["survey"] != nodes-tenth || dry["busy"] != 2*tenth || dry["build"]+dry["install"]+dry["selftest"] != 0 {
 		t.Errorf("the dry run: %v", dry)
 	}
-	whole := simulate("whole", map[cluster.Outcome]int{cluster.Installed: 1000})
-	if whole["boot"] != 100 || whole["survey"] != 1000 || whole["install"] != 1000 || whole["selftest"] != 1000 || whole["build"] != 1 {
+	whole := simulate("whole", map[cluster.Outcome]int{cluster.Installed: nodes})
+	if whole["boot"] != tenth || whole["survey"] != nodes || whole["install"] != nodes || whole["selftest"] != nodes || whole["build"] != 1 {
 		t.Errorf("the real run: %v", whole)
 	}
 	s.Run("status", "-prefix=p/n0001", "-json").Want(0, "sm_52")
