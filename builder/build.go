@@ -128,6 +128,7 @@ func (b *Builder) build(ctx context.Context, r resolution) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	b.rememberPlace(r.Spec.Settings().Toolchain, r.Choices.Toolchain)
 	plan := b.describe(r)
 	return b.deliver(ctx, r.task, a, Result{NVCC: plan.NVCC, Why: plan.Why, Notes: plan.Notes, Stats: stats})
 }

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/deploy/install"
 	"ncclbuild/recipes"
 )
@@ -63,6 +66,9 @@ func (b *Builder) installer(target install.Target) install.Installer {
 }
 
 func (b *Builder) place(ctx context.Context, in install.Installer, a artifact.Artifact, targetsFrom string) (*Installation, error) {
+	if runtime := b.lastPlace(spec.Decode(a.Inputs).Settings().Toolchain).Runtime; files.Exists(runtime) {
+		in.CUDALib = filepath.Dir(runtime)
+	}
 	a = b.named(a)
 	done, err := in.Install(ctx, a, targetsFrom)
 	if err != nil {

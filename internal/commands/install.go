@@ -13,7 +13,8 @@ import (
 
 type installOutput struct {
 	*builder.Installation
-	DryRun bool `json:"dry_run,omitempty"`
+	DryRun bool          `json:"dry_run,omitempty"`
+	Loader *loaderAdvice `json:"loader,omitempty"` // only for a prefix
 }
 
 func (o installOutput) writeText(w io.Writer) {
@@ -26,6 +27,9 @@ func (o installOutput) writeText(w io.Writer) {
 		fmt.Fprintf(w, "installed NCCL %s as %s\nthe interpreter loads that file, and ncclGetVersion agrees; `rollback` undoes it\n", o.Tag, o.Library)
 	default:
 		fmt.Fprintf(w, "installed NCCL %s as %s; `rollback` undoes it\n", o.Tag, o.Library)
+	}
+	if o.Loader != nil {
+		o.Loader.writeText(w)
 	}
 }
 
@@ -43,7 +47,11 @@ func (s *session) install(ctx context.Context) (output, error) {
 	if err != nil {
 		return nil, err
 	}
-	return installOutput{done, request.DryRun}, nil
+	result := installOutput{Installation: done, DryRun: request.DryRun}
+	if request.Prefix != "" && !request.DryRun {
+		result.Loader, err = s.adviseOnLoader(ctx, request.Prefix)
+	}
+	return result, err
 }
 
 // refuseBuildTools is for install -from, which builds nothing. An export records the content of its source and its

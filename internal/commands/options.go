@@ -45,7 +45,7 @@ var (
 	building = strings.Fields("plan build env install selftest lock verify export cluster")
 	every    = and(building, "detect gencode releases rollback status doctor explain inspect list clean")
 	// needCache cannot start on a machine that has no place for a cache.
-	needCache = strings.Fields("plan build env lock verify export list clean")
+	needCache = strings.Fields("plan build lock verify export list clean")
 	// writeWithoutDryRun write a file of the user's, and have no -dryrun.
 	writeWithoutDryRun = strings.Fields("lock export")
 )

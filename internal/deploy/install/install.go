@@ -21,6 +21,7 @@ type Installer struct {
 	Hardware       toolchain.Hardware
 	Catalog        recipes.Catalog
 	Environ        run.Env // of the programs that will load the library
+	CUDALib        string  // the folder of the CUDA runtime that built the library, if it is known
 	Notes          io.Writer
 	Force, Partial bool
 	DryRun         bool // check and report, but change nothing
@@ -49,7 +50,7 @@ func (in Installer) Install(ctx context.Context, a artifact.Artifact, targetsFro
 		}
 		r := latest(records)
 		isSame := r.Phase == installed && r.Files == a.Files.Digest() && r.Top == in.Top
-		return isSame && len(in.drift(r)) == 0 && len(in.leftovers(a)) == 0
+		return isSame && len(in.drift(r)) == 0 && len(in.leftovers(a)) == 0 && in.hasBuildItems(r, a)
 	}
 	if records, err := in.records(); err != nil || current(records) {
 		return outcome, err
@@ -68,7 +69,7 @@ func (in Installer) Install(ctx context.Context, a artifact.Artifact, targetsFro
 			Gencode: a.Targets(), Partial: a.Partial(), Top: in.Top, Time: toSecond(time.Now()), Build: BuildOf(a),
 			dir: files.TempName(in.path(stateDir)),
 		}
-		if err := in.stage(r, in.items(a, withRuntime), records); err != nil {
+		if err := in.stage(r, in.items(a, withRuntime, in.CUDALib), records); err != nil {
 			return errors.Join(fmt.Errorf("nothing was installed: %w", err), clearInstall(r.dir))
 		}
 		outcome.Loaded, err = in.perform(ctx, r, a)

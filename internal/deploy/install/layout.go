@@ -25,8 +25,11 @@ type item struct {
 
 func (it item) removes() bool { return it.from == "" && it.data == nil && it.link == "" }
 
+// DocDir is the folder of a prefix that gets the artifact's licences and its manifest.
+const DocDir = "share/doc/nccl"
+
 // items lists what an install writes, in order. The name that the loader looks for comes after all that it needs.
-func (t Target) items(a artifact.Artifact, withRuntime bool) (list []item) {
+func (t Target) items(a artifact.Artifact, withRuntime bool, cudaLib string) (list []item) {
 	below := func(rel string) string { return filepath.Join(t.Top, rel) }
 	for _, e := range a.Files {
 		top, _, _ := strings.Cut(e.Path, "/")
@@ -43,12 +46,12 @@ func (t Target) items(a artifact.Artifact, withRuntime bool) (list []item) {
 			list = append(list, it)
 		case t.Kind != Prefix, e.Path == "lib/"+artifact.Soname, e.Path == "lib/"+artifact.LinkName, e.Path == artifact.PkgConfig:
 		case top == e.Path:
-			list = append(list, item{path: filepath.Join("share/doc/nccl", e.Path), from: it.from, sum: it.sum})
+			list = append(list, item{path: filepath.Join(DocDir, e.Path), from: it.from, sum: it.sum})
 		default:
 			list = append(list, it)
 		}
 	}
-	list = append(list, t.buildItems(a)...)
+	list = append(list, t.buildItems(a, cudaLib)...)
 	// In a Python environment the soname is the file itself, so that removing the package that owns it leaves nothing behind.
 	soname := item{path: below("lib/" + artifact.Soname), from: a.LibraryPath(), sum: a.SHA256()}
 	if t.Kind == Prefix && a.Library != "lib/"+artifact.Soname {
@@ -71,16 +74,25 @@ func (t Target) items(a artifact.Artifact, withRuntime bool) (list []item) {
 	return list
 }
 
-// buildItems lists the files by which CMake and pkg-config find NCCL in a prefix. They are of no use without headers.
-func (t Target) buildItems(a artifact.Artifact) (list []item) {
+// buildItems lists the files by which CMake and pkg-config find NCCL in a prefix, and the manifest, from which
+// `env -toolchain` learns what built it. They are of no use without headers.
+func (t Target) buildItems(a artifact.Artifact, cudaLib string) (list []item) {
 	_, hasHeaders := a.Files.Find(artifact.Header)
 	if t.Kind != Prefix || !hasHeaders && !files.Exists(t.path(artifact.Header)) {
 		return nil
 	}
-	for _, f := range a.BuildFiles(artifact.Layout{Prefix: t.Base}) {
+	for _, f := range a.BuildFiles(artifact.Layout{Prefix: t.Base, CUDALib: cudaLib}) {
 		list = append(list, item{path: f.Path, data: f.Data, link: f.Link})
 	}
-	return list
+	return append(list, item{path: filepath.Join(DocDir, artifact.ManifestFile), from: filepath.Join(a.Dir, artifact.ManifestFile)})
+}
+
+// hasBuildItems reports whether an install wrote each of them. Those of the first release did not.
+func (t Target) hasBuildItems(r *record, a artifact.Artifact) bool {
+	return !slices.ContainsFunc(t.buildItems(a, ""), func(it item) bool {
+		// A record has the path with the links among its folders resolved.
+		return !slices.ContainsFunc(r.Changes, func(c change) bool { return filepath.Base(c.Path) == filepath.Base(it.path) })
+	})
 }
 
 // listsLibrary reports whether a row of a RECORD names NCCL itself. A package may have a like name and not own it.

@@ -34,12 +34,13 @@ const (
 	Toolchains Area = "toolchains" // conda prefixes
 	Steps      Area = "steps"      // compiled objects and steps, by content
 	Work       Area = "work"       // the private folders of running builds
+	BuildFiles Area = "buildfiles" // what `env` gives CMake and pkg-config, by content
 	Logs       Area = "logs"
 	Memos      Area = "memos" // file hashes, probe results and resolved commits
 )
 
 // Areas lists every area.
-var Areas = []Area{Artifacts, Origins, Sources, Toolchains, Steps, Work, Logs, Memos}
+var Areas = []Area{Artifacts, Origins, Sources, Toolchains, Steps, Work, BuildFiles, Logs, Memos}
 
 // Find returns NCCLBUILD_HOME, or else ncclbuild under the user's cache folder.
 func Find(env run.Env) (Dir, error) {

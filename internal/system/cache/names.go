@@ -16,7 +16,7 @@ var digestName = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 // entryNames has the form of the names in each area. Work has temporary names only.
 var entryNames = map[Area]*regexp.Regexp{
-	Artifacts: digestName, Origins: digestName, Sources: digestName, Steps: digestName, Memos: digestName,
+	Artifacts: digestName, Origins: digestName, Sources: digestName, Steps: digestName, Memos: digestName, BuildFiles: digestName,
 	Logs: regexp.MustCompile(`^[0-9a-f]{12}-\d+\.log$`),
 	// The other toolchains have names that a person might choose too, and are known by their marks.
 	Toolchains: regexp.MustCompile(`^(locked|nvidia)-[0-9a-f]{12}$`),

@@ -1,0 +1,162 @@
+package builder
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"ncclbuild/builder/internal/method"
+	"ncclbuild/builder/internal/resolve"
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/toolchain"
+)
+
+// BuiltWith finds on this machine the toolchain that built an artifact, by the hashes in the lines of its key.
+// The request's CUDA and CXX say where to look, and what its Lock names is downloaded if need be.
+// With Force, a toolchain of the same versions will do.
+func (b *Builder) BuiltWith(ctx context.Context, request Request, inputs []string) (toolchain.Toolchain, error) {
+	built := spec.Decode(inputs)
+	if built.Lines().Get(artifact.Imported) != "" {
+		return toolchain.Toolchain{}, fault.Unable("ncclbuild did not build this library, so its toolchain is not known").Fix("leave out -toolchain")
+	}
+	t, err := b.read(ctx, request)
+	if err != nil {
+		return toolchain.Toolchain{}, err
+	}
+	if t.Lock != nil && t.Lock.Spec.Key() != built.Key() {
+		return toolchain.Toolchain{}, fault.Usage("the lock %s is for another build than this library", t.Lock.Path).Fix("give the library's own lock, or none")
+	}
+	found, err := b.matchToolchain(ctx, t, built.Settings())
+	if err == nil && !found.isExact() && t.Lock != nil {
+		if err = b.downloadLocked(ctx, t); err == nil {
+			found, err = b.matchToolchain(ctx, t, built.Settings())
+		}
+	}
+	if err != nil {
+		return toolchain.Toolchain{}, err
+	}
+	return b.acceptMatch(ctx, found, built.Settings().Toolchain, request.Force)
+}
+
+// match is a toolchain of the wanted versions, with the names of its parts that have other hashes.
+type match struct {
+	chain     toolchain.Toolchain
+	differing []string
+}
+
+func (m *match) isExact() bool { return m != nil && len(m.differing) == 0 }
+
+func (b *Builder) acceptMatch(ctx context.Context, found *match, want spec.Toolchain, force bool) (toolchain.Toolchain, error) {
+	const remedy = "name it with -cuda and -cxx, or give the library's lock with -lock so that a downloaded toolchain is fetched again"
+	if found == nil {
+		return toolchain.Toolchain{}, fault.Unable("the library was built with CUDA %s and %s, and that toolchain was not found on this machine",
+			want.CUDA, want.Compiler).Fix(remedy)
+	}
+	chain, parts := found.chain, strings.Join(found.differing, ", ")
+	if !found.isExact() {
+		if !force {
+			return toolchain.Toolchain{}, fault.Unable("%s with %s is not the toolchain that built the library: it differs in %s", chain.Toolkit, chain.Compiler, parts).
+				Fix("add -force to use it all the same; or, if the right one is elsewhere, " + remedy)
+		}
+		b.say("warning: this toolchain differs in %s from the one that built the library", parts)
+	}
+	b.holdToolchain(ctx, &resolve.Choices{Toolchain: chain})
+	return chain, nil
+}
+
+// matchToolchain returns the nearest toolchain of the wanted versions, or nil.
+func (b *Builder) matchToolchain(ctx context.Context, t task, settings spec.Settings) (nearest *match, err error) {
+	want := settings.Toolchain
+	m, known := method.Find(settings.Method)
+	if !known {
+		return nil, fault.Unable("the library was built by method %d, which this ncclbuild lacks", settings.Method).Fix("use a newer ncclbuild")
+	}
+	last := b.lastPlace(want)
+	toolkits, err := b.toolkitsToMatch(ctx, t.given.CUDA, last)
+	if err != nil {
+		return nil, err
+	}
+	for _, toolkit := range toolkits {
+		if !toolkit.Version.Equal(want.CUDA.Series()) {
+			continue
+		}
+		runtime, err := b.machine.Runtime(toolkit, toolkits)
+		if err != nil {
+			continue
+		}
+		compilers, err := b.compilersToMatch(t.given.CXX, last, toolkit)
+		if err != nil {
+			return nil, err
+		}
+		for _, path := range compilers {
+			compiler, err := b.machine.ReadCompiler(ctx, path)
+			if err != nil || compiler.Name() != want.Compiler {
+				continue
+			}
+			chain := b.machine.Join(ctx, toolkit, runtime, compiler)
+			fingerprint, err := m.Fingerprint(b.machine, ctx, chain)
+			if err != nil {
+				return nil, err
+			}
+			found := &match{chain, differingParts(want, fingerprint)}
+			if found.isExact() {
+				return found, nil
+			}
+			if nearest == nil || len(found.differing) < len(nearest.differing) {
+				nearest = found
+			}
+		}
+	}
+	return nearest, ctx.Err()
+}
+
+func differingParts(want spec.Toolchain, have toolchain.Fingerprint) (names []string) {
+	for _, part := range want.Parts {
+		if !slices.Contains(have.Parts, part) {
+			names = append(names, part.Name)
+		}
+	}
+	return names
+}
+
+func (b *Builder) toolkitsToMatch(ctx context.Context, named string, last toolchainPlace) ([]toolchain.Toolkit, error) {
+	if _, isVersion := toolchain.ParseCUDAVersion(named); named != "" && !isVersion {
+		toolkit, err := b.machine.ToolkitAt(ctx, named, "-cuda")
+		return []toolchain.Toolkit{toolkit}, err
+	}
+	toolkits, _ := b.machine.Toolkits(ctx, last.NVCC)
+	return toolkits, nil
+}
+
+func (b *Builder) compilersToMatch(named string, last toolchainPlace, toolkit toolchain.Toolkit) (paths []string, err error) {
+	if named != "" {
+		path, err := b.machine.FindCompiler(named, "-cxx")
+		return []string{path}, err
+	}
+	variable := b.firstSet(toolchain.CXXVariables)
+	if path, err := b.machine.FindCompiler(variable.Value, variable.By); err == nil {
+		paths = append(paths, path)
+	}
+	paths = append(paths, b.machine.CompilerPaths(toolkit)...)
+	if last.CXX != "" {
+		paths = append(paths, last.CXX)
+	}
+	return paths, nil
+}
+
+// downloadLocked fetches those parts of a lock's toolchain that were downloads, and are not in the cache.
+func (b *Builder) downloadLocked(ctx context.Context, t task) error {
+	for _, receipt := range []toolchain.Receipt{t.Lock.Toolkit, t.Lock.Compiler} {
+		if receipt.Empty() {
+			continue
+		}
+		if _, offer := b.findLockedDownload(receipt); offer != nil {
+			if _, err := b.download(ctx, t, offer.Download); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

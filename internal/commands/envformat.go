@@ -1,0 +1,61 @@
+package commands
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/text"
+)
+
+func (o envOutput) writeText(w io.Writer) {
+	if o.isModule {
+		o.writeModule(w)
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Set)) {
+		fmt.Fprintf(w, "export %s=%s\n", name, text.Quote(o.Set[name]))
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Prepend)) {
+		fmt.Fprintf(w, "export %s=%s\"${%[1]s:+:$%[1]s}\"\n", name, text.Quote(o.Prepend[name]))
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Append)) {
+		fmt.Fprintf(w, "export %s=\"${%[1]s:+$%[1]s }\"%s\n", name, text.Quote(o.Append[name]))
+	}
+}
+
+// checkForModule refuses what Lmod 8.6 would run as code. It turns Tcl into Lua, and does not escape the folders of a list.
+func (o envOutput) checkForModule() error {
+	for _, name := range slices.Sorted(maps.Keys(o.Prepend)) {
+		if strings.ContainsAny(o.Prepend[name], "\"\\\r\n") {
+			return fault.Usage("a modulefile cannot add %q to %s, since Lmod misreads double quotes, backslashes and line breaks", o.Prepend[name], name).
+				Fix("use a folder whose path has none of them, or use -format=sh")
+		}
+	}
+	return nil
+}
+
+// writeModule writes a modulefile in Tcl, which both Lmod and Environment Modules read.
+func (o envOutput) writeModule(w io.Writer) {
+	fmt.Fprintf(w, "#%%Module1.0\n# Written by `ncclbuild env -format=module`.\nmodule-whatis %s\nconflict nccl\n", tclQuote(o.title))
+	for _, name := range slices.Sorted(maps.Keys(o.Set)) {
+		fmt.Fprintf(w, "setenv %s %s\n", name, tclQuote(o.Set[name]))
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Prepend)) {
+		fmt.Fprintf(w, "prepend-path %s %s\n", name, tclQuote(o.Prepend[name]))
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Append)) {
+		fmt.Fprintf(w, "append-path --delim \" \" %s %s\n", name, tclQuote(o.Append[name]))
+	}
+}
+
+var tclSpecial = regexp.MustCompile(`["$\\\[\]{}]`)
+
+// tclQuote writes s as one word of Tcl.
+func tclQuote(s string) string {
+	return `"` + strings.ReplaceAll(tclSpecial.ReplaceAllString(s, `\$0`), "\n", `\n`) + `"`
+}
