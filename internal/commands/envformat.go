@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf16"
 
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/text"
@@ -53,9 +53,18 @@ func (o envOutput) writeModule(w io.Writer) {
 	}
 }
 
-var tclSpecial = regexp.MustCompile(`["$\\\[\]{}]`)
-
-// tclQuote writes s as one word of Tcl.
+// tclQuote writes s as one word of Tcl. It writes ASCII alone, since Lmod reads a modulefile as Latin-1.
 func tclQuote(s string) string {
-	return `"` + strings.ReplaceAll(tclSpecial.ReplaceAllString(s, `\$0`), "\n", `\n`) + `"`
+	var word strings.Builder
+	for _, unit := range utf16.Encode([]rune(s)) {
+		switch c := rune(unit); {
+		case strings.ContainsRune(`"$\[]{}`, c):
+			word.WriteString(`\` + string(c))
+		case c < ' ' || c > '~':
+			fmt.Fprintf(&word, `\u%04x`, unit)
+		default:
+			word.WriteRune(c)
+		}
+	}
+	return `"` + word.String() + `"`
 }

@@ -49,11 +49,13 @@ func (s *session) installedSubject(ctx context.Context) (envSubject, error) {
 			fmt.Fprintf(s.notes, "this prefix has no CMake package; running the same `%s` again adds it\n", installAgain)
 		}
 	}
-	if !s.has(optToolchain) {
-		return subject, nil
+	if subject.manifest = manifestOf(library, s.manifestsNear(target.Base, status.Key)); subject.manifest != nil {
+		subject.partial = subject.manifest.Partial()
+	} else if s.has(optToolchain) {
+		return envSubject{}, fault.Unable("nothing records which toolchain built %s", library).
+			Fix("install it again with `%s`, or leave out -toolchain", installAgain)
 	}
-	subject.manifest, err = s.manifestOf(library, target.Base, status.Key)
-	return subject, err
+	return subject, nil
 }
 
 // refuseBuildChoices refuses the typed options that would choose a library, since -prefix has chosen it already.
@@ -69,18 +71,23 @@ func (s *session) refuseBuildChoices() error {
 	return nil
 }
 
-// manifestOf returns the manifest that describes exactly this library. Key is that of its install, if there is one.
-func (s *session) manifestOf(library, prefix string, key files.Digest) (*artifact.Manifest, error) {
-	sum, err := files.Hash(library)
-	if err != nil {
-		return nil, err
-	}
-	// An unpacked tarball has it at the top. The first release installed none, but its artifact may be in the cache.
-	for _, dir := range []string{filepath.Join(prefix, install.DocDir), prefix, s.machine.Home.Path(cache.Artifacts, string(key))} {
-		if a, err := artifact.ReadManifest(dir); err == nil && a.SHA256() == sum {
-			return &a.Manifest, nil
+// manifestsNear returns the manifests that may describe the library in a prefix. Key is that of its install, if it has one.
+func (s *session) manifestsNear(prefix string, key files.Digest) (list []artifact.Manifest) {
+	// An install and a package have it among their documents, and a tarball at its top. The first release installed
+	// none, but its artifact may still be in the cache.
+	for _, dir := range append(files.Glob(prefix, "share/doc/*nccl*"), prefix, s.machine.Home.Path(cache.Artifacts, string(key))) {
+		if a, err := artifact.ReadManifest(dir); err == nil {
+			list = append(list, a.Manifest)
 		}
 	}
-	return nil, fault.Unable("nothing records which toolchain built %s", library).
-		Fix("install it again with `%sinstall -prefix=%s`, or leave out -toolchain", s.frontEnd, text.Quote(prefix))
+	return list
+}
+
+// manifestOf returns the one of some manifests that describes exactly this library, or nil.
+func manifestOf(library string, manifests []artifact.Manifest) *artifact.Manifest {
+	sum, _ := files.Hash(library)
+	if i := slices.IndexFunc(manifests, func(m artifact.Manifest) bool { return m.SHA256() == sum }); i >= 0 {
+		return &manifests[i]
+	}
+	return nil
 }

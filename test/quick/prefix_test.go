@@ -64,6 +64,7 @@ func TestEnvDescribesAPrefix(t *testing.T) {
 	s.Run("env", "-prefix=p", "-format=fish").Want(2, "-format=module")
 
 	t.Log("a prefix that something else filled")
+	s.Run("env", "-prefix="+s.Artifact("2.29.7", 80, "only sendrecv").Dir).Want(0, "built with -only")
 	for _, prefix := range []string{"theirs", "a:b"} {
 		s.NCCL(s.Path(prefix+"/lib64/"+artifact.Soname), "2.18.3")
 	}

@@ -25,8 +25,8 @@ type item struct {
 
 func (it item) removes() bool { return it.from == "" && it.data == nil && it.link == "" }
 
-// DocDir is the folder of a prefix that gets the artifact's licences and its manifest.
-const DocDir = "share/doc/nccl"
+// docDir is the folder of a prefix that gets the artifact's licences and its manifest.
+const docDir = "share/doc/nccl"
 
 // items lists what an install writes, in order. The name that the loader looks for comes after all that it needs.
 func (t Target) items(a artifact.Artifact, withRuntime bool, cudaLib string) (list []item) {
@@ -46,7 +46,7 @@ func (t Target) items(a artifact.Artifact, withRuntime bool, cudaLib string) (li
 			list = append(list, it)
 		case t.Kind != Prefix, e.Path == "lib/"+artifact.Soname, e.Path == "lib/"+artifact.LinkName, e.Path == artifact.PkgConfig:
 		case top == e.Path:
-			list = append(list, item{path: filepath.Join(DocDir, e.Path), from: it.from, sum: it.sum})
+			list = append(list, item{path: filepath.Join(docDir, e.Path), from: it.from, sum: it.sum})
 		default:
 			list = append(list, it)
 		}
@@ -84,7 +84,7 @@ func (t Target) buildItems(a artifact.Artifact, cudaLib string) (list []item) {
 	for _, f := range a.BuildFiles(artifact.Layout{Prefix: t.Base, CUDALib: cudaLib}) {
 		list = append(list, item{path: f.Path, data: f.Data, link: f.Link})
 	}
-	return append(list, item{path: filepath.Join(DocDir, artifact.ManifestFile), from: filepath.Join(a.Dir, artifact.ManifestFile)})
+	return append(list, item{path: filepath.Join(docDir, artifact.ManifestFile), from: filepath.Join(a.Dir, artifact.ManifestFile)})
 }
 
 // hasBuildItems reports whether an install wrote each of them. Those of the first release did not.

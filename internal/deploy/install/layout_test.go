@@ -16,7 +16,7 @@ func TestInstallingAgainAddsTheBuildFiles(t *testing.T) {
 	a := s.Artifact("2.29.7", 80)
 	in := Installer{Target: kit.Must(ForPrefix(s.Path("p")))(t), Notes: io.Discard}
 	earlier := slices.DeleteFunc(in.items(a, false, ""), func(it item) bool {
-		return files.Within(it.path, "lib/cmake") || it.path == DocDir+"/"+artifact.ManifestFile
+		return files.Within(it.path, "lib/cmake") || it.path == docDir+"/"+artifact.ManifestFile
 	})
 	r := &record{Format: Format, Phase: unfinished, Key: a.Key, Files: a.Files.Digest(), dir: files.TempName(in.path(stateDir))}
 	kit.Check(t, in.locked(t.Context(), func([]*record) error { return in.stage(r, earlier, nil) }))
