@@ -90,9 +90,18 @@ func (s *session) cluster(ctx context.Context) (output, error) {
 		fmt.Fprintln(s.notes, "warning: -rollback undoes each node's latest install, whichever build the other options describe")
 	}
 	c.Forward, c.Env = s.forNodes()
+	// The nodes get the text of the public keys, since they may not see their files.
+	accepted, err := s.builder.AcceptedKeys(ctx, s.request)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range accepted {
+		for _, command := range []string{"build", "install"} {
+			c.Forward[command] = append(c.Forward[command], optTrust.argumentFor(key))
+		}
+	}
 	lease := &cache.Lease{Dir: s.machine.Home}
 	defer lease.Close()
-	var err error
 	if c.Scratch, err = lease.Stage(ctx, cache.Work); err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/artifact/export"
+	"ncclbuild/internal/artifact/signing"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/system/pyenv"
@@ -24,8 +25,9 @@ type exportOutput struct {
 }
 
 type exportedFile struct {
-	Path   string       `json:"path"`
-	SHA256 files.Digest `json:"sha256"`
+	Path      string       `json:"path"`
+	SHA256    files.Digest `json:"sha256"`
+	Signature string       `json:"signature,omitempty"` // its path
 }
 
 func (o exportOutput) writeText(w io.Writer) {
@@ -125,7 +127,7 @@ func (s *session) export(ctx context.Context) (output, error) {
 	if name := prepared[0].Name; strings.HasSuffix(name, ".whl") {
 		s.checkPin(ctx, a, name)
 	}
-	written, err := writeExports(prepared, pathOf)
+	written, err := s.writeExports(ctx, a.Key, prepared, pathOf)
 	if err != nil {
 		return nil, err
 	}
@@ -133,9 +135,12 @@ func (s *session) export(ctx context.Context) (output, error) {
 }
 
 // writeExports writes none of the files if one of them would replace a file of the user's.
-func writeExports(prepared []export.File, pathOf func(export.File) string) (written []exportedFile, err error) {
+func (s *session) writeExports(ctx context.Context, key files.Digest, prepared []export.File, pathOf func(export.File) string) (written []exportedFile, err error) {
 	for _, file := range prepared {
-		if err := checkOut(pathOf(file)); err != nil {
+		if err = checkOut(pathOf(file)); err == nil && s.has(optSign) {
+			err = signing.CheckPlace(pathOf(file))
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -144,11 +149,14 @@ func writeExports(prepared []export.File, pathOf func(export.File) string) (writ
 		if err := files.Replace(files.Real(path), 0o644, file.Write); err != nil {
 			return nil, err
 		}
-		sum, err := files.Hash(path)
+		done := exportedFile{Path: path}
+		if done.SHA256, err = files.Hash(path); err == nil && s.has(optSign) {
+			done.Signature, err = s.builder.SignFile(ctx, s.request, path, key)
+		}
 		if err != nil {
 			return nil, err
 		}
-		written = append(written, exportedFile{path, sum})
+		written = append(written, done)
 	}
 	return written, nil
 }

@@ -167,3 +167,50 @@ func TestKeysAsPeopleGiveThem(t *testing.T) {
 	s.Run(sign...).Want(2, "has a password", signing.PasswordVariable)
 	s.With(signing.PasswordVariable+"=open sesame").Run(sign...).Want(0, "signed artifact-").Without("sesame")
 }
+
+func TestSignedExports(t *testing.T) {
+	t.Parallel()
+	s := k80Shell(t)
+	source, ours, theirs := "-source="+mini(s, "new"), newKey(s, "ours"), newKey(s, "theirs")
+	for _, deb := range strings.Fields(s.Run("export", source, "-format=deb", "-out=debs", ours.sign).Want(0).Stdout) {
+		s.Exec("minisign", "-Vm", deb, "-p", ours.public).Want(0)
+	}
+	s.Write("mine.tar.minisig", "my own file\n")
+	s.Run("export", source, "-out=mine.tar", ours.sign).Want(2, "is not a signature")
+	s.Run("export", source, "-out=good.tar", ours.sign).Want(0)
+	s.Exec("sh", "-ec", "cp good.tar bare.tar; cp good.tar changed.tar; cp good.tar.minisig changed.tar.minisig; mkdir folder; tar xf good.tar -C folder").Want(0)
+	flipByte(t, s.Path("changed.tar"), 1000)
+
+	v := s.Venv("venv", false)
+	before := kit.Snap(t, v.Dir)
+	for from, why := range map[string]string{"bare.tar": "there is no bare.tar.minisig", "changed.tar": "has changed since", "folder": "is not a file"} {
+		s.Run("install", v.Option(), "-from="+from, ours.trust, "-force").Want(1, why)
+	}
+	s.Run("install", v.Option(), "-from=good.tar", theirs.trust).Want(1, "signed by another key")
+	before.Unchanged(t)
+	s.Run("install", v.Option(), "-from=good.tar", theirs.trust+","+ours.public).Want(0, "installed NCCL")
+
+	t.Log("the minisign program can sign a library from anywhere")
+	library := s.NCCL(s.Path("other/libnccl.so.2"), "2.21.5", kit.GPUCode(37))
+	s.Run("selftest", "-path="+library, ours.trust).Want(1, "no trusted key")
+	s.Exec("minisign", "-Sm", library, "-s", ours.secret).Want(0)
+	s.GPUs().Run("install", "-prefix=p", "-from="+library, ours.trust).Want(0, "installed NCCL")
+}
+
+func TestAClusterSignsOnTheSubmittingHost(t *testing.T) {
+	t.Parallel()
+	s := slurm(t, shell(t), kit.K80, kit.K80)
+	debianCUDA(t)
+	key := newKey(s, "ours")
+	s.Write("bin/srun", "#!/bin/sh\n{ echo \"$@\"; env; } >>"+s.Path("jobs")+"\nNCCLBUILD_HOME="+s.Path("nodes")+" exec /usr/bin/srun \"$@\"\n")
+	options := []string{"-partition=gpu", "-prefix=" + s.Path("prefix/%n"), "-store=store", "-cuda=11.8", "-source=" + mini(s, "old")}
+	s.Run(append([]string{"cluster", key.trust}, options...)...).Want(2, "add -sign")
+
+	signer := s.With("NCCLBUILD_SIGN="+key.secret, signing.PasswordVariable+"=sesame")
+	wantCluster(signer, 0, 1, "installed", options...)
+	wantCluster(signer, 0, 0, "unchanged", options...)
+	for _, blob := range files.Glob(s.Path("store"), "*/*.zst") {
+		s.Exec("minisign", "-Vm", blob, "-x", files.Glob(filepath.Dir(blob), "*.minisig")[0], "-p", key.public).Want(0)
+	}
+	s.Exec("cat", "jobs").Want(0, "-trust="+lastLine(t, key.public)).Without(key.secret).Without("sesame")
+}

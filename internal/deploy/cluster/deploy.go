@@ -9,6 +9,7 @@ import (
 	"ncclbuild/builder"
 	"ncclbuild/internal/artifact/lockfile"
 	"ncclbuild/internal/artifact/store"
+	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/deploy/install"
 	"ncclbuild/internal/diagnose/selftest"
@@ -29,6 +30,7 @@ func (c *Cluster) deploy(ctx context.Context, r *Report, places []*place) error 
 	}
 	if !c.DryRun {
 		c.build(ctx, r.Builds)
+		c.sign(ctx, r.Builds)
 	}
 	for _, b := range r.Builds {
 		if err := c.checkGlibc(ctx, b, places); err != nil {
@@ -76,7 +78,12 @@ func (c *Cluster) prepare(ctx context.Context, r *Report, k *kind) (err error) {
 	if c.DryRun {
 		return nil
 	}
-	if b.Missing {
+	if b.Missing && c.Request.Sign == "" && len(c.Request.Trust) > 0 {
+		return fault.Usage("the store has no artifact for %s yet, and with -trust the nodes would refuse one that is not signed", b.Targets).
+			Fix("add -sign with the secret key, which stays on this host")
+	}
+	// With a key, an artifact that is in the store may still lack its signature.
+	if b.Missing = b.Missing || c.Request.Sign != ""; b.Missing {
 		if err := c.publish(ctx, b); err != nil {
 			return err
 		}
@@ -120,6 +127,7 @@ func (c *Cluster) build(ctx context.Context, builds []*Build) {
 		n := c.builderOf(b)
 		fmt.Fprintf(c.Notes, "building for %s on %s\n", b.Targets, n.Name)
 		j := newJob(n, b.payload, args, func(result builder.Result, err error) {
+			b.result = result
 			if b.On, b.Built = n.Name, err == nil && !result.Cached; err != nil {
 				failAll(b.nodes, fmt.Errorf("on %s: %w", n.Name, err))
 			}
@@ -128,6 +136,18 @@ func (c *Cluster) build(ctx context.Context, builds []*Build) {
 		jobs = append(jobs, j)
 	}
 	c.slurm.runAll(ctx, jobs)
+}
+
+// sign signs on this host what nodes have built, so that the secret key never leaves it.
+func (c *Cluster) sign(ctx context.Context, builds []*Build) {
+	for _, b := range builds {
+		if c.Request.Sign == "" || !b.Missing || len(healthy(b.nodes)) == 0 {
+			continue
+		}
+		if err := c.Builder.SignPublished(ctx, b.locked, b.result); err != nil {
+			failAll(b.nodes, err)
+		}
+	}
 }
 
 func (c *Cluster) install(ctx context.Context, places []*place) {

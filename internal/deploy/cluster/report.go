@@ -54,6 +54,7 @@ type Build struct {
 
 	nodes   []*Node
 	locked  builder.Request // its Lock names the lock of the build
+	result  builder.Result  // as the building node reported it
 	payload string
 }
 

@@ -17,7 +17,11 @@ import (
 
 // OwnProgram returns the test program that came with a library of ours, or "".
 func OwnProgram(library string) string {
-	if program := filepath.Join(filepath.Dir(library), "..", artifact.Selftest); files.Exists(program) {
+	top := filepath.Dir(filepath.Dir(library))
+	if strings.HasSuffix(filepath.Dir(library), "-linux-gnu") { // as in a deb
+		top = filepath.Dir(top)
+	}
+	if program := filepath.Join(top, artifact.Selftest); files.Exists(program) {
 		return program
 	}
 	return ""
