@@ -81,7 +81,8 @@ func (m Manifest) BuildFiles(layout Layout) []BuildFile {
 	// pkg-config --static still says -lnccl, for which a static link looks for libnccl.a.
 	archive := BuildFile{Path: path.Join(facts.Lib, "libnccl.a"), Link: path.Base(StaticLibrary)}
 	if layout.Apart != "" {
-		archive.Link = path.Join(layout.Prefix, facts.Lib, archive.Link)
+		// In a lib folder with no libnccl.so beside it, CMake's find_library would take it for the usual library.
+		archive = BuildFile{Path: "static/libnccl.a", Link: path.Join(layout.Prefix, facts.Lib, archive.Link)}
 	}
 	return append(list, facts.fill("pkgconfig/nccl-static.pc"), archive)
 }
