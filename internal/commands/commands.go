@@ -21,9 +21,6 @@ import (
 	"ncclbuild/toolchain"
 )
 
-// Version is the tool's version.
-const Version = "0.1.0"
-
 // output is a command's result. It is printed as text, or else marshalled as a JSON object.
 type output interface{ writeText(w io.Writer) }
 
@@ -59,7 +56,7 @@ func Main(args []string) int {
 		return int(fault.StatusUsage)
 	}
 	if strings.TrimLeft(args[0], "-") == "version" {
-		return int(finish(textResult(func(w io.Writer) { fmt.Fprintln(w, "ncclbuild", Version) }), nil, false))
+		return int(finish(textResult(writeVersion), nil, false))
 	}
 	return int(runCommand(context.Background(), args, binary))
 }
