@@ -52,11 +52,11 @@ var (
 
 // tokens reduces a name to its runs of letters and of digits, with a space around each, and without its brand.
 func tokens(name string) string {
-	parts := slices.DeleteFunc(token.FindAllString(strings.ToLower(name), -1), func(part string) bool {
-		return part == "nvidia" || part == "tesla" || part == "geforce"
-	})
+	parts := slices.DeleteFunc(token.FindAllString(strings.ToLower(name), -1), isBrand)
 	return " " + strings.Join(parts, " ") + " "
 }
+
+func isBrand(word string) bool { return word == "nvidia" || word == "tesla" || word == "geforce" }
 
 // lookUpName returns the capabilities of the models of that name, or else of those whose name holds it.
 func lookUpName(name string) []Capability {

@@ -8,7 +8,7 @@ import (
 	"ncclbuild/internal/commands"
 )
 
-// Detect lists GPUs, driver, toolkits, compilers and the Python environment.
+// Detect lists this machine's GPUs, driver, toolkits, compilers and Python.
 func (Nccl) Detect(
 	ctx context.Context,
 	cuda *string, // toolkit folder, path of nvcc, or version
@@ -28,7 +28,7 @@ func (Nccl) Detect(
 	)
 }
 
-// Gencode prints the value of NVCC_GENCODE.
+// Gencode prints nvcc's -gencode flags for your GPUs.
 func (Nccl) Gencode(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
@@ -46,7 +46,7 @@ func (Nccl) Gencode(
 	)
 }
 
-// Releases lists the pinned releases, and which suit this machine.
+// Releases lists NCCL's releases, and says which suit your GPUs.
 func (Nccl) Releases(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
@@ -116,7 +116,7 @@ func (Nccl) Plan(
 	)
 }
 
-// Build builds NCCL, or finds it in the cache or a store.
+// Build builds NCCL, unless the cache or a store already has that build.
 func (Nccl) Build(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
@@ -164,7 +164,7 @@ func (Nccl) Build(
 	)
 }
 
-// Env prints shell settings for PyTorch's build, CMake and pkg-config.
+// Env prints settings that let PyTorch, CMake and pkg-config find NCCL.
 func (Nccl) Env(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
@@ -218,7 +218,7 @@ func (Nccl) Env(
 	)
 }
 
-// Install builds if needed, and installs where Python loads it.
+// Install builds NCCL if needed, and installs it where Python loads it.
 func (Nccl) Install(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
@@ -294,7 +294,7 @@ func (Nccl) Rollback(
 	)
 }
 
-// Status says what is installed, and whether it is intact.
+// Status says what ncclbuild installed, and whether it is still intact.
 func (Nccl) Status(
 	ctx context.Context,
 	python *string, // interpreter or environment folder
@@ -366,7 +366,7 @@ func (Nccl) Selftest(
 	)
 }
 
-// Lock writes a lock file.
+// Lock writes a lock file, with which others can repeat a build exactly.
 func (Nccl) Lock(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
@@ -414,7 +414,7 @@ func (Nccl) Lock(
 	)
 }
 
-// Verify rebuilds with no cache, and compares.
+// Verify builds again without the cache, and checks that the result is equal.
 func (Nccl) Verify(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
@@ -464,7 +464,7 @@ func (Nccl) Verify(
 	)
 }
 
-// Doctor finds what is wrong with a Python environment, a program or a prefix.
+// Doctor finds NCCL problems in a Python environment, a program or a folder.
 func (Nccl) Doctor(
 	ctx context.Context,
 	python *string, // interpreter or environment folder
@@ -484,7 +484,7 @@ func (Nccl) Doctor(
 	)
 }
 
-// Inspect describes any NCCL library, wheel or prefix, and says whether it serves your GPUs.
+// Inspect describes any NCCL library, and says whether it runs on your GPUs.
 func (Nccl) Inspect(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
@@ -502,7 +502,7 @@ func (Nccl) Inspect(
 	)
 }
 
-// Explain names the cause in a build log or a traceback.
+// Explain finds the cause of a failure in a log or a Python traceback.
 func (Nccl) Explain(
 	ctx context.Context,
 	log *string, // log or traceback; - for standard input
@@ -518,7 +518,7 @@ func (Nccl) Explain(
 	)
 }
 
-// Export writes a tarball, a wheel, debs or rpms.
+// Export packages a build as a tarball, a wheel, debs or rpms.
 func (Nccl) Export(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
@@ -570,7 +570,7 @@ func (Nccl) Export(
 	)
 }
 
-// Cluster surveys, builds and installs across Slurm nodes.
+// Cluster builds and installs NCCL on the nodes of a Slurm cluster.
 func (Nccl) Cluster(
 	ctx context.Context,
 	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
@@ -630,7 +630,7 @@ func (Nccl) Cluster(
 	)
 }
 
-// List lists the artifacts in the cache or in a store.
+// List lists the builds in the cache or in a store.
 func (Nccl) List(
 	ctx context.Context,
 	store *string, // a store, in place of the cache: a folder or oci://HOST/REPOSITORY
@@ -646,7 +646,7 @@ func (Nccl) List(
 	)
 }
 
-// Clean trims the cache or a store.
+// Clean frees space in the cache or in a store.
 func (Nccl) Clean(
 	ctx context.Context,
 	store *string, // a store, in place of the cache: a folder or oci://HOST/REPOSITORY
@@ -666,6 +666,18 @@ func (Nccl) Clean(
 		commands.Given("size", size),
 		commands.Given("offline", offline),
 		commands.Given("force", force),
+		commands.Given("json", json),
+	)
+}
+
+// Completion prints a script that adds tab completion to bash, zsh or fish.
+func (Nccl) Completion(
+	ctx context.Context,
+	shell *string, // the shell to print the script for: bash, zsh or fish
+	json *bool, // print one JSON object
+) {
+	commands.Mage(ctx, "completion",
+		commands.Given("shell", shell),
 		commands.Given("json", json),
 	)
 }

@@ -45,6 +45,9 @@ const (
 
 // Main runs the binary's command line, and returns the exit status.
 func Main(args []string) int {
+	if len(args) > 0 && args[0] == completeRequest {
+		return int(finish(complete(args[1:]), nil, false))
+	}
 	if len(args) > 0 && (args[0] == "help" || isHelp(args[0])) {
 		if len(args) == 1 {
 			return int(finish(textResult(writeUsage), nil, false))

@@ -16,6 +16,12 @@ type option struct {
 	argument string // stands for the value in help
 	meaning  string
 	commands []string
+	// byDefault says what holds when the option is not given. It continues "Default: ".
+	byDefault string
+	// in has other words for the commands in which the option means something else.
+	in map[string]wording
+	// offers is what a shell completes the value to. A location with none gets files.
+	offers offers
 	// conventional are other tools' variables, which count when neither the option nor its own variable is set.
 	conventional []string
 	// takesURL is for a location that may be a URL. Every other option refuses one.
@@ -31,6 +37,9 @@ type option struct {
 	// set puts the value into a request for a build.
 	set setter
 }
+
+// wording replaces an option's meaning, its default or both, in the help of one command.
+type wording struct{ meaning, byDefault string }
 
 // options lists every option, in the order in which help shows them.
 var options []*option
@@ -58,24 +67,28 @@ var (
 	optArch = declare(option{
 		name: "arch", kind: phrase, argument: "LIST", commands: and(building, "gencode releases inspect"),
 		meaning:      `GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags`,
+		offers:       offers{words: gpuNames, isList: true},
 		conventional: builder.ArchVariables,
 		set:          setText(func(r *builder.Request) *string { return &r.Arch }),
 	})
 	optTag = declare(option{
 		name: "tag", kind: phrase, argument: "RELEASE", commands: building,
 		meaning: "v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash",
+		offers:  offers{words: releaseNames},
 		check:   notAGPU,
 		set:     setText(func(r *builder.Request) *string { return &r.Tag }),
 	})
 	optSource = declare(option{
 		name: "source", kind: location, argument: "WHERE", commands: building,
 		meaning:  "git URL, folder, tarball, zip or debian",
+		offers:   keywords("debian").or(anyFile),
 		takesURL: true,
 		set:      setText(func(r *builder.Request) *string { return &r.Source }),
 	})
 	optCUDA = declare(option{
 		name: "cuda", kind: tool, argument: "WHICH", commands: and(building, "detect gencode releases"),
 		meaning:      "toolkit folder, path of nvcc, or version",
+		offers:       offers{words: cudaVersions, paths: anyFile},
 		conventional: toolchain.CUDAVariables,
 		forward:      only("build"),
 		set:          setText(func(r *builder.Request) *string { return &r.CUDA }),
@@ -83,6 +96,7 @@ var (
 	optCXX = declare(option{
 		name: "cxx", kind: tool, argument: "PROGRAM", commands: and(building, "detect"),
 		meaning:      "host compiler",
+		offers:       offers{paths: program},
 		conventional: toolchain.CXXVariables,
 		forward:      only("build"),
 		set:          setText(func(r *builder.Request) *string { return &r.CXX }),
@@ -120,6 +134,7 @@ var (
 	optFast = declare(option{
 		name: "fast", kind: phrase, argument: "WHEN", commands: building,
 		meaning: "speed-ups: auto, on or off",
+		offers:  keywords("auto", "on", "off"),
 		set:     setFast,
 	})
 	optSymbols = declare(option{
@@ -140,6 +155,7 @@ var (
 	_ = declare(option{
 		name: "store", kind: location, argument: "WHERE", commands: building,
 		meaning:  "shared store: a folder or oci://HOST/REPOSITORY",
+		offers:   offers{paths: folder},
 		takesURL: true,
 		forward:  only("build install"),
 		set:      setText(func(r *builder.Request) *string { return &r.Store }),
@@ -148,6 +164,7 @@ var (
 	optWhichStore = declare(option{
 		name: "store", kind: location, argument: "WHERE", commands: only("list clean"),
 		meaning:    "a store, in place of the cache: a folder or oci://HOST/REPOSITORY",
+		offers:     offers{paths: folder},
 		takesURL:   true,
 		noVariable: true,
 	})
@@ -168,18 +185,21 @@ var (
 	optPrefix = declare(option{
 		name: "prefix", kind: location, argument: "DIR", commands: only("install rollback status selftest doctor cluster survey"),
 		meaning: "a plain prefix, in place of a Python environment",
+		offers:  offers{paths: folder},
 		check:   notAFile,
 	})
 	// A shell's NCCLBUILD_PREFIX and NCCLBUILD_FORMAT are set for install and export, so env does not read them.
 	optEnvPrefix = declare(option{
 		name: "prefix", kind: location, argument: "DIR", commands: only("env"),
 		meaning:    "describe the NCCL that is installed in this prefix, and build nothing",
+		offers:     offers{paths: folder},
 		check:      notAFile,
 		noVariable: true,
 	})
 	optEnvFormat = declare(option{
 		name: "format", kind: keyword, argument: "KIND", commands: only("env"),
 		meaning:    "sh, or module for a modulefile",
+		offers:     keywords("sh", "module"),
 		noVariable: true,
 	})
 	optToolchain = declare(option{
@@ -223,6 +243,7 @@ var (
 	optFormat = declare(option{
 		name: "format", kind: keyword, argument: "KIND", commands: only("export"),
 		meaning: "tarball, wheel, deb or rpm",
+		offers:  keywords("tarball", "wheel", "deb", "rpm"),
 	})
 	optOut = declare(option{
 		name: "out", kind: location, argument: "PATH", commands: only("export"),
@@ -256,6 +277,13 @@ var (
 		name: "size", kind: keyword, argument: "SIZE", commands: only("clean"),
 		meaning: "trim to this size, as in 5GB",
 	})
+	optShell = declare(option{
+		name: "shell", kind: keyword, argument: "NAME", commands: only("completion"),
+		meaning:   "the shell to print the script for: bash, zsh or fish",
+		byDefault: "the shell that the variable SHELL names",
+		plainIn:   only("completion"),
+		offers:    keywords(shells...),
+	})
 	_ = declare(option{
 		name: "offline", kind: flag, commands: every,
 		meaning: "use no network",
@@ -269,7 +297,7 @@ var (
 		set:     setFlag(func(r *builder.Request) *bool { return &r.Force }),
 	})
 	optJSON = declare(option{
-		name: "json", kind: flag, commands: and(every, "survey"),
+		name: "json", kind: flag, commands: and(every, "survey completion"),
 		meaning: "print one JSON object",
 	})
 )

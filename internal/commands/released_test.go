@@ -14,7 +14,7 @@ var outputs = map[string]output{
 	"detect": detected{}, "gencode": gencodeOutput{}, "releases": releasesOutput{}, "plan": planOutput{}, "build": buildOutput{},
 	"env": envOutput{}, "install": installOutput{}, "rollback": rollbackOutput{}, "status": statusOutput{}, "selftest": selftestOutput{}, "inspect": inspectOutput{},
 	"lock": lockOutput{}, "verify": verifyOutput{}, "doctor": doctorOutput{}, "explain": explainOutput{}, "export": exportOutput{},
-	"cluster": clusterOutput{}, "list": listOutput{}, "clean": cleanOutput{},
+	"cluster": clusterOutput{}, "list": listOutput{}, "clean": cleanOutput{}, "completion": completionOutput{},
 }
 
 func TestOptionsAndJSONKeepAllThatWasReleased(t *testing.T) {

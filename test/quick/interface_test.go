@@ -68,7 +68,7 @@ func TestMageIsTheSameAsTheBinary(t *testing.T) {
 			t.Errorf("%s: Mage has %v, and the binary %v", m[1], mage, binary)
 		}
 	}
-	if len(commands) != 18 {
+	if len(commands) != 20 {
 		t.Errorf("%d commands", len(commands))
 	}
 	for _, args := range [][]string{{"gencode", "-arch=pascal", "-cuda=12.6"}, {"gencode", "-arch=k80", "-cuda=13.0"}, {"plan", "-json", "-tag=x"}} {

@@ -1,0 +1,51 @@
+package gencode
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Names returns the short names that Parse knows for GPUs and their families, such as v100, rtx4090 and pascal, in
+// alphabetical order. Each is one word in lower case.
+func Names() []string { return slices.Clone(knownNames()) }
+
+var knownNames = sync.OnceValue(func() []string {
+	names := slices.DeleteFunc(slices.Collect(maps.Keys(families)), func(name string) bool { return strings.Contains(name, " ") })
+	for _, m := range models() {
+		for _, name := range m.shortNames() {
+			if slices.Equal(lookUpName(name), []Capability{m.capability}) {
+				names = append(names, name)
+				break
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+})
+
+// shortNames returns the ways to write a model's name as one word, shortest first. Some may fit other models too.
+func (m model) shortNames() (names []string) {
+	words := strings.FieldsFunc(strings.ToLower(m.name), func(r rune) bool { return strings.ContainsRune(" -()", r) })
+	words = slices.DeleteFunc(words, isBrand)
+	end := slices.IndexFunc(words, func(word string) bool { return strings.ContainsAny(word, "0123456789") }) + 1
+	if end == 0 {
+		end = len(words) // as in TITAN V
+	} else {
+		names = append(names, words[end-1], strings.Join(words[:end], ""))
+	}
+	for ; end <= len(words); end++ {
+		names = append(names, strings.Join(words[:end], "-"))
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" || name[0] <= '9' })
+}
+
+// Capabilities returns the compute capabilities of all known GPUs, in ascending order.
+func Capabilities() (list []Capability) {
+	for _, m := range models() {
+		list = append(list, m.capability)
+	}
+	slices.Sort(list)
+	return slices.Compact(list)
+}
