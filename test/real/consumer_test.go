@@ -2,6 +2,7 @@ package real
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -69,10 +70,13 @@ func TestProgramsBuildOnADownloadedToolchain(t *testing.T) {
 	s.Run("env", "-prefix=p", "-toolchain").Want(0, "CUDA_HOME="+lockedToolkit(t)+"\n")
 	fresh := s.With("NCCLBUILD_HOME=" + s.Path("empty"))
 	fresh.Run("env", "-prefix=p", "-toolchain").Want(3, "built with CUDA 12.6.85 and gcc 13", "-cuda").Without("export")
+	toolkitsCache := filepath.Dir(filepath.Dir(lockedToolkit(t))) // there it counts as a download, which the lock then names
+	s.With("NCCLBUILD_HOME=" + toolkitsCache).Run(withLibrary(t, "lock")...).Want(0)
+	fresh.Run("env", "-prefix=p", "-toolchain", "-lock=ncclbuild.lock", "-offline").Want(3, "the locked toolchain", "-offline forbids")
 	fresh.Run("env", "-prefix=p", "-toolchain", "-cuda="+lockedToolkit(t)).Want(0, "CUDA_HOME="+lockedToolkit(t)+"\n")
 }
 
-func TestCMakeBuildsAnMPIProgramWithKernels(t *testing.T) {
+func TestSlowCMakeBuildsAnMPIProgramWithKernels(t *testing.T) {
 	s := withConsumer(slowShell(t))
 	settings := s.Run(withLibrary(t, "env", "-toolchain")...).Want(0).Stdout
 	s.Exec("sh", "-ec", settings+"cmake -S . -B out -DWITH_MPI=1 && cmake --build out -v && mpirun --oversubscribe -n 2 out/ranks").
