@@ -5,13 +5,17 @@ package main
 
 import (
 	"context"
+	"os"
 
 	"github.com/magefile/mage/mg"
 
+	"ncclbuild/internal/commands"
 	"ncclbuild/internal/dev/tasks"
 	//mage:import
 	_ "ncclbuild/targets"
 )
+
+func init() { os.Args = commands.PrepareForMage(os.Args, "test", "dist", "dev") }
 
 // Test runs the tests, and sets up the real parts that they use.
 func Test(ctx context.Context, run *string) error {
@@ -29,7 +33,7 @@ func (Dev) Slow(ctx context.Context, run *string) error {
 	return tasks.Test(ctx, "slow", tasks.Value(run, "."))
 }
 
-// Generate writes the nccl: targets again from the option table.
+// Generate writes the nccl: targets and the reference of commands from the option table.
 func (Dev) Generate() error { return tasks.Generate() }
 
 // Lint runs go vet and golangci-lint.

@@ -44,7 +44,7 @@ func (r Request) Fit(toolkit Abilities) (list List, notes []string, err error) {
 			return nil, nil, fmt.Errorf("cannot compile for compute_%s", code.From)
 		}
 		if arch != code.Arch {
-			notes = append(notes, fmt.Sprintf("this toolkit does not know sm_%s: building for sm_%s, which runs on it", code.Arch, arch))
+			notes = append(notes, fmt.Sprintf("this CUDA toolkit does not know sm_%s, so NCCL is built for sm_%s, which runs on the same GPUs", code.Arch, arch))
 		}
 		list = append(list, Code{From: from, Arch: arch, PTX: code.PTX})
 	}

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/text"
 )
 
 // Names returns the short names that Parse knows for GPUs and their families, such as v100, rtx4090 and pascal, in
@@ -38,7 +41,30 @@ func (m model) shortNames() (names []string) {
 	for ; end <= len(words); end++ {
 		names = append(names, strings.Join(words[:end], "-"))
 	}
-	return slices.DeleteFunc(names, func(name string) bool { return name == "" || name[0] <= '9' })
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" || name[0] <= '9' || name == "gpu" })
+}
+
+// unknownName is the error for words that name no GPU. It suggests the names that are spelled most like them.
+func unknownName(words []string) error {
+	err := fault.Usage("%q is not a known GPU or compute capability", strings.Join(words, " "))
+	words = slices.DeleteFunc(slices.Clone(words), isBrand)
+	names := append(Names(), "native", string(AllMajor))
+	for n := len(words); n > 0; n-- { // the later words may be other GPUs
+		if similar := text.Similar(strings.TrimSuffix(strings.Join(words[:n], ""), "+ptx"), names); similar != nil {
+			return err.Fix("did you mean %s? You can also give the GPU's compute capability, as in -arch=7.0", text.OneOf(similar))
+		}
+	}
+	return err.Fix(spellings)
+}
+
+// ambiguousName is the error for a name that several models share, such as "rtx 4000".
+func ambiguousName(name string, capabilities []Capability) error {
+	var choices []string
+	for _, c := range capabilities {
+		i := slices.IndexFunc(models(), func(m model) bool { return m.capability == c && strings.Contains(m.tokens, tokens(name)) })
+		choices = append(choices, "-arch="+c.String()+" for the "+models()[i].name)
+	}
+	return fault.Usage("%q matches several GPUs, whose compute capabilities differ", name).Fix("use %s", text.OneOf(choices))
 }
 
 // Capabilities returns the compute capabilities of all known GPUs, in ascending order.

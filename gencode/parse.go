@@ -1,6 +1,7 @@
 package gencode
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -40,12 +41,12 @@ type Request struct {
 // MaxLength is the length of the longest list that Parse reads.
 const MaxLength = 4096
 
-const spellings = `name targets as in -arch=v100, -arch=pascal, -arch="7.0;8.0+PTX" or -arch=sm_70`
+const spellings = `name a GPU (-arch=v100), a family (-arch=pascal) or compute capabilities (-arch=7.0,8.0+PTX)`
 
 // Parse reads a list of targets in any usual spelling.
 func Parse(input string, dialect Dialect) (Request, error) {
 	if len(input) > MaxLength {
-		return Request{}, fault.Usage("the list of targets is longer than %d bytes", MaxLength).Fix(spellings)
+		return Request{}, fault.Usage("the list of GPUs is longer than %d bytes", MaxLength).Fix(spellings)
 	}
 	p := parser{dialect: dialect}
 	rest, err := p.takeFlags(strings.ToLower(unquote.Replace(text.Plain(input))))
@@ -54,11 +55,13 @@ func Parse(input string, dialect Dialect) (Request, error) {
 			err = p.takeWords(strings.Fields(item))
 		}
 	}
-	if err != nil {
+	if _, hasFix := errors.AsType[*fault.Error](err); hasFix {
+		return Request{}, err
+	} else if err != nil {
 		return Request{}, fault.Usage("%w", err).Fix(spellings)
 	}
 	if len(p.Codes) == 0 && !p.Native && p.Span == "" {
-		return Request{}, fault.Usage("%q names no target", input).Fix(spellings)
+		return Request{}, fault.Usage("%q names no GPU", input).Fix(spellings)
 	}
 	covered := slices.ContainsFunc(p.Codes, func(c Code) bool { return c.PTX && c.Arch.compare(p.newestPlain) >= 0 })
 	if p.newestPlain.Capability != 0 && !covered {
@@ -110,16 +113,16 @@ func (p *parser) takeFlags(s string) (string, error) {
 func (p *parser) addFlag(virtual, codes string) error {
 	from, ok := parseArch(virtual)
 	if !ok {
-		return fmt.Errorf("compute_%s is no GPU architecture", virtual)
+		return fmt.Errorf("compute_%s is not a GPU architecture", virtual)
 	}
 	for name := range strings.FieldsFuncSeq(codes, func(r rune) bool { return strings.ContainsRune("[], ", r) }) {
 		kind, number, _ := strings.Cut(name, "_")
 		arch, ok := parseArch(number)
 		if !ok || kind != "sm" && kind != "compute" {
-			return fmt.Errorf("%q is no GPU architecture", name)
+			return fmt.Errorf("%q is not a GPU architecture", name)
 		}
 		if arch.Capability < from.Capability || kind == "compute" && arch != from {
-			return fmt.Errorf("%s cannot be made from compute_%s", name, from)
+			return fmt.Errorf("nvcc cannot compile %s from compute_%s", name, from)
 		}
 		p.Codes = append(p.Codes, Code{From: from, Arch: arch, PTX: kind == "compute"})
 	}
@@ -199,7 +202,7 @@ func (p *parser) takeName(words []string) (int, error) {
 			capabilities = lookUpName(name)
 		}
 		if len(capabilities) > 1 && !isFamily {
-			return 0, fmt.Errorf("%q fits GPUs of several capabilities %v", name, capabilities)
+			return 0, ambiguousName(name, capabilities)
 		}
 		for i, c := range capabilities {
 			p.addPlain(Arch{Capability: c}, withPTX && i == len(capabilities)-1)
@@ -208,5 +211,5 @@ func (p *parser) takeName(words []string) (int, error) {
 			return n, nil
 		}
 	}
-	return 0, fmt.Errorf("%q is no known GPU or target", strings.Join(words, " "))
+	return 0, unknownName(words)
 }

@@ -11,12 +11,12 @@ import (
 // Detect lists this machine's GPUs, driver, toolkits, compilers and Python.
 func (Nccl) Detect(
 	ctx context.Context,
-	cuda *string, // toolkit folder, path of nvcc, or version
-	cxx *string, // host compiler
-	python *string, // interpreter or environment folder
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	cuda *string, // the folder or the nvcc of a CUDA toolkit to list first
+	cxx *string, // a C++ compiler to list first, as a name or a path
+	python *string, // the Python environment to describe, as its folder or its interpreter
+	offline *bool, // accepted, but it has no effect on this command
+	force *bool, // accepted, but it has no effect on this command
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "detect",
 		commands.Given("cuda", cuda),
@@ -31,11 +31,11 @@ func (Nccl) Detect(
 // Gencode prints nvcc's -gencode flags for your GPUs.
 func (Nccl) Gencode(
 	ctx context.Context,
-	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	cuda *string, // toolkit folder, path of nvcc, or version
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	arch *string, // the GPUs to answer for, separated by commas: a model (v100), a family (pascal) or a compute capability (7.0, sm_70 or 8.0+PTX)
+	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
+	offline *bool, // accepted, but it has no effect on this command
+	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "gencode",
 		commands.Given("arch", arch),
@@ -49,12 +49,12 @@ func (Nccl) Gencode(
 // Releases lists NCCL's releases, and says which suit your GPUs.
 func (Nccl) Releases(
 	ctx context.Context,
-	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	cuda *string, // toolkit folder, path of nvcc, or version
-	python *string, // interpreter or environment folder
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	arch *string, // the GPUs to answer for, separated by commas: a model (v100), a family (pascal) or a compute capability (7.0, sm_70 or 8.0+PTX)
+	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
+	python *string, // the Python environment that the library is for, as its folder or its interpreter. Its torch guides the choice of release and CUDA version
+	offline *bool, // do not use the network
+	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "releases",
 		commands.Given("arch", arch),
@@ -69,27 +69,27 @@ func (Nccl) Releases(
 // Plan shows what would be built, and why.
 func (Nccl) Plan(
 	ctx context.Context,
-	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
-	source *string, // git URL, folder, tarball, zip or debian
-	cuda *string, // toolkit folder, path of nvcc, or version
-	cxx *string, // host compiler
-	python *string, // interpreter or environment folder
-	jobs *string, // parallel compiles
-	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
-	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
-	partial *bool, // let an -only library be installed, exported or published
-	fast *string, // speed-ups: auto, on or off
-	symbols *bool, // keep host debug information
-	patch *string, // patches, separated by commas
-	lock *string, // lock file
-	store *string, // shared store: a folder or oci://HOST/REPOSITORY
-	sign *string, // file of a minisign secret key, to sign what is published or exported
-	trust *string, // minisign public keys or their files; accept only what one of them signed
-	verbose *bool, // also print the key's text
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
+	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
+	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
+	python *string, // the Python environment that the library is for, as its folder or its interpreter. Its torch guides the choice of release and CUDA version
+	jobs *string, // how many files to compile at once
+	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
+	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
+	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	symbols *bool, // keep the debug information of the host code
+	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	lock *string, // use exactly the build that this lock file describes
+	store *string, // a store in which to look for this build: a folder, or oci://HOST/REPOSITORY for a registry
+	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
+	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
+	verbose *bool, // also print the full description of the build, whose hash is the build's key
+	offline *bool, // do not use the network
+	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "plan",
 		commands.Given("arch", arch),
@@ -119,26 +119,26 @@ func (Nccl) Plan(
 // Build builds NCCL, unless the cache or a store already has that build.
 func (Nccl) Build(
 	ctx context.Context,
-	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
-	source *string, // git URL, folder, tarball, zip or debian
-	cuda *string, // toolkit folder, path of nvcc, or version
-	cxx *string, // host compiler
-	python *string, // interpreter or environment folder
-	jobs *string, // parallel compiles
-	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
-	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
-	partial *bool, // let an -only library be installed, exported or published
-	fast *string, // speed-ups: auto, on or off
-	symbols *bool, // keep host debug information
-	patch *string, // patches, separated by commas
-	lock *string, // lock file
-	store *string, // shared store: a folder or oci://HOST/REPOSITORY
-	sign *string, // file of a minisign secret key, to sign what is published or exported
-	trust *string, // minisign public keys or their files; accept only what one of them signed
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
+	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
+	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
+	python *string, // the Python environment that the library is for, as its folder or its interpreter. Its torch guides the choice of release and CUDA version
+	jobs *string, // how many files to compile at once
+	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
+	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
+	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	symbols *bool, // keep the debug information of the host code
+	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	lock *string, // use exactly the build that this lock file describes
+	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
+	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
+	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
+	offline *bool, // do not use the network
+	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "build",
 		commands.Given("arch", arch),
@@ -167,29 +167,29 @@ func (Nccl) Build(
 // Env prints settings that let PyTorch, CMake and pkg-config find NCCL.
 func (Nccl) Env(
 	ctx context.Context,
-	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
-	source *string, // git URL, folder, tarball, zip or debian
-	cuda *string, // toolkit folder, path of nvcc, or version
-	cxx *string, // host compiler
-	python *string, // interpreter or environment folder
-	jobs *string, // parallel compiles
-	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
-	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
-	partial *bool, // let an -only library be installed, exported or published
-	fast *string, // speed-ups: auto, on or off
-	symbols *bool, // keep host debug information
-	patch *string, // patches, separated by commas
-	lock *string, // lock file
-	store *string, // shared store: a folder or oci://HOST/REPOSITORY
-	sign *string, // file of a minisign secret key, to sign what is published or exported
-	trust *string, // minisign public keys or their files; accept only what one of them signed
-	prefix *string, // describe the NCCL that is installed in this prefix, and build nothing
-	format *string, // sh, or module for a modulefile
-	toolchain *bool, // also set the toolkit, the compiler and the targets that built the library
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
+	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
+	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
+	python *string, // the Python environment that the library is for, as its folder or its interpreter. Its torch guides the choice of release and CUDA version
+	jobs *string, // how many files to compile at once
+	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
+	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
+	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	symbols *bool, // keep the debug information of the host code
+	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	lock *string, // use exactly the build that this lock file describes
+	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
+	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
+	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
+	prefix *string, // print settings for the NCCL that is installed in this folder, and build nothing
+	format *string, // what to print: sh for shell commands, or module for a modulefile
+	toolchain *bool, // also print settings for the CUDA toolkit, the compiler and the GPUs that the library was built with
+	offline *bool, // do not use the network
+	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "env",
 		commands.Given("arch", arch),
@@ -221,29 +221,29 @@ func (Nccl) Env(
 // Install builds NCCL if needed, and installs it where Python loads it.
 func (Nccl) Install(
 	ctx context.Context,
-	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
-	source *string, // git URL, folder, tarball, zip or debian
-	cuda *string, // toolkit folder, path of nvcc, or version
-	cxx *string, // host compiler
-	python *string, // interpreter or environment folder
-	jobs *string, // parallel compiles
-	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
-	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
-	partial *bool, // let an -only library be installed, exported or published
-	fast *string, // speed-ups: auto, on or off
-	symbols *bool, // keep host debug information
-	patch *string, // patches, separated by commas
-	lock *string, // lock file
-	store *string, // shared store: a folder or oci://HOST/REPOSITORY
-	sign *string, // file of a minisign secret key, to sign what is published or exported
-	trust *string, // minisign public keys or their files; accept only what one of them signed
-	prefix *string, // a plain prefix, in place of a Python environment
-	from *string, // install this exported tarball, wheel, prefix or library, and build nothing
-	dryrun *bool, // say what would be done, and change nothing
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
+	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
+	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
+	python *string, // the Python environment to install into, as its folder or its interpreter
+	jobs *string, // how many files to compile at once
+	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
+	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
+	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	symbols *bool, // keep the debug information of the host code
+	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	lock *string, // use exactly the build that this lock file describes
+	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
+	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
+	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
+	prefix *string, // install into this folder's lib and include, in place of a Python environment
+	from *string, // build nothing, and install this instead: a tarball from export, a wheel, a libnccl.so, or a folder that NCCL is installed in
+	dryrun *bool, // show what would be installed, and install nothing. NCCL is still built if that is needed
+	offline *bool, // do not use the network
+	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "install",
 		commands.Given("arch", arch),
@@ -275,13 +275,13 @@ func (Nccl) Install(
 // Rollback undoes the latest install.
 func (Nccl) Rollback(
 	ctx context.Context,
-	python *string, // interpreter or environment folder
-	prefix *string, // a plain prefix, in place of a Python environment
+	python *string, // the Python environment that was installed into, as its folder or its interpreter
+	prefix *string, // the folder that NCCL was installed into, in place of a Python environment
 	all *bool, // undo every install, and not only the latest
-	dryrun *bool, // say what would be done, and change nothing
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	dryrun *bool, // show what would be done, and change nothing
+	offline *bool, // accepted, but it has no effect on this command
+	force *bool, // roll back even if that loses an edited file or a backup, or leaves a file unrestored
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "rollback",
 		commands.Given("python", python),
@@ -297,11 +297,11 @@ func (Nccl) Rollback(
 // Status says what ncclbuild installed, and whether it is still intact.
 func (Nccl) Status(
 	ctx context.Context,
-	python *string, // interpreter or environment folder
-	prefix *string, // a plain prefix, in place of a Python environment
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	python *string, // the Python environment that was installed into, as its folder or its interpreter
+	prefix *string, // the folder that NCCL was installed into, in place of a Python environment
+	offline *bool, // accepted, but it has no effect on this command
+	force *bool, // accepted, but it has no effect on this command
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "status",
 		commands.Given("python", python),
@@ -315,29 +315,29 @@ func (Nccl) Status(
 // Selftest runs an NCCL library on the GPUs, and checks its results.
 func (Nccl) Selftest(
 	ctx context.Context,
-	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
-	source *string, // git URL, folder, tarball, zip or debian
-	cuda *string, // toolkit folder, path of nvcc, or version
-	cxx *string, // host compiler
-	python *string, // interpreter or environment folder
-	jobs *string, // parallel compiles
-	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
-	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
-	partial *bool, // let an -only library be installed, exported or published
-	fast *string, // speed-ups: auto, on or off
-	symbols *bool, // keep host debug information
-	patch *string, // patches, separated by commas
-	lock *string, // lock file
-	store *string, // shared store: a folder or oci://HOST/REPOSITORY
-	sign *string, // file of a minisign secret key, to sign what is published or exported
-	trust *string, // minisign public keys or their files; accept only what one of them signed
-	prefix *string, // a plain prefix, in place of a Python environment
-	path *string, // an NCCL library from anywhere; for inspect, also a wheel or a prefix
-	timeout *string, // how long the collectives may take, as in 90s; by default 15m
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
+	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
+	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
+	python *string, // the Python environment whose NCCL is tested, as its folder or its interpreter
+	jobs *string, // how many files to compile at once
+	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
+	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
+	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	symbols *bool, // keep the debug information of the host code
+	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	lock *string, // use exactly the build that this lock file describes
+	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
+	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
+	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
+	prefix *string, // the folder that NCCL was installed into, in place of a Python environment
+	path *string, // the NCCL library to test, which need not come from ncclbuild
+	timeout *string, // how long the test may run on the GPUs, such as 90s or 5m
+	offline *bool, // do not use the network
+	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "selftest",
 		commands.Given("arch", arch),
@@ -369,26 +369,26 @@ func (Nccl) Selftest(
 // Lock writes a lock file, with which others can repeat a build exactly.
 func (Nccl) Lock(
 	ctx context.Context,
-	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
-	source *string, // git URL, folder, tarball, zip or debian
-	cuda *string, // toolkit folder, path of nvcc, or version
-	cxx *string, // host compiler
-	python *string, // interpreter or environment folder
-	jobs *string, // parallel compiles
-	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
-	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
-	partial *bool, // let an -only library be installed, exported or published
-	fast *string, // speed-ups: auto, on or off
-	symbols *bool, // keep host debug information
-	patch *string, // patches, separated by commas
-	lock *string, // lock file
-	store *string, // shared store: a folder or oci://HOST/REPOSITORY
-	sign *string, // file of a minisign secret key, to sign what is published or exported
-	trust *string, // minisign public keys or their files; accept only what one of them signed
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
+	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
+	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
+	python *string, // the Python environment that the library is for, as its folder or its interpreter. Its torch guides the choice of release and CUDA version
+	jobs *string, // how many files to compile at once
+	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
+	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
+	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	symbols *bool, // keep the debug information of the host code
+	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	lock *string, // the lock file to write
+	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
+	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
+	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
+	offline *bool, // do not use the network
+	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "lock",
 		commands.Given("arch", arch),
@@ -417,27 +417,27 @@ func (Nccl) Lock(
 // Verify builds again without the cache, and checks that the result is equal.
 func (Nccl) Verify(
 	ctx context.Context,
-	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
-	source *string, // git URL, folder, tarball, zip or debian
-	cuda *string, // toolkit folder, path of nvcc, or version
-	cxx *string, // host compiler
-	python *string, // interpreter or environment folder
-	jobs *string, // parallel compiles
-	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
-	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
-	partial *bool, // let an -only library be installed, exported or published
-	fast *string, // speed-ups: auto, on or off
-	symbols *bool, // keep host debug information
-	patch *string, // patches, separated by commas
-	lock *string, // lock file
-	store *string, // shared store: a folder or oci://HOST/REPOSITORY
-	sign *string, // file of a minisign secret key, to sign what is published or exported
-	trust *string, // minisign public keys or their files; accept only what one of them signed
-	plain *bool, // also build with plain make, and compare the two libraries
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
+	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
+	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
+	python *string, // the Python environment that the library is for, as its folder or its interpreter. Its torch guides the choice of release and CUDA version
+	jobs *string, // how many files to compile at once
+	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
+	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
+	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	symbols *bool, // keep the debug information of the host code
+	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	lock *string, // use exactly the build that this lock file describes
+	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
+	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
+	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
+	plain *bool, // also build with NCCL's own make alone, and compare the two libraries
+	offline *bool, // do not use the network
+	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "verify",
 		commands.Given("arch", arch),
@@ -467,12 +467,12 @@ func (Nccl) Verify(
 // Doctor finds NCCL problems in a Python environment, a program or a folder.
 func (Nccl) Doctor(
 	ctx context.Context,
-	python *string, // interpreter or environment folder
-	prefix *string, // a plain prefix, in place of a Python environment
-	program *string, // an executable or a shared library, in place of a Python environment
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	python *string, // the Python environment to examine, as its folder or its interpreter
+	prefix *string, // examine the NCCL that is installed in this folder, in place of a Python environment
+	program *string, // examine this executable or shared library, in place of a Python environment
+	offline *bool, // accepted, but it has no effect on this command
+	force *bool, // accepted, but it has no effect on this command
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "doctor",
 		commands.Given("python", python),
@@ -487,11 +487,11 @@ func (Nccl) Doctor(
 // Inspect describes any NCCL library, and says whether it runs on your GPUs.
 func (Nccl) Inspect(
 	ctx context.Context,
-	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	path *string, // an NCCL library from anywhere; for inspect, also a wheel or a prefix
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	arch *string, // the GPUs that the library must run on, such as v100, pascal or 7.0
+	path *string, // what to describe: an NCCL library, a wheel, or a folder that NCCL is installed in
+	offline *bool, // accepted, but it has no effect on this command
+	force *bool, // accepted, but it has no effect on this command
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "inspect",
 		commands.Given("arch", arch),
@@ -505,10 +505,10 @@ func (Nccl) Inspect(
 // Explain finds the cause of a failure in a log or a Python traceback.
 func (Nccl) Explain(
 	ctx context.Context,
-	log *string, // log or traceback; - for standard input
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	log *string, // the file that holds the log or the traceback, or - for standard input
+	offline *bool, // accepted, but it has no effect on this command
+	force *bool, // accepted, but it has no effect on this command
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "explain",
 		commands.Given("log", log),
@@ -521,28 +521,28 @@ func (Nccl) Explain(
 // Export packages a build as a tarball, a wheel, debs or rpms.
 func (Nccl) Export(
 	ctx context.Context,
-	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
-	source *string, // git URL, folder, tarball, zip or debian
-	cuda *string, // toolkit folder, path of nvcc, or version
-	cxx *string, // host compiler
-	python *string, // interpreter or environment folder
-	jobs *string, // parallel compiles
-	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
-	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
-	partial *bool, // let an -only library be installed, exported or published
-	fast *string, // speed-ups: auto, on or off
-	symbols *bool, // keep host debug information
-	patch *string, // patches, separated by commas
-	lock *string, // lock file
-	store *string, // shared store: a folder or oci://HOST/REPOSITORY
-	sign *string, // file of a minisign secret key, to sign what is published or exported
-	trust *string, // minisign public keys or their files; accept only what one of them signed
-	format *string, // tarball, wheel, deb or rpm
-	out *string, // file or folder to write to
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
+	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
+	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
+	python *string, // the Python environment that the library is for, as its folder or its interpreter. Its torch guides the choice of release and CUDA version
+	jobs *string, // how many files to compile at once
+	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
+	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
+	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	symbols *bool, // keep the debug information of the host code
+	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	lock *string, // use exactly the build that this lock file describes
+	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
+	sign *string, // the file of a minisign secret key, with which to sign the exported files and what is put in a store
+	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
+	format *string, // the kind of package: tarball, wheel, deb or rpm
+	out *string, // the folder to write into. For a tarball, it may also be the file's name
+	offline *bool, // do not use the network
+	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "export",
 		commands.Given("arch", arch),
@@ -573,32 +573,32 @@ func (Nccl) Export(
 // Cluster builds and installs NCCL on the nodes of a Slurm cluster.
 func (Nccl) Cluster(
 	ctx context.Context,
-	arch *string, // GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags
-	tag *string, // v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash
-	source *string, // git URL, folder, tarball, zip or debian
-	cuda *string, // toolkit folder, path of nvcc, or version
-	cxx *string, // host compiler
-	python *string, // interpreter or environment folder
-	jobs *string, // parallel compiles
-	only *string, // build few kernels (NCCL's ONLY_FUNCS), for tests
-	make *string, // NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"
-	partial *bool, // let an -only library be installed, exported or published
-	fast *string, // speed-ups: auto, on or off
-	symbols *bool, // keep host debug information
-	patch *string, // patches, separated by commas
-	lock *string, // lock file
-	store *string, // shared store: a folder or oci://HOST/REPOSITORY
-	sign *string, // file of a minisign secret key, to sign what is published or exported
-	trust *string, // minisign public keys or their files; accept only what one of them signed
-	prefix *string, // a plain prefix, in place of a Python environment
-	nodes *string, // Slurm nodes, as in gpu[01-04]
-	partition *string, // Slurm partition
-	slurm *string, // further srun options, as in "--account=lab --gpus=1"
-	dryrun *bool, // say what would be done, and change nothing
-	rollback *bool, // undo the latest install on each node
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
+	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
+	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
+	python *string, // the Python environment to install into on each node. In its path, %n stands for the node's name
+	jobs *string, // how many files to compile at once
+	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
+	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
+	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	symbols *bool, // keep the debug information of the host code
+	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	lock *string, // not allowed here, because cluster writes a lock file for each kind of node
+	store *string, // the store through which the nodes share builds: a folder, or oci://HOST/REPOSITORY for a registry. It is required, except with -rollback
+	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
+	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
+	prefix *string, // the folder to install into on each node, in place of a Python environment. In its path, %n stands for the node's name
+	nodes *string, // the Slurm nodes to install on, such as gpu[01-04]. Give this, -partition or both
+	partition *string, // the Slurm partition whose nodes to install on
+	slurm *string, // more options for srun, such as "--account=lab --gpus=1"
+	dryrun *bool, // show what would be built and installed. Short jobs still run, to ask the nodes for their GPUs
+	rollback *bool, // undo the latest install on each node, instead of installing
+	offline *bool, // do not use the network
+	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "cluster",
 		commands.Given("arch", arch),
@@ -633,10 +633,10 @@ func (Nccl) Cluster(
 // List lists the builds in the cache or in a store.
 func (Nccl) List(
 	ctx context.Context,
-	store *string, // a store, in place of the cache: a folder or oci://HOST/REPOSITORY
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	store *string, // the store to work on: a folder, or oci://HOST/REPOSITORY for a registry
+	offline *bool, // do not use the network
+	force *bool, // accepted, but it has no effect on this command
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "list",
 		commands.Given("store", store),
@@ -649,14 +649,14 @@ func (Nccl) List(
 // Clean frees space in the cache or in a store.
 func (Nccl) Clean(
 	ctx context.Context,
-	store *string, // a store, in place of the cache: a folder or oci://HOST/REPOSITORY
-	lock *string, // lock files, separated by commas; what they name stays in the store
-	dryrun *bool, // say what would be done, and change nothing
-	age *string, // remove what was not used for so long, as in 30d or 12h
-	size *string, // trim to this size, as in 5GB
-	offline *bool, // use no network
-	force *bool, // go on past a refusal that says it can be forced
-	json *bool, // print one JSON object
+	store *string, // the store to work on: a folder, or oci://HOST/REPOSITORY for a registry
+	lock *string, // lock files, separated by commas. The builds that they describe are kept in the store
+	dryrun *bool, // show what would be done, and change nothing
+	age *string, // remove what has not been used for this long, such as 30d or 12h
+	size *string, // remove the oldest entries until no more than this is left, such as 5GB or 500MiB
+	offline *bool, // do not use the network
+	force *bool, // accepted, but it has no effect on this command
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "clean",
 		commands.Given("store", store),
@@ -674,7 +674,7 @@ func (Nccl) Clean(
 func (Nccl) Completion(
 	ctx context.Context,
 	shell *string, // the shell to print the script for: bash, zsh or fish
-	json *bool, // print one JSON object
+	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "completion",
 		commands.Given("shell", shell),

@@ -17,6 +17,7 @@ import (
 	"ncclbuild/builder"
 	"ncclbuild/internal/artifact/signing"
 	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/system/cache"
 	"ncclbuild/toolchain"
 )
@@ -48,15 +49,15 @@ func Main(args []string) int {
 	if len(args) > 0 && args[0] == completeRequest {
 		return int(finish(complete(args[1:]), nil, false))
 	}
-	if len(args) > 0 && (args[0] == "help" || isHelp(args[0])) {
-		if len(args) == 1 {
+	args = commandFirst(args)
+	if len(args) > 0 && (strings.EqualFold(args[0], "help") || isHelp(args[0])) {
+		if args = commandFirst(args[1:]); len(args) == 0 || args[0] == "help" || optionName(args[0]) != "" {
 			return int(finish(textResult(writeUsage), nil, false))
 		}
-		args = []string{args[1], "--help"}
+		args = append(args, "--help")
 	}
-	if len(args) == 0 {
-		writeUsage(os.Stderr)
-		return int(fault.StatusUsage)
+	if len(args) == 0 || isJSONOption(args[0]) {
+		return int(refuseNoCommand(wantsJSON(args)))
 	}
 	if strings.TrimLeft(args[0], "-") == "version" {
 		return int(finish(textResult(writeVersion), nil, false))
@@ -66,11 +67,32 @@ func Main(args []string) int {
 
 func isHelp(word string) bool { return slices.Contains([]string{"-h", "-help", "--help"}, word) }
 
+func isJSONOption(word string) bool { return optionName(word) == optJSON.name }
+
+// commandFirst moves a -json that comes before the command to just after it.
+func commandFirst(args []string) []string {
+	at := slices.IndexFunc(args, func(word string) bool { return !isJSONOption(word) })
+	if at <= 0 {
+		return args
+	}
+	return slices.Concat(args[at:at+1], args[:at], args[at+1:])
+}
+
+func refuseNoCommand(asJSON bool) fault.Status {
+	if asJSON {
+		return finish(nil, fault.Usage("no command was given").Fix("run `ncclbuild --help` to list the commands"), true)
+	}
+	writeUsage(os.Stderr)
+	return fault.StatusUsage
+}
+
 // runCommand runs the command that a command line names.
-func runCommand(ctx context.Context, args []string, through frontEnd) fault.Status {
-	c, err := find(args[0])
+func runCommand(ctx context.Context, args []string, through frontEnd) (status fault.Status) {
+	asJSON := wantsJSON(args)
+	defer onPanic(func(err error) { status = finish(nil, err, asJSON) })
+	c, err := find(args[0], through)
 	if err != nil {
-		return finish(nil, err, slices.Contains(args, "-json") || slices.Contains(args, "--json"))
+		return finish(nil, err, asJSON)
 	}
 	if slices.ContainsFunc(args[1:], isHelp) {
 		return finish(textResult(c.writeUsage), nil, false)
@@ -80,19 +102,28 @@ func runCommand(ctx context.Context, args []string, through frontEnd) fault.Stat
 	defer stop()
 	s, err := c.newSession(args[1:], through)
 	if err != nil {
-		return finish(nil, err, s.has(optJSON))
+		return finish(nil, err, asJSON)
 	}
 	defer s.builder.Close()
 	result, err := c.run(s, ctx)
 	if err != nil && ctx.Err() != nil {
 		err = fmt.Errorf("interrupted: %w", context.Canceled)
 	}
-	return finish(result, err, s.has(optJSON))
+	return finish(result, err, asJSON)
 }
 
-// newSession reads the options and the variables. With an error, the session still says whether JSON was asked for.
+// onPanic, when it is deferred, turns a panic into an error. The stack goes to standard error, for a bug report.
+func onPanic(report func(error)) {
+	if cause := recover(); cause != nil {
+		fmt.Fprintf(secret.NewWriter(os.Stderr), "panic: %v\n\n%s\n", cause, debug.Stack())
+		report(fault.Failed("ncclbuild stopped because of a bug in its own code: %v", cause).
+			Fix("report the bug, with the command that you ran and the stack trace from standard error"))
+	}
+}
+
+// newSession reads the options and the variables.
 func (c command) newSession(args []string, through frontEnd) (*session, error) {
-	given, parseErr := c.parseArguments(args)
+	given, parseErr := c.parseArguments(args, through)
 	machine, machineErr := toolchain.Local()
 	if errors.Is(machineErr, cache.ErrNone) && !slices.Contains(needCache, c.name) {
 		machineErr = nil // if the command comes to need one after all, it says so then
@@ -105,13 +136,13 @@ func (c command) newSession(args []string, through frontEnd) (*session, error) {
 	return s, cmp.Or(parseErr, machineErr, settleErr, c.refuseDryRun(machine.Env), s.fillRequest(c))
 }
 
-func find(name string) (command, error) {
+func find(name string, through frontEnd) (command, error) {
 	if name == surveyCommand.name {
 		return surveyCommand, nil
 	}
 	i := slices.IndexFunc(table, func(c command) bool { return c.name == strings.TrimPrefix(strings.ToLower(name), "nccl:") })
 	if i < 0 {
-		return command{}, fault.Usage("there is no command %q", name).Fix("see `ncclbuild --help`")
+		return command{}, unknownCommand(name, through)
 	}
 	return table[i], nil
 }

@@ -46,7 +46,7 @@ func complete(words []string) completions {
 	if at < 0 {
 		return completeCommand(typed)
 	}
-	c, err := find(before[at])
+	c, err := find(before[at], binary)
 	if err != nil || before[0] == "help" {
 		return completions{}
 	}

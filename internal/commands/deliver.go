@@ -43,7 +43,12 @@ type failure struct {
 func finish(result output, failed error, asJSON bool) fault.Status {
 	stdout := &checkedFile{file: os.Stdout}
 	if asJSON {
-		stdout.err = writeJSON(stdout, result, failed)
+		data, err := encodeJSON(result, failed)
+		if err != nil {
+			failed = errors.Join(failed, fmt.Errorf("cannot write the result as JSON: %w", err))
+			data, _ = encodeJSON(nil, failed) // two strings can always be encoded
+		}
+		_, _ = stdout.Write(data)
 	} else if result != nil {
 		result.writeText(secret.NewWriter(stdout))
 	}
@@ -51,7 +56,7 @@ func finish(result output, failed error, asJSON bool) fault.Status {
 		writeError(failed)
 	}
 	if stdout.err != nil {
-		lost := fault.Failed("cannot print the result: %v", stdout.err).Fix("send standard output to a place that can take it")
+		lost := fault.Failed("cannot print the result: %v", stdout.err).Fix("check that the file or the pipe which gets standard output has room and is still open")
 		writeError(lost)
 		failed = errors.Join(failed, lost)
 	}
@@ -63,23 +68,21 @@ func writeError(err error) {
 	fmt.Fprintf(secret.NewWriter(os.Stderr), "fix: %s\n", fault.FixOf(err)) // unbroken, so that it can be copied
 }
 
-func writeJSON(w io.Writer, result output, failed error) (err error) {
+func encodeJSON(result output, failed error) (data []byte, err error) {
 	fields := map[string]json.RawMessage{}
 	if result != nil {
 		data, err := json.Marshal(result)
 		if err := errors.Join(err, json.Unmarshal(data, &fields)); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if failed != nil {
 		if fields["error"], err = json.Marshal(failure{failed.Error(), fault.FixOf(failed)}); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	data, err := json.MarshalIndent(fields, "", "  ")
-	if err != nil {
-		return err
+	if data, err = json.MarshalIndent(fields, "", "  "); err != nil {
+		return nil, err
 	}
-	_, err = w.Write(append(secret.RedactJSON(data), '\n'))
-	return err
+	return append(secret.RedactJSON(data), '\n'), nil
 }

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"ncclbuild/internal/base/fault"
@@ -11,8 +12,8 @@ import (
 
 const (
 	purpose     = "builds NCCL for your GPUs and installs it where Python loads it"
-	optionForms = "An option may be written as -name=value, -name value or --name value. On the command line, it takes " +
-		"priority over its environment variables, which are read in the order shown."
+	optionForms = "An option may be written as -name=value, -name value or --name value. If it is not given, the first " +
+		"of its environment variables that is set gives its value."
 )
 
 // exitStatuses says what each exit status means.
@@ -34,27 +35,33 @@ var otherVariables = []struct{ name, meaning string }{
 	{"NCCLBUILD_TRACE", "Set it to 1 to see the programs that ncclbuild runs."},
 }
 
+// wordingIn returns all that the help of a command says of the option.
 func (o *option) wordingIn(command string) wording {
-	own := o.in[command]
-	return wording{cmp.Or(own.meaning, o.meaning), cmp.Or(own.byDefault, o.byDefault)}
+	for commands, own := range o.in {
+		if slices.Contains(only(commands), command) {
+			return wording{cmp.Or(own.meaning, o.meaning), cmp.Or(own.byDefault, o.byDefault, noDefault), own.unread}
+		}
+	}
+	return wording{meaning: o.meaning, byDefault: cmp.Or(o.byDefault, noDefault)}
 }
 
-// variables lists the environment variables that stand for the option, in the order in which they are read.
-func (o *option) variables() []string {
-	if o.noVariable {
-		return o.conventional
+// variablesIn lists the environment variables that stand for the option in a command, in the order in which they are read.
+func (o *option) variablesIn(command string) (names []string) {
+	if !o.noVariable {
+		names = []string{o.variable()}
 	}
-	return append([]string{o.variable()}, o.conventional...)
+	unread := o.wordingIn(command).unread
+	return slices.DeleteFunc(append(names, o.conventional...), func(name string) bool { return slices.Contains(unread, name) })
 }
 
 // describeIn returns an option's meaning, its default if it has one, and its variables, as one sentence each.
 func (o *option) describeIn(command string) []string {
 	w := o.wordingIn(command)
 	sentences := []string{sentence(w.meaning)}
-	if w.byDefault != "" {
+	if w.byDefault != noDefault {
 		sentences = append(sentences, "Default: "+w.byDefault+".")
 	}
-	switch variables := o.variables(); len(variables) {
+	switch variables := o.variablesIn(command); len(variables) {
 	case 0:
 		return append(sentences, "No variable sets this option.")
 	case 1:

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"slices"
 
 	"ncclbuild/internal/base/fault"
@@ -49,23 +48,40 @@ func (o explainOutput) writeText(w io.Writer) {
 	}
 }
 
-func (s *session) explain(context.Context) (output, error) {
-	const remedy = "give a file with -log=FILE, or pipe the log in: `make 2>&1 | ncclbuild explain -log=-`"
+// explain reads in the background, because a read of standard input or of a pipe cannot be cancelled.
+func (s *session) explain(ctx context.Context) (output, error) {
+	var report explain.Report
+	done := make(chan error, 1)
+	go func() {
+		defer onPanic(func(err error) { done <- err })
+		var err error
+		report, err = s.explainLog()
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case err := <-done:
+		if err != nil {
+			return nil, err
+		}
+		return explainOutput{report}, nil
+	}
+}
+
+func (s *session) explainLog() (report explain.Report, err error) {
+	const remedy = "name a file, as in `%sexplain -log=train.log`, or pipe the log in, as in `make 2>&1 | %[1]sexplain`"
 	log := os.Stdin
 	if path := s.text(optLog); path == "" && progress.Width(os.Stdin) > 0 {
-		return nil, fault.Usage("there is no log to read").Fix(remedy)
+		return report, fault.Usage("there is no log to read").Fix(remedy, s.frontEnd)
 	} else if path != "" && path != "-" {
-		f, err := os.Open(path)
-		if err != nil {
-			return nil, fault.Usage("cannot read the log: %w", err).Fix(remedy)
+		if log, err = os.Open(path); err != nil {
+			return report, fault.Usage("cannot read the log: %w", err).Fix(remedy, s.frontEnd)
 		}
-		defer f.Close()
-		log = f
+		defer log.Close()
 	}
-	signal.Reset() // a read of standard input cannot be cancelled, and there is nothing to clean up
-	report, err := explain.Log(log, s.machine.Catalog)
-	if err != nil {
-		return nil, fault.Usage("cannot read the log: %w", err).Fix(remedy)
+	if report, err = explain.Log(log, s.machine.Catalog); err != nil {
+		return report, fault.Usage("cannot read the log: %w", err).Fix(remedy, s.frontEnd)
 	}
-	return explainOutput{report}, nil
+	return report, nil
 }

@@ -36,7 +36,8 @@ func (o *option) clean(typed string, env run.Env) (cleaned []string, err error) 
 		return nil, nil
 	}
 	if secret.HoldsKey(value) {
-		return nil, fault.Usage("holds a secret key itself").Fix("give -sign the path of the secret key's file, and -trust the public key")
+		return nil, fault.Usage("was given the text of a secret key, which should stay in its file").
+			Fix("give -sign the path of that file, as in -sign=minisign.key, and give -trust only the public key")
 	}
 	if urlForm.MatchString(value) && !o.takesURL && o.kind != commandLine {
 		return nil, o.refuseURL(value)
@@ -62,11 +63,14 @@ func (o *option) clean(typed string, env run.Env) (cleaned []string, err error) 
 }
 
 func (o *option) refuseURL(value string) error {
-	err := fault.Usage("takes no URL, and is %s", value)
+	err := fault.Usage("takes no URL, but was given %s", value)
 	if o.kind == location || o.kind == fileList {
-		return err.Fix("give a path on this machine; download the file first if it is elsewhere")
+		return err.Fix("download the file first, and then give its path, as in %s", o.argumentFor(o.argument))
 	}
-	return err.Fix("-%s is for: %s", o.name, o.meaning)
+	if o.name == "tag" {
+		return err.Fix("to build from a git repository, use -source=%s", text.Quote(secret.Redact(value)))
+	}
+	return err.Fix("leave out the URL. The help says of -%s: %s", o.name, o.meaning)
 }
 
 func cleanFlag(value string) ([]string, error) {
@@ -76,7 +80,7 @@ func cleanFlag(value string) ([]string, error) {
 	case builder.Off:
 		return nil, nil
 	}
-	return nil, fault.Usage("is %q, which is neither true nor false", value).Fix("use true or false")
+	return nil, fault.Usage("is %q, which is neither true nor false", value).Fix("set it to true or to false")
 }
 
 // splitFiles takes a value for one path if there is such a file, and otherwise for a list.
@@ -98,17 +102,22 @@ func splitFiles(value string, env run.Env) (paths []string, err error) {
 // releaseForm starts every release's name. No GPU has the capability 2.x any more, so it is never one of those.
 var releaseForm = regexp.MustCompile(`(?i)^(nccl\W?)?v?2(\.|$)`)
 
+func namesGPUs(value string) bool {
+	_, err := gencode.Parse(value, gencode.Usual)
+	return err == nil
+}
+
 func notAGPU(value string) error {
-	if _, err := gencode.Parse(value, gencode.Usual); err != nil || releaseForm.MatchString(text.Value(value)) {
+	if releaseForm.MatchString(text.Value(value)) || !namesGPUs(value) {
 		return nil
 	}
 	return fault.Usage("is %q, which names a GPU and not a release of NCCL", value).
-		Fix("use -arch=%s; `ncclbuild releases` lists the values of -tag", text.Quote(value))
+		Fix("use -arch=%s for the GPU. To see the releases that -tag takes, run `ncclbuild releases`", text.Quote(value))
 }
 
 func notAFile(path string) error {
 	if !files.Exists(path) || files.IsDir(path) {
 		return nil
 	}
-	return fault.Usage("is %s, which is a file and not a folder", path).Fix("give a folder")
+	return fault.Usage("is %s, which is a file and not a folder", path).Fix("give the folder that holds NCCL's lib and include folders, such as /opt/nccl")
 }

@@ -29,8 +29,7 @@ func Mage(ctx context.Context, name string, given ...[]string) {
 		args = job
 	}
 	if err := checkRepeats(name, os.Args[1:], standardError()); err != nil {
-		asJSON := slices.Contains(args, optJSON.argumentFor("")+"=true")
-		os.Exit(int(finish(nil, err, asJSON)))
+		os.Exit(int(finish(nil, err, wantsJSON(args))))
 	}
 	ctx, cancel := withParentProcess(ctx)
 	status := runCommand(ctx, args, mage)
@@ -43,7 +42,7 @@ func Mage(ctx context.Context, name string, given ...[]string) {
 // checkRepeats looks in Mage's own command line for an option that one target is given twice, since Mage passes on only
 // the last value. It refuses a list that would lose an entry, and warns of any other option, as the binary does.
 func checkRepeats(name string, mageArgs []string, notes io.Writer) error {
-	c, err := find(name)
+	c, err := find(name, mage)
 	if err != nil {
 		return err
 	}
@@ -59,7 +58,7 @@ func checkRepeats(name string, mageArgs []string, notes io.Writer) error {
 		}
 		if o.kind == fileList && given[o] != nil {
 			return fault.Usage("-%s is given twice, and Mage would keep only the last", o.name).
-				Fix("give it once, with commas between the values")
+				Fix("give it once, with commas between the values, as in -%s=FIRST,SECOND", o.name)
 		}
 		_, value, hasValue := strings.Cut(word, "=")
 		if !hasValue {

@@ -5,41 +5,9 @@ import (
 	"strings"
 
 	"ncclbuild/builder"
+	"ncclbuild/internal/artifact/lockfile"
 	"ncclbuild/toolchain"
 )
-
-// option is all that is known of one option. Parsing, help, its variable, the Mage targets, and what cluster passes
-// on to the nodes all come from it.
-type option struct {
-	name     string
-	kind     kind
-	argument string // stands for the value in help
-	meaning  string
-	commands []string
-	// byDefault says what holds when the option is not given. It continues "Default: ".
-	byDefault string
-	// in has other words for the commands in which the option means something else.
-	in map[string]wording
-	// offers is what a shell completes the value to. A location with none gets files.
-	offers offers
-	// conventional are other tools' variables, which count when neither the option nor its own variable is set.
-	conventional []string
-	// takesURL is for a location that may be a URL. Every other option refuses one.
-	takesURL bool
-	// check refuses a value that is plainly of another kind. It may be nil.
-	check func(value string) error
-	// plainIn lists the commands that also take the value as a plain argument.
-	plainIn []string
-	// noVariable is for an option that is too risky to stay on in a shell.
-	noVariable bool
-	// forward lists the commands to which cluster passes the option when it runs them on nodes.
-	forward []string
-	// set puts the value into a request for a build.
-	set setter
-}
-
-// wording replaces an option's meaning, its default or both, in the help of one command.
-type wording struct{ meaning, byDefault string }
 
 // options lists every option, in the order in which help shows them.
 var options []*option
@@ -66,28 +34,52 @@ func only(commands string) []string { return strings.Fields(commands) }
 var (
 	optArch = declare(option{
 		name: "arch", kind: phrase, argument: "LIST", commands: and(building, "gencode releases inspect"),
-		meaning:      `GPU targets: v100, pascal, 7.0, sm_70, "7.0;8.0+PTX" or flags`,
+		meaning: "the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, " +
+			"sm_70 or 8.0+PTX), or nvcc's -gencode flags",
+		byDefault: "this machine's GPUs",
+		in: map[string]wording{
+			"gencode releases": {meaning: "the GPUs to answer for, separated by commas: a model (v100), a family (pascal) or a compute capability " +
+				"(7.0, sm_70 or 8.0+PTX)"},
+			"plan build env export": {byDefault: "this machine's GPUs, or sm_80 if it has none"},
+			"cluster":               {byDefault: "the GPUs of each node"},
+			"inspect": {
+				meaning: "the GPUs that the library must run on, such as v100, pascal or 7.0",
+				unread:  builder.ArchVariables,
+			},
+		},
 		offers:       offers{words: gpuNames, isList: true},
 		conventional: builder.ArchVariables,
 		set:          setText(func(r *builder.Request) *string { return &r.Arch }),
 	})
 	optTag = declare(option{
 		name: "tag", kind: phrase, argument: "RELEASE", commands: building,
-		meaning: "v2.21.5-1, 2.21.5, 2.21 or a full commit hash; with -source, also a branch or a short hash",
-		offers:  offers{words: releaseNames},
-		check:   notAGPU,
-		set:     setText(func(r *builder.Request) *string { return &r.Tag }),
+		meaning: "the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be " +
+			"a branch or a short hash",
+		byDefault: "the release that the Python environment's torch needs, or else a recent one that suits the GPUs",
+		offers:    offers{words: releaseNames},
+		check:     notAGPU,
+		set:       setText(func(r *builder.Request) *string { return &r.Tag }),
 	})
 	optSource = declare(option{
 		name: "source", kind: location, argument: "WHERE", commands: building,
-		meaning:  "git URL, folder, tarball, zip or debian",
-		offers:   keywords("debian").or(anyFile),
-		takesURL: true,
-		set:      setText(func(r *builder.Request) *string { return &r.Source }),
+		meaning: "where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's " +
+			"source package",
+		byDefault: "NVIDIA's git repository, or Debian's package if that cannot be reached",
+		offers:    keywords("debian").or(anyFile),
+		takesURL:  true,
+		set:       setText(func(r *builder.Request) *string { return &r.Source }),
 	})
 	optCUDA = declare(option{
 		name: "cuda", kind: tool, argument: "WHICH", commands: and(building, "detect gencode releases"),
-		meaning:      "toolkit folder, path of nvcc, or version",
+		meaning:   "the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6",
+		byDefault: "the best one for the GPUs, which is downloaded if need be",
+		in: map[string]wording{
+			"gencode releases": {byDefault: "the best one for the GPUs"},
+			"detect": {
+				meaning:   "the folder or the nvcc of a CUDA toolkit to list first",
+				byDefault: noDefault,
+			},
+		},
 		offers:       offers{words: cudaVersions, paths: anyFile},
 		conventional: toolchain.CUDAVariables,
 		forward:      only("build"),
@@ -95,7 +87,15 @@ var (
 	})
 	optCXX = declare(option{
 		name: "cxx", kind: tool, argument: "PROGRAM", commands: and(building, "detect"),
-		meaning:      "host compiler",
+		meaning:   "the C++ compiler that nvcc uses for host code, as a name or a path",
+		byDefault: "the first one that works with the toolkit",
+		in: map[string]wording{
+			"detect": {
+				meaning:   "a C++ compiler to list first, as a name or a path",
+				byDefault: noDefault,
+				unread:    toolchain.CXXVariables,
+			},
+		},
 		offers:       offers{paths: program},
 		conventional: toolchain.CXXVariables,
 		forward:      only("build"),
@@ -103,58 +103,95 @@ var (
 	})
 	optPython = declare(option{
 		name: "python", kind: location, argument: "PATH", commands: and(building, "detect releases rollback status doctor survey"),
-		meaning:      "interpreter or environment folder",
+		meaning: "the Python environment that the library is for, as its folder or its interpreter. Its torch guides the " +
+			"choice of release and CUDA version",
+		byDefault: "the active environment, if there is one",
+		in: map[string]wording{
+			"detect": {meaning: "the Python environment to describe, as its folder or its interpreter"},
+			"install": {
+				meaning:   "the Python environment to install into, as its folder or its interpreter",
+				byDefault: "the active environment",
+			},
+			"rollback status": {
+				meaning:   "the Python environment that was installed into, as its folder or its interpreter",
+				byDefault: "the active environment",
+			},
+			"selftest": {meaning: "the Python environment whose NCCL is tested, as its folder or its interpreter"},
+			"doctor": {
+				meaning:   "the Python environment to examine, as its folder or its interpreter",
+				byDefault: "the active environment, or else the project's own, or else the python3 on PATH",
+			},
+			"cluster": {meaning: "the Python environment to install into on each node. In its path, %n stands for the node's name"},
+		},
 		conventional: only("VIRTUAL_ENV CONDA_PREFIX"),
 		set:          setText(func(r *builder.Request) *string { return &r.Python }),
 	})
 	optJobs = declare(option{
 		name: "jobs", kind: phrase, argument: "N", commands: building,
-		meaning:      "parallel compiles",
+		meaning:      "how many files to compile at once",
+		byDefault:    "one for each CPU, but at most one for each GiB of free memory",
 		conventional: only("MAX_JOBS"),
 		forward:      only("build"),
 		set:          setJobs,
 	})
 	optOnly = declare(option{
 		name: "only", kind: phrase, argument: "PATTERN", commands: building,
-		meaning: "build few kernels (NCCL's ONLY_FUNCS), for tests",
-		set:     setText(func(r *builder.Request) *string { return &r.Only }),
+		meaning: `build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is ` +
+			"for quick tests: the other kernels do nothing, and report no error",
+		byDefault: "all kernels",
+		set:       setText(func(r *builder.Request) *string { return &r.Only }),
 	})
 	optMake = declare(option{
 		name: "make", kind: phrase, argument: "OPTIONS", commands: building,
-		meaning: `NCCL's own make options, as in "TRACE=1 RDMA_CORE=1"`,
+		meaning: `options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"`,
 		set:     setText(func(r *builder.Request) *string { return &r.Make }),
 	})
 	optPartial = declare(option{
 		name: "partial", kind: flag, commands: building,
-		meaning:    "let an -only library be installed, exported or published",
+		meaning:    "allow a library that was built with -only to be installed, exported or put in a store",
 		noVariable: true,
 		forward:    only("build install"),
 		set:        setFlag(func(r *builder.Request) *bool { return &r.Partial }),
 	})
 	optFast = declare(option{
 		name: "fast", kind: phrase, argument: "WHEN", commands: building,
-		meaning: "speed-ups: auto, on or off",
-		offers:  keywords("auto", "on", "off"),
-		set:     setFast,
+		meaning: "whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their " +
+			"result has been compared with plain make's",
+		byDefault: "auto",
+		offers:    keywords("auto", "on", "off"),
+		set:       setFast,
 	})
 	optSymbols = declare(option{
 		name: "symbols", kind: flag, commands: building,
-		meaning: "keep host debug information",
+		meaning: "keep the debug information of the host code",
 		set:     setFlag(func(r *builder.Request) *bool { return &r.Symbols }),
 	})
 	optPatch = declare(option{
 		name: "patch", kind: fileList, argument: "FILES", commands: building,
-		meaning: "patches, separated by commas",
+		meaning: "patch files to apply to NCCL's source, in order and separated by commas",
 		set:     setList(func(r *builder.Request) *[]string { return &r.Patches }),
 	})
 	optLock = declare(option{
 		name: "lock", kind: location, argument: "FILE", commands: building,
-		meaning: "lock file",
-		set:     setText(func(r *builder.Request) *string { return &r.Lock }),
+		meaning: "use exactly the build that this lock file describes",
+		in: map[string]wording{
+			"lock": {
+				meaning:   "the lock file to write",
+				byDefault: lockfile.DefaultName,
+			},
+			"cluster": {meaning: "not allowed here, because cluster writes a lock file for each kind of node"},
+		},
+		set: setText(func(r *builder.Request) *string { return &r.Lock }),
 	})
 	_ = declare(option{
 		name: "store", kind: location, argument: "WHERE", commands: building,
-		meaning:  "shared store: a folder or oci://HOST/REPOSITORY",
+		meaning: "a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build " +
+			"that is there is reused, and a new one is added",
+		in: map[string]wording{
+			"plan": {meaning: "a store in which to look for this build: a folder, or oci://HOST/REPOSITORY for a registry"},
+			"cluster": {meaning: "the store through which the nodes share builds: a folder, or oci://HOST/REPOSITORY for a registry. It is " +
+				"required, except with -rollback"},
+		},
 		offers:   offers{paths: folder},
 		takesURL: true,
 		forward:  only("build install"),
@@ -163,48 +200,63 @@ var (
 	// A shell's NCCLBUILD_STORE is set for builds, and must not turn `clean` against a store that others share.
 	optWhichStore = declare(option{
 		name: "store", kind: location, argument: "WHERE", commands: only("list clean"),
-		meaning:    "a store, in place of the cache: a folder or oci://HOST/REPOSITORY",
+		meaning:    "the store to work on: a folder, or oci://HOST/REPOSITORY for a registry",
+		byDefault:  "this machine's cache",
 		offers:     offers{paths: folder},
 		takesURL:   true,
 		noVariable: true,
 	})
 	optKeep = declare(option{
 		name: "lock", kind: fileList, argument: "FILES", commands: only("clean"),
-		meaning: "lock files, separated by commas; what they name stays in the store",
+		meaning: "lock files, separated by commas. The builds that they describe are kept in the store",
 	})
 	optSign = declare(option{
 		name: "sign", kind: location, argument: "KEY", commands: building,
-		meaning: "file of a minisign secret key, to sign what is published or exported",
-		set:     setText(func(r *builder.Request) *string { return &r.Sign }),
+		meaning: "the file of a minisign secret key, with which to sign what is put in a store",
+		in: map[string]wording{
+			"export": {meaning: "the file of a minisign secret key, with which to sign the exported files and what is put in a store"},
+		},
+		set: setText(func(r *builder.Request) *string { return &r.Sign }),
 	})
 	optTrust = declare(option{
 		name: "trust", kind: fileList, argument: "KEYS", commands: building,
-		meaning: "minisign public keys or their files; accept only what one of them signed",
-		set:     setList(func(r *builder.Request) *[]string { return &r.Trust }),
+		meaning: "accept only builds that one of these minisign public keys signed. Give the keys or their files, separated " +
+			"by commas",
+		set: setList(func(r *builder.Request) *[]string { return &r.Trust }),
 	})
 	optPrefix = declare(option{
 		name: "prefix", kind: location, argument: "DIR", commands: only("install rollback status selftest doctor cluster survey"),
-		meaning: "a plain prefix, in place of a Python environment",
-		offers:  offers{paths: folder},
-		check:   notAFile,
+		meaning: "the folder that NCCL was installed into, in place of a Python environment",
+		in: map[string]wording{
+			"install": {meaning: "install into this folder's lib and include, in place of a Python environment"},
+			"doctor": {
+				meaning: "examine the NCCL that is installed in this folder, in place of a Python environment",
+				unread:  only("NCCLBUILD_PREFIX"),
+			},
+			"cluster": {meaning: "the folder to install into on each node, in place of a Python environment. In its path, %n stands for the " +
+				"node's name"},
+		},
+		offers: offers{paths: folder},
+		check:  notAFile,
 	})
 	// A shell's NCCLBUILD_PREFIX and NCCLBUILD_FORMAT are set for install and export, so env does not read them.
 	optEnvPrefix = declare(option{
 		name: "prefix", kind: location, argument: "DIR", commands: only("env"),
-		meaning:    "describe the NCCL that is installed in this prefix, and build nothing",
+		meaning:    "print settings for the NCCL that is installed in this folder, and build nothing",
 		offers:     offers{paths: folder},
 		check:      notAFile,
 		noVariable: true,
 	})
 	optEnvFormat = declare(option{
 		name: "format", kind: keyword, argument: "KIND", commands: only("env"),
-		meaning:    "sh, or module for a modulefile",
+		meaning:    "what to print: sh for shell commands, or module for a modulefile",
+		byDefault:  "sh",
 		offers:     keywords("sh", "module"),
 		noVariable: true,
 	})
 	optToolchain = declare(option{
 		name: "toolchain", kind: flag, commands: only("env"),
-		meaning: "also set the toolkit, the compiler and the targets that built the library",
+		meaning: "also print settings for the CUDA toolkit, the compiler and the GPUs that the library was built with",
 	})
 	optAll = declare(option{
 		name: "all", kind: flag, commands: only("rollback"),
@@ -213,69 +265,82 @@ var (
 	})
 	optFrom = declare(option{
 		name: "from", kind: location, argument: "FILE", commands: only("install"),
-		meaning: "install this exported tarball, wheel, prefix or library, and build nothing",
+		meaning: "build nothing, and install this instead: a tarball from export, a wheel, a libnccl.so, or a folder that " +
+			"NCCL is installed in",
 	})
 	optVerbose = declare(option{
 		name: "verbose", kind: flag, commands: only("plan"),
-		meaning: "also print the key's text",
+		meaning: "also print the full description of the build, whose hash is the build's key",
 	})
 	optPlain = declare(option{
 		name: "plain", kind: flag, commands: only("verify"),
-		meaning: "also build with plain make, and compare the two libraries",
+		meaning: "also build with NCCL's own make alone, and compare the two libraries",
 	})
 	optPath = declare(option{
 		name: "path", kind: location, argument: "FILE", commands: only("selftest inspect"),
-		meaning: "an NCCL library from anywhere; for inspect, also a wheel or a prefix",
+		meaning: "the NCCL library to test, which need not come from ncclbuild",
+		in: map[string]wording{
+			"inspect": {meaning: "what to describe: an NCCL library, a wheel, or a folder that NCCL is installed in"},
+		},
 		plainIn: only("inspect"),
 	})
 	optTimeout = declare(option{
 		name: "timeout", kind: keyword, argument: "TIME", commands: only("selftest"),
-		meaning: "how long the collectives may take, as in 90s; by default 15m",
+		meaning:   "how long the test may run on the GPUs, such as 90s or 5m",
+		byDefault: "15m",
 	})
 	optProgram = declare(option{
 		name: "program", kind: tool, argument: "FILE", commands: only("doctor"),
-		meaning: "an executable or a shared library, in place of a Python environment",
+		meaning: "examine this executable or shared library, in place of a Python environment",
 	})
 	optLog = declare(option{
 		name: "log", kind: location, argument: "FILE", commands: only("explain"),
-		meaning: "log or traceback; - for standard input",
+		meaning:   "the file that holds the log or the traceback, or - for standard input",
+		byDefault: "standard input",
 	})
 	optFormat = declare(option{
 		name: "format", kind: keyword, argument: "KIND", commands: only("export"),
-		meaning: "tarball, wheel, deb or rpm",
-		offers:  keywords("tarball", "wheel", "deb", "rpm"),
+		meaning:   "the kind of package: tarball, wheel, deb or rpm",
+		byDefault: "tarball",
+		offers:    keywords("tarball", "wheel", "deb", "rpm"),
 	})
 	optOut = declare(option{
 		name: "out", kind: location, argument: "PATH", commands: only("export"),
-		meaning: "file or folder to write to",
+		meaning:   "the folder to write into. For a tarball, it may also be the file's name",
+		byDefault: "the current folder",
 	})
 	optNodes = declare(option{
 		name: "nodes", kind: word, argument: "LIST", commands: only("cluster"),
-		meaning: "Slurm nodes, as in gpu[01-04]",
+		meaning: "the Slurm nodes to install on, such as gpu[01-04]. Give this, -partition or both",
 	})
 	optPartition = declare(option{
 		name: "partition", kind: word, argument: "NAME", commands: only("cluster"),
-		meaning: "Slurm partition",
+		meaning: "the Slurm partition whose nodes to install on",
 	})
 	optSlurm = declare(option{
 		name: "slurm", kind: commandLine, argument: "OPTIONS", commands: only("cluster"),
-		meaning: `further srun options, as in "--account=lab --gpus=1"`,
+		meaning: `more options for srun, such as "--account=lab --gpus=1"`,
 	})
 	optDryRun = declare(option{
 		name: "dryrun", kind: flag, commands: only("install rollback cluster clean"),
-		meaning: "say what would be done, and change nothing",
+		meaning: "show what would be done, and change nothing",
+		in: map[string]wording{
+			"install": {meaning: "show what would be installed, and install nothing. NCCL is still built if that is needed"},
+			"cluster": {meaning: "show what would be built and installed. Short jobs still run, to ask the nodes for their GPUs"},
+		},
 	})
 	optRollback = declare(option{
 		name: "rollback", kind: flag, commands: only("cluster"),
-		meaning: "undo the latest install on each node",
+		meaning: "undo the latest install on each node, instead of installing",
 	})
 	optAge = declare(option{
 		name: "age", kind: keyword, argument: "TIME", commands: only("clean"),
-		meaning: "remove what was not used for so long, as in 30d or 12h",
+		meaning:   "remove what has not been used for this long, such as 30d or 12h",
+		byDefault: "30d for the cache, unless -size is given",
 	})
 	optSize = declare(option{
 		name: "size", kind: keyword, argument: "SIZE", commands: only("clean"),
-		meaning: "trim to this size, as in 5GB",
+		meaning: "remove the oldest entries until no more than this is left, such as 5GB or 500MiB",
 	})
 	optShell = declare(option{
 		name: "shell", kind: keyword, argument: "NAME", commands: only("completion"),
@@ -286,28 +351,25 @@ var (
 	})
 	_ = declare(option{
 		name: "offline", kind: flag, commands: every,
-		meaning: "use no network",
+		meaning: "do not use the network",
+		in: map[string]wording{
+			"detect gencode rollback status doctor explain inspect": noEffect,
+		},
 		forward: only("build install"),
 		set:     setFlag(func(r *builder.Request) *bool { return &r.Offline }),
 	})
 	optForce = declare(option{
 		name: "force", kind: flag, commands: every,
-		meaning: "go on past a refusal that says it can be forced",
+		meaning: "go on where a safety check would stop the command. The check's message says when -force applies",
+		in: map[string]wording{
+			"rollback": {meaning: "roll back even if that loses an edited file or a backup, or leaves a file unrestored"},
+			"detect status doctor explain inspect list clean": noEffect,
+		},
 		forward: only("build install rollback"),
 		set:     setFlag(func(r *builder.Request) *bool { return &r.Force }),
 	})
 	optJSON = declare(option{
 		name: "json", kind: flag, commands: and(every, "survey completion"),
-		meaning: "print one JSON object",
+		meaning: "print the result, or the error, as one JSON object",
 	})
 )
-
-func (o *option) variable() string { return "NCCLBUILD_" + strings.ToUpper(o.name) }
-
-// argumentFor writes the option as one word of a command line.
-func (o *option) argumentFor(value string) string {
-	if o.kind == flag {
-		return "-" + o.name
-	}
-	return "-" + o.name + "=" + value
-}

@@ -29,7 +29,7 @@ func read(t *testing.T, line ...string) (*session, error) {
 		t.Setenv(name, value)
 		line = line[1:]
 	}
-	return kit.Must(find(line[0]))(t).newSession(line[1:], binary)
+	return kit.Must(find(line[0], binary))(t).newSession(line[1:], binary)
 }
 
 func TestOptionsBecomeARequest(t *testing.T) {
@@ -79,8 +79,8 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		"lock has no dry run":            {"NCCLBUILD_DRYRUN=1", "lock"},
 		"export has no dry run":          {"NCCLBUILD_DRYRUN=yes", "export"},
 	} {
-		s, err := read(t, append([]string{"NCCLBUILD_JSON=1"}, line...)...)
-		if fault.StatusOf(err) != fault.StatusUsage || !strings.Contains(err.Error(), want) || !s.has(optJSON) {
+		_, err := read(t, line...)
+		if fault.StatusOf(err) != fault.StatusUsage || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: %v, want %q", line, err, want)
 		}
 	}
@@ -123,7 +123,7 @@ func TestSizesAndAges(t *testing.T) {
 func TestEveryOptionNamesRealCommands(t *testing.T) {
 	for _, o := range options {
 		for _, name := range o.commands {
-			kit.Must(find(name))(t)
+			kit.Must(find(name, binary))(t)
 		}
 		for _, name := range o.forward {
 			if !slices.Contains(o.commands, name) {

@@ -101,14 +101,15 @@ var table = []command{
 	},
 	{
 		name: "lock", summary: "writes a lock file, with which others can repeat a build exactly", run: (*session).lock,
+		about: "To use the file, give it to build or install with -lock.",
 		examples: []example{
-			{"Write nccl.lock for one GPU and one release", "ncclbuild lock -arch=v100 -tag=2.21.5 -lock=nccl.lock"},
+			{"Write ncclbuild.lock for one GPU and one release", "ncclbuild lock -arch=v100 -tag=2.21.5"},
 		},
 	},
 	{
 		name: "verify", summary: "builds again without the cache, and checks that the result is equal", run: (*session).verify,
 		examples: []example{
-			{"Check that a lock file gives the files that it records", "ncclbuild verify -lock=nccl.lock"},
+			{"Check that a lock file gives the files that it records", "ncclbuild verify -lock=ncclbuild.lock"},
 			{"Also compare with what NCCL's own make builds", "ncclbuild verify -arch=v100 -plain"},
 		},
 	},
@@ -163,7 +164,7 @@ var table = []command{
 		about: "A store is cleaned only if you give -age or -size, because others may depend on it.",
 		examples: []example{
 			{"Shrink the cache to 5 GB", "ncclbuild clean -size=5GB"},
-			{"See what would be removed from a store", "ncclbuild clean -store=/nfs/nccl -age=90d -lock=nccl.lock -dryrun"},
+			{"See what would be removed from a store", "ncclbuild clean -store=/nfs/nccl -age=90d -lock=ncclbuild.lock -dryrun"},
 		},
 	},
 	{

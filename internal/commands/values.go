@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,20 +21,31 @@ func (v values) text(o *option) string { return cmp.Or(v[o]...) }
 
 func (v values) has(o *option) bool { return v.text(o) != "" }
 
-// parseArguments reads -name=value, -name value and the same with two dashes. After an error it reads on, so that
-// -json is seen.
-func (c command) parseArguments(args []string) (given values, err error) {
-	given = values{}
+// parseArguments reads -name=value, -name value and the same with two dashes.
+func (c command) parseArguments(args []string, through frontEnd) (values, error) {
+	given := values{}
 	for len(args) > 0 {
-		o, value, used, problem := c.parseArgument(args)
-		args = args[used:]
-		if problem == nil {
-			given[o] = append(given[o], value)
-		} else if err == nil {
-			err = fault.Usage("%w", problem).Fix("see `ncclbuild %s --help`", c.name)
+		o, value, used, err := c.parseArgument(args, through)
+		if err != nil {
+			return given, err
+		}
+		given[o], args = append(given[o], value), args[used:]
+	}
+	return given, nil
+}
+
+// wantsJSON reports whether a command line or the variable asks for JSON. It answers even for a line that is wrong.
+func wantsJSON(args []string) bool {
+	value := os.Getenv(optJSON.variable())
+	for _, word := range args {
+		if _, given, hasValue := strings.Cut(word, "="); isJSONOption(word) && hasValue {
+			value = given
+		} else if isJSONOption(word) {
+			value = "true"
 		}
 	}
-	return given, err
+	on, _ := optJSON.clean(value, nil)
+	return len(on) > 0
 }
 
 // optionName returns the name of the option that a word gives, or "" if the word is no option.
@@ -56,28 +68,27 @@ func (c command) option(name string) *option {
 }
 
 // parseArgument reads the first option of a command line, and says how many words it takes up.
-func (c command) parseArgument(args []string) (o *option, value string, used int, err error) {
+func (c command) parseArgument(args []string, through frontEnd) (o *option, value string, used int, err error) {
 	typed, value, hasValue := strings.Cut(args[0], "=")
 	typed = text.Plain(typed)
 	if optionName(typed) == "" {
-		for _, o := range c.options() {
-			if slices.Contains(o.plainIn, c.name) {
-				return o, args[0], 1, nil
-			}
+		if o = c.plainOption(); o == nil {
+			return nil, "", 1, c.strayArgument(args[0], through)
 		}
-		return nil, "", 1, fmt.Errorf("%s takes options only, and %q is not one", c.name, args[0])
+		return o, args[0], 1, nil
 	}
 	switch o = c.option(optionName(typed)); {
 	case o == nil:
-		return nil, "", 1, fmt.Errorf("%s has no option %s", c.name, typed)
+		return nil, "", 1, c.unknownOption(typed, through)
 	case hasValue:
 		return o, value, 1, nil
 	case o.kind == flag:
 		return o, "true", 1, nil
 	case len(args) == 1:
-		return nil, "", 1, fmt.Errorf("%s needs a value", typed)
+		return nil, "", 1, fault.Usage("%s needs a value", typed).Fix("write %s; %s", o.argumentFor(o.argument), c.seeHelp(through))
 	case c.isNextOption(o, args[1]):
-		return nil, "", 1, fmt.Errorf("%s needs a value, but the option %s comes next; if that is the value, write %[1]s=%[2]s", typed, args[1])
+		return nil, "", 1, fault.Usage("%s needs a value, but the option %s comes next", typed, args[1]).
+			Fix("write %s. If %s really is the value, write %s", o.argumentFor(o.argument), args[1], o.argumentFor(args[1]))
 	}
 	return o, args[1], 2, nil
 }
@@ -97,7 +108,7 @@ func (c command) isNextOption(o *option, word string) bool {
 	return optionForm.MatchString(word)
 }
 
-// settle adds the options that variables set, and cleans every value. After an error it goes on, so that -json is seen.
+// settle adds the options that variables set, and cleans every value. It returns the first error.
 func (c command) settle(given values, env run.Env) (v values, err error) {
 	v = values{}
 	for _, o := range c.options() {
@@ -123,7 +134,7 @@ func (c command) settle(given values, env run.Env) (v values, err error) {
 func (c command) warnOfRepeats(given values, notes io.Writer) {
 	for _, o := range c.options() {
 		if typed := slices.Compact(slices.Clone(given[o])); len(typed) > 1 && o.kind != fileList {
-			fmt.Fprintf(notes, "warning: -%s is given more than once, and only the last value, %q, counts\n", o.name, typed[len(typed)-1])
+			fmt.Fprintf(notes, "warning: -%s is given more than once, so only its last value, %q, is used\n", o.name, typed[len(typed)-1])
 		}
 	}
 }
@@ -140,6 +151,6 @@ func (c command) refuseDryRun(env run.Env) error {
 	if len(on) == 0 {
 		return nil
 	}
-	return fault.Usage("%s asks that nothing be changed, and %s has no dry run", optDryRun.variable(), c.name).
-		Fix("unset %s; `ncclbuild plan` shows what would be built", optDryRun.variable())
+	return fault.Usage("%s is set, but %s has no dry run and would write a file", optDryRun.variable(), c.name).
+		Fix("run `unset %s` to write the file, or `ncclbuild plan` to see what would be built", optDryRun.variable())
 }

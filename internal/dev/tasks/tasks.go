@@ -61,7 +61,7 @@ func Generate() error {
 	if err != nil {
 		return err
 	}
-	return files.Write("targets/generated.go", source)
+	return errors.Join(files.Write("targets/generated.go", source), files.Write("docs/reference/commands.md", commands.Reference()))
 }
 
 // Lint runs go vet and golangci-lint on all the code, the magefile included.
