@@ -22,7 +22,7 @@ func Test(ctx context.Context, run *string) error {
 	return tasks.Test(ctx, "real", tasks.Value(run, "."))
 }
 
-// Dist writes static binaries for amd64 and arm64, with checksums.
+// Dist writes ncclbuild as static binaries, wheels, debs and rpms for amd64 and arm64, with checksums.
 func Dist(ctx context.Context, out *string) error { return tasks.Dist(ctx, tasks.Value(out, "dist")) }
 
 // Dev holds the targets for working on ncclbuild.

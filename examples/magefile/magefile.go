@@ -1,10 +1,7 @@
 //go:build mage
 
 // The magefile of another project, which needs an NCCL of its own. The mage:import line gives it nccl:build and the
-// other commands, and Locked shows the Go API. Its go.mod has:
-//
-//	require ncclbuild v0.0.0
-//	replace ncclbuild => ../path/to/ncclbuild
+// other commands, and Locked shows the Go API. ncclbuild's docs/guides/getting-it.md shows how to set up its go.mod.
 package main
 
 import (

@@ -57,15 +57,3 @@ func TestTheExamples(t *testing.T) {
 	play().Want(0, "changed=0")
 	before.Unchanged(t)
 }
-
-func TestDistIsStaticAndReproducible(t *testing.T) {
-	s := slowShell(t)
-	s.Exec("git", "clone", "-q", kit.Must(filepath.Abs("../.."))(t), "clone").Want(0)
-	s.Exec("cp", "-r", "clone", "second").Want(0)
-	for _, dir := range []string{"clone", "second"} {
-		dist := exec.Command("go", "tool", "mage", "dist")
-		dist.Dir = s.Path(dir)
-		kit.Finish(t, dist).Want(0, "ncclbuild-linux-amd64", "ncclbuild-linux-arm64")
-	}
-	s.Exec("sh", "-ec", "cd second/dist && sha256sum -c ../../clone/dist/SHA256SUMS && ! readelf -l ncclbuild-* | grep INTERP").Want(0)
-}

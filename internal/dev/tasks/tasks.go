@@ -21,6 +21,7 @@ import (
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/commands"
 	"ncclbuild/internal/dev/bench"
+	"ncclbuild/internal/dev/dist"
 	"ncclbuild/internal/dev/gpu"
 	"ncclbuild/internal/dev/parts"
 	"ncclbuild/toolchain"
@@ -147,31 +148,8 @@ func Bench(ctx context.Context, cuda, first, second, only, secondOnly, cases str
 	return b.Run(ctx)
 }
 
-// Dist writes static binaries and their checksums to dir. With the same Go, the same source gives the same bytes.
-func Dist(ctx context.Context, dir string) error {
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	var sums []byte
-	for _, cpu := range []string{"amd64", "arm64"} {
-		name := "ncclbuild-linux-" + cpu
-		if err := staticBinary(ctx, cpu, filepath.Join(dir, name)); err != nil {
-			return err
-		}
-		sum, err := files.Hash(filepath.Join(dir, name))
-		if err != nil {
-			return err
-		}
-		sums = fmt.Appendf(sums, "%s  %s\n", sum, name)
-	}
-	fmt.Print(string(sums))
-	return files.Write(filepath.Join(dir, "SHA256SUMS"), sums)
-}
-
-func staticBinary(ctx context.Context, cpu, path string) error {
-	env := []string{"CGO_ENABLED=0", "GOOS=linux", "GOARCH=" + cpu, "GOAMD64=v1", "GOARM64=v8.0", "GOFLAGS=-mod=readonly", "GOEXPERIMENT="}
-	return show(ctx, env, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w -buildid=", "-o", path, "ncclbuild/cmd/ncclbuild")
-}
+// Dist writes ncclbuild's binaries and packages to dir.
+func Dist(ctx context.Context, dir string) error { return dist.Write(ctx, dir, os.Stdout) }
 
 // GPU writes the folder for proving ncclbuild on a GPU machine that has the same kind of CPU as this one.
 func GPU(ctx context.Context, dir string) error {
@@ -179,7 +157,11 @@ func GPU(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := staticBinary(ctx, runtime.GOARCH, filepath.Join(dir, "ncclbuild")); err != nil {
+	revision, err := dist.ReadRevision(ctx, ".", dir)
+	if err != nil {
+		return err
+	}
+	if err := dist.Compile(ctx, revision, runtime.GOARCH, filepath.Join(dir, "ncclbuild")); err != nil {
 		return err
 	}
 	return gpu.Write(ctx, dir)
