@@ -90,7 +90,7 @@ func (b *Builder) BuildPlan(ctx context.Context, plan *Plan) (*Result, error) {
 	}
 	if planned.Spec != nil && planned.Spec.Key() != r.Spec.Key() {
 		differences := strings.Join(planned.Spec.Lines().Diff(r.Spec.Lines()), "\n")
-		return nil, fault.Unable("the machine (+) has changed since the plan (-) was made:\n%s", differences).Fix(remedy)
+		return nil, fault.Unable("the toolchain or the source has changed since the plan was made (- planned, + now):\n%s", differences).Fix(remedy)
 	}
 	return b.build(ctx, r)
 }
@@ -168,7 +168,7 @@ func (b *Builder) named(a artifact.Artifact) artifact.Artifact {
 func (b *Builder) buildOnce(ctx context.Context, r resolution) (artifact.Artifact, *Stats, error) {
 	key := r.Spec.Key()
 	lock, err := files.WaitLock(ctx, b.machine.Home.LockPath(cache.Artifacts, string(key)), files.Exclusive, func() {
-		b.say("waiting for another build of the same key")
+		b.say("waiting for another ncclbuild, which is building the same library")
 	})
 	if err != nil {
 		return artifact.Artifact{}, nil, err

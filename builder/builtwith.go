@@ -26,7 +26,7 @@ func (b *Builder) BuiltWith(ctx context.Context, request Request, inputs []strin
 		return toolchain.Toolchain{}, err
 	}
 	if t.Lock != nil && t.Lock.Spec.Key() != built.Key() {
-		return toolchain.Toolchain{}, fault.Usage("the lock %s is for another build than this library", t.Lock.Path).Fix("give the library's own lock, or none")
+		return toolchain.Toolchain{}, fault.Usage("the lock %s is for another build, not for this library", t.Lock.Path).Fix("give the library's own lock, or none")
 	}
 	found, err := b.matchToolchain(ctx, t, built.Settings())
 	if err == nil && !found.isExact() && t.Lock != nil {
@@ -58,7 +58,7 @@ func (b *Builder) acceptMatch(ctx context.Context, found *match, want spec.Toolc
 	if !found.isExact() {
 		if !force {
 			return toolchain.Toolchain{}, fault.Unable("%s with %s is not the toolchain that built the library: it differs in %s", chain.Toolkit, chain.Compiler, parts).
-				Fix("add -force to use it all the same; or, if the right one is elsewhere, " + remedy)
+				Fix("add -force to use it anyway; or, if the right one is elsewhere, " + remedy)
 		}
 		b.say("warning: this toolchain differs in %s from the one that built the library", parts)
 	}
@@ -71,7 +71,7 @@ func (b *Builder) matchToolchain(ctx context.Context, t task, settings spec.Sett
 	want := settings.Toolchain
 	m, known := method.Find(settings.Method)
 	if !known {
-		return nil, fault.Unable("the library was built by method %d, which this ncclbuild lacks", settings.Method).Fix("use a newer ncclbuild")
+		return nil, fault.Unable("the library was built by method %d, which this version of ncclbuild does not have", settings.Method).Fix("use a newer ncclbuild")
 	}
 	last := b.lastPlace(want)
 	toolkits, err := b.toolkitsToMatch(ctx, t.given.CUDA, last)

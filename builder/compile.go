@@ -35,7 +35,7 @@ func (b *Builder) compile(ctx context.Context, r resolution, steps, out string) 
 		if !errors.Is(err, errMemory) || jobs == 1 {
 			return built, stats, err
 		}
-		b.say("%v with %d jobs; going on with %d", errMemory, jobs, jobs/2)
+		b.say("%v with %d jobs; continuing with %d", errMemory, jobs, jobs/2)
 	}
 }
 
@@ -95,7 +95,7 @@ func (b *Builder) attempt(ctx context.Context, r resolution, steps, out string, 
 	built, err := w.Finish(ctx, out)
 	stats.SerialSeconds = (preparing + time.Since(lastStepStart)).Seconds()
 	if err != nil && ctx.Err() == nil {
-		refused := fault.Failed("the library was built, but is refused: %w", err).Fix("read %s; a patch or a fork may be at fault", log.Name())
+		refused := fault.Failed("the library was built, but failed ncclbuild's checks: %w", err).Fix("read %s; a patch or a fork may be at fault", log.Name())
 		err = cmp.Or(blameDisk(err, root, watched.full), error(refused))
 	}
 	return built, stats, err
@@ -135,7 +135,7 @@ func diagnose(log *os.File, from int64, failure error) error {
 	}
 	first := report.Findings[0]
 	if report.EarlierError() {
-		first.Evidence += "\nafter an error of no known cause:\n  " + report.FirstError
+		first.Evidence += "\nbefore that came an error that ncclbuild does not recognise:\n  " + report.FirstError
 	}
 	return fault.Failed("%w: %s\n  %s\nthe whole log is %s", failure, first.Message, first.Evidence, log.Name()).Fix("%s", first.Fix)
 }

@@ -26,7 +26,7 @@ func (b *Builder) download(ctx context.Context, t task, d toolchain.Download) (s
 		}
 	}
 	if t.Offline {
-		return "", fault.Unable("%s is needed, and -offline forbids fetching it", d).Fix("install it, or run once without -offline")
+		return "", fault.Unable("%s is needed, and cannot be downloaded with -offline", d).Fix("install it, or run once without -offline")
 	}
 	return b.machine.Provide(ctx, d, b.notes)
 }
@@ -60,7 +60,7 @@ func (b *Builder) program(ctx context.Context, t task, name string) (string, err
 	}
 	prefix, err := b.download(ctx, t, programDownload(name))
 	if err != nil {
-		return "", fault.Unable("%s is not on PATH, and could not be provided: %w", name, err).Fix("install %s", name)
+		return "", fault.Unable("%s is not on PATH, and could not be downloaded: %w", name, err).Fix("install %s", name)
 	}
 	return filepath.Join(prefix, "bin", name), nil
 }

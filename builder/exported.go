@@ -62,15 +62,15 @@ func (b *Builder) checkExport(a artifact.Artifact, r Request) error {
 	cuda, _ := dotted.ParseConstraint(condition)
 	switch {
 	case len(t.Patches) > 0 && !slices.Equal(t.Patches, built.Patches):
-		return disagrees("-patch", "was not built with just those patches")
+		return disagrees("-patch", "was not built with exactly those patches")
 	case t.Only != "" && t.Only != built.Only:
 		return disagrees("-only", "has other kernels")
 	case len(t.Make) > 0 && !slices.Equal(t.Make, built.Make):
-		return disagrees("-make", "was not built with just those options")
+		return disagrees("-make", "was not built with exactly those options")
 	case t.Fast != nil && *t.Fast != built.Fast:
 		return disagrees("-fast", "was built with the other setting")
 	case t.Symbols && !built.Symbols:
-		return disagrees("-symbols", "was built without them")
+		return disagrees("-symbols", "was built without debug symbols")
 	case namesVersion && !cuda.Allows(a.CUDA()):
 		return disagrees("-cuda", "was built with CUDA "+a.CUDA().String())
 	}
@@ -78,8 +78,8 @@ func (b *Builder) checkExport(a artifact.Artifact, r Request) error {
 }
 
 func disagrees(option, fact string) error {
-	return fault.Usage("%s cannot be followed: the export that -from names %s", option, fact).
-		Fix("leave out %s to install the export as it is, or leave out -from to build what is asked", option)
+	return fault.Usage("cannot use %s: the library given with -from %s", option, fact).
+		Fix("leave out %s to install that library as it is, or leave out -from to build a new one", option)
 }
 
 func (b *Builder) checkExportedRelease(a artifact.Artifact, tag string) error {

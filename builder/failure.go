@@ -46,6 +46,6 @@ func blameLineEnds(failure error, tree source.Tree) error {
 	if script == "" || errors.Is(failure, errMemory) {
 		return failure
 	}
-	return fault.Usage("%s in the source has Windows line ends (CRLF), which make and scripts cannot take: %w", script, failure).
+	return fault.Usage("%s in the source has Windows line ends (CRLF), which break make and shell scripts: %w", script, failure).
 		Fix("clone the source again with `git clone -c core.autocrlf=false`, or convert its files with dos2unix")
 }

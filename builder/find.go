@@ -14,6 +14,7 @@ import (
 	"ncclbuild/internal/artifact/store"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/system/cache"
 )
 
@@ -78,7 +79,7 @@ func (b *Builder) findCached(ctx context.Context, key files.Digest, keys signing
 	switch {
 	case files.Unreadable(err):
 		return a, false, fault.Failed("the artifact %s in the cache cannot be read: %w", key.Short(), err).
-			Fix("make %s readable for this user, or set NCCLBUILD_HOME to a cache of your own", dir)
+			Fix("have its owner run `chmod -R a+rX %s`, or set NCCLBUILD_HOME to a cache of your own", text.Quote(dir))
 	case err != nil:
 		b.say("dropping the damaged artifact %s from the cache: %v", key.Short(), err)
 		return artifact.Artifact{}, false, files.Discard(dir)

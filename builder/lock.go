@@ -26,7 +26,7 @@ func readLock(path string) (*resolve.Lock, error) {
 	locked := file.Spec.Settings()
 	m, known := method.Find(locked.Method)
 	if !known {
-		return nil, fault.Unable("the lock names build method %d, which this ncclbuild lacks", locked.Method).Fix("use a newer ncclbuild")
+		return nil, fault.Unable("the lock names build method %d, which this version of ncclbuild does not have", locked.Method).Fix("use a newer ncclbuild")
 	}
 	if locked.Platform != platform {
 		return nil, fault.Unable("the lock is for %s, and this machine is %s", locked.Platform, platform).Fix("write a lock for each platform")

@@ -71,7 +71,7 @@ func (b *Builder) storedOrigin(ctx context.Context, shared *store.Store, m artif
 		found, err = origin.Read(dir, m)
 	}
 	if err != nil && !errors.Is(err, store.ErrAbsent) {
-		b.say("warning: not using the store's provenance of this artifact: %v", err)
+		b.say("warning: ignoring the provenance file that the store has for this artifact: %v", err)
 	}
 	return found
 }

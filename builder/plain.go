@@ -75,7 +75,7 @@ func (b *Builder) rebuildBesidePlain(ctx context.Context, r resolution, scratch 
 		return rebuilt, nil, err
 	}
 	defer log.Close()
-	b.say("plain make builds the same beside it, and takes longer\nlog: %s", log.Name())
+	b.say("also building with plain make, for comparison; that takes longer\nlog: %s", log.Name())
 
 	c := Comparison{DeviceSHA256: r.facts.Source().DeviceDigest()}
 	var plainLibrary string

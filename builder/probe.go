@@ -38,7 +38,7 @@ func (b *Builder) compileProbe(ctx context.Context, need resolve.NeedProbe, chai
 			return full
 		}
 		cause := strings.ReplaceAll(err.Error(), dir+"/home", chain.Toolkit.Root)
-		return fmt.Errorf("%s fails the probe: %s", chain.Compiler, cause)
+		return fmt.Errorf("%s cannot compile a test program: %s", chain.Compiler, cause)
 	}
 	return nil
 }

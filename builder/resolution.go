@@ -135,7 +135,7 @@ func (b *Builder) holdToolchain(ctx context.Context, c *resolve.Choices) {
 // announce tells the user of the choices, and lets the caller refuse them.
 func (b *Builder) announce(r resolution) error {
 	if c := r.Choices; c.Replaces != nil {
-		b.say("warning: the source of NCCL %s cannot be had, so %s is built instead; -tag prevents that", c.Replaces.Name(), c.Release.Name())
+		b.say("warning: the source of NCCL %s could not be downloaded, so %s is built instead; add -tag=%[1]s to fail in that case", c.Replaces.Name(), c.Release.Name())
 	}
 	for _, note := range r.Choices.Notes {
 		b.say("%s", note)

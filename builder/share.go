@@ -29,7 +29,7 @@ func (b *Builder) publish(ctx context.Context, t task, a artifact.Artifact, docu
 		err = b.put(ctx, t.store, store.OriginName(a.Key), documents)
 	}
 	if errors.Is(err, store.ErrDiffers) {
-		b.say("warning: the store has other provenance for this artifact, which stays unsigned")
+		b.say("warning: the store already has a different provenance file for this artifact, and that file was not signed")
 		err = nil
 	}
 	if err == nil {
@@ -59,7 +59,7 @@ func (b *Builder) put(ctx context.Context, shared *store.Store, name store.Name,
 	return err
 }
 
-var errNoStore error = fault.Usage("no store is named").Fix("give -store")
+var errNoStore error = fault.Usage("no store was given").Fix("add -store=FOLDER or -store=oci://HOST/REPOSITORY")
 
 // PublishInputs puts the source and the downloaded toolchain of a request in its store, so that a machine with no
 // network can build it from a lock.

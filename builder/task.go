@@ -139,7 +139,7 @@ func (b *Builder) readRelease(t *task) (err error) {
 		}
 		t.Release.Tree = t.Lock.Spec.Settings().Source
 	case t.Origin.Own():
-		t.WhyRelease = "what -source holds"
+		t.WhyRelease = "the version found in -source"
 	}
 	return err
 }
@@ -156,7 +156,7 @@ func (b *Builder) readTargets(t *task) (err error) {
 	case t.given.Arch != "":
 		named = resolve.Named{Value: t.given.Arch, By: "-arch"}
 	case t.Lock != nil:
-		named = resolve.Named{Value: t.Lock.Spec.Settings().Targets.String(), By: "the lock"}
+		named = resolve.Named{Value: t.Lock.Spec.Settings().Targets.String(), By: resolve.ByLock}
 	case !t.ForOthers:
 		named = b.firstSet(ArchVariables)
 	}
@@ -171,7 +171,7 @@ func (b *Builder) readTargets(t *task) (err error) {
 
 func (b *Builder) namedToolchain(r Request, lock *resolve.Lock) (cuda, cxx resolve.Named) {
 	if lock != nil {
-		cuda = resolve.Named{Value: lock.Spec.Settings().Toolchain.CUDA.Series().String(), By: "the lock"}
+		cuda = resolve.Named{Value: lock.Spec.Settings().Toolchain.CUDA.Series().String(), By: resolve.ByLock}
 	} else {
 		cuda, cxx = b.firstSet(toolchain.CUDAVariables), b.firstSet(toolchain.CXXVariables)
 	}

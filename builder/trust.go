@@ -60,7 +60,7 @@ func (b *Builder) SignFile(ctx context.Context, request Request, path string, ke
 	return keys.Secret.SignFile(path, "export of "+string(store.ArtifactName(key)))
 }
 
-var errNoSecretKey error = fault.Usage("no secret key is named").Fix("give -sign")
+var errNoSecretKey error = fault.Usage("no secret key was given").Fix("add -sign=FILE, with the secret key that `minisign -G` wrote")
 
 // SignPublished signs an artifact that another machine has built and put in the request's store, so that the secret key
 // need not go there. It signs nothing but the files that the other machine's result describes.
@@ -83,7 +83,7 @@ func (b *Builder) SignPublished(ctx context.Context, request Request, built Resu
 		return origin.ManifestHash(dir) == built.ManifestSHA256 && origin.Says(dir, built.Origin), nil
 	})
 	if err != nil {
-		b.say("warning: the artifact's provenance stays unsigned: %v", err)
+		b.say("warning: the artifact's provenance could not be signed: %v", err)
 	}
 	_, err = t.store.Sign(ctx, store.ArtifactName(built.Key), scratch, func(dir string) (bool, error) {
 		a, err := artifact.Open(dir)
@@ -138,7 +138,7 @@ func (b *Builder) checkCachedToolchains(keys signing.Keys) error {
 		if errors.Is(err, fs.ErrNotExist) || !files.IsDir(prefix) || keys.Accepts(string(signer)) {
 			continue
 		}
-		return fault.Failed("the cache holds a toolchain that came from a store with no check of a trusted key's signature: %s", prefix).
+		return fault.Failed("a toolchain in the cache came from a store, and its signature was not checked against a trusted key: %s", prefix).
 			Fix("remove it, and run this command again: rm -r %s", text.Quote(prefix))
 	}
 	return nil

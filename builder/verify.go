@@ -105,7 +105,7 @@ func (b *Builder) verify(ctx context.Context, request Request, withPlain bool) (
 
 func mismatch(rebuilt artifact.Artifact) error {
 	if !rebuilt.Reproducible {
-		return fault.Failed("the rebuild differs, and is marked as not reproducible: %s", rebuilt.Reason).Fix("remove that cause")
+		return fault.Failed("the rebuild differs, and is marked as not reproducible: %s", rebuilt.Reason).Fix("correct that, and build again")
 	}
-	return fault.Failed("the rebuild differs").Fix("do not trust the kept artifact: remove it from the cache and the store, and build it again")
+	return fault.Failed("the rebuild differs").Fix("do not trust the earlier artifact: remove it from the cache and the store, and build it again")
 }

@@ -44,7 +44,7 @@ func (c Catalog) Choose(s Setup, needed Requirements) (Release, error) {
 	case !newestBuilding.Pinned():
 		return Release{}, errors.New(obstacle.What)
 	}
-	return Release{}, fmt.Errorf("the newest pinned release that it builds, %s, lacks %s, which the Python environment needs",
+	return Release{}, fmt.Errorf("the newest pinned release that it can build, %s, lacks %s, which the Python environment needs",
 		newestBuilding.Tag, strings.Join(c.Lacks(newestBuilding, needed.Symbols), ", "))
 }
 

@@ -52,7 +52,7 @@ func (c Catalog) Problems(l Library, h Host) (problems []Problem) {
 	}
 	for _, f := range c.faultRows(Release{Version: l.Version}, Setup{Headers: h.Headers}) {
 		if f.Effect == Avoid && !f.headers.Empty() {
-			problems = append(problems, Problem{Kind: OlderThanTorch, What: fmt.Sprintf("%s (torch has those of %s)", f.What, h.Headers)})
+			problems = append(problems, Problem{Kind: OlderThanTorch, What: fmt.Sprintf("%s (torch was compiled with NCCL %s)", f.What, h.Headers)})
 		}
 	}
 	return problems

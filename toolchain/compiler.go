@@ -108,7 +108,7 @@ func (m Machine) FindCompiler(name, foundBy string) (string, error) {
 	}
 	if !run.IsProgram(path) {
 		return "", fault.Usage("%s names %q, which is not a program", foundBy, name).
-			Fix("give the name or path of one C++ compiler, with no flags; `ncclbuild detect` lists those at hand")
+			Fix("give the name or path of one C++ compiler, with no flags; `ncclbuild detect` lists the installed ones")
 	}
 	if base := filepath.Base(path); !strings.Contains(base, "++") {
 		twin := filepath.Join(filepath.Dir(path), strings.NewReplacer("gcc", "g++", "clang", "clang++", "cc", "c++").Replace(base))

@@ -69,8 +69,8 @@ func (c condaForge) fetch(ctx context.Context, m Machine, d Download, prefix str
 	if err := m.create(ctx, d, prefix, d.specs); err != nil {
 		return err
 	}
-	fmt.Fprintf(notes, "warning: a package pinned for %s is not available, so conda chose afresh. "+
-		"Other machines may get another key; `ncclbuild lock` pins what this one has\n", d.name)
+	fmt.Fprintf(notes, "warning: a package pinned for %s is not available, so conda chose the package versions itself. "+
+		"Other machines may get other versions, and so build a different library; `ncclbuild lock` pins the ones used here\n", d.name)
 	return nil
 }
 
@@ -98,7 +98,7 @@ func (m Machine) create(ctx context.Context, d Download, prefix string, specs []
 	if strings.Contains(out.All(), "__glibc") {
 		return failure.Fix("this machine's glibc is too old for those packages: build on a newer machine, or in a container")
 	}
-	return failure.Fix("check the way to conda-forge, or name an installed toolkit with -cuda; the command was: %s",
+	return failure.Fix("check the connection to conda-forge, or name an installed toolkit with -cuda; the command was: %s",
 		text.Command(append([]string{h.installer}, args...)...))
 }
 

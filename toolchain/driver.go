@@ -37,7 +37,7 @@ func (m Machine) withLoadedDriver(ctx context.Context, h Hardware) Hardware {
 		h.Notes = append(h.Notes, fmt.Sprintf("warning: programs load %s, which is older than the kernel's driver %s, and CUDA will not start with it", path, h.Driver))
 		return h
 	}
-	h.Notes = append(h.Notes, fmt.Sprintf("the kernel's driver is %s, but programs load %s, so driver %s is what counts", h.Driver, path, name[1]))
+	h.Notes = append(h.Notes, fmt.Sprintf("the kernel's driver is %s, but programs load %s, so ncclbuild goes by driver %s", h.Driver, path, name[1]))
 	h.Driver = dotted.Find(name[1])
 	return h
 }

@@ -50,7 +50,7 @@ func nvccIn(path string) string {
 
 // ToolkitAt reads the toolkit in a folder, or of an nvcc. FoundBy names the option or variable that gave the path.
 func (m Machine) ToolkitAt(ctx context.Context, path, foundBy string) (Toolkit, error) {
-	const remedy = "point %s at a folder that holds bin/nvcc, or use -cuda=12.6 to have a toolkit found or provided"
+	const remedy = "point %s at a folder that holds bin/nvcc, or use -cuda=12.6 to have ncclbuild find or download that version"
 	if onPath := m.Env.Find(path); filepath.Base(path) == path && onPath != "" {
 		path = onPath
 	}
@@ -92,7 +92,7 @@ func (m Machine) Toolkits(ctx context.Context, prefixes ...string) (found []Tool
 	for _, pattern := range wellKnown {
 		matches := m.glob(pattern)
 		slices.Reverse(matches) // the newest first, as far as names tell
-		add("a usual folder", matches...)
+		add("a standard install folder", matches...)
 	}
 	add(foundInCache, m.downloaded()...)
 
@@ -104,7 +104,7 @@ func (m Machine) Toolkits(ctx context.Context, prefixes ...string) (found []Tool
 	group.Wait()
 	for i, t := range toolkits {
 		if errs[i] != nil {
-			skipped = append(skipped, fmt.Sprintf("passed over a toolkit: %v", errs[i]))
+			skipped = append(skipped, fmt.Sprintf("skipped a toolkit: %v", errs[i]))
 		} else if !slices.ContainsFunc(found, func(other Toolkit) bool { return other.Root == t.Root }) {
 			found = append(found, t)
 		}

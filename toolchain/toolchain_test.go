@@ -67,7 +67,7 @@ func TestAHangingSMI(t *testing.T) {
 	defer func(usual time.Duration) { smiTimeout = usual }(smiTimeout)
 	smiTimeout = 100 * time.Millisecond
 	h := machine(t, withBus("/bin/sleep 600")).Hardware(t.Context())
-	if len(h.GPUs) != 1 || !strings.Contains(h.Notes[0], "no answer in time") {
+	if len(h.GPUs) != 1 || !strings.Contains(h.Notes[0], "timed out") {
 		t.Errorf("%+v", h)
 	}
 }

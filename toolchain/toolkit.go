@@ -57,7 +57,7 @@ func (m Machine) readToolkit(ctx context.Context, nvcc, foundBy string) (Toolkit
 	}
 	release := releaseLine.FindStringSubmatch(out.Stdout)
 	if release == nil {
-		return Toolkit{}, fmt.Errorf("%s does not answer --version as nvcc does", nvcc)
+		return Toolkit{}, fmt.Errorf("%s does not seem to be nvcc: its --version output is not recognised", nvcc)
 	}
 	t := Toolkit{NVCC: nvcc, Version: dotted.Find(release[1]), Build: dotted.Find(release[2]), FoundBy: foundBy}
 	t.Abilities = m.Catalog.AboutCUDA(t.Version).Abilities

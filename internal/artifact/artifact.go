@@ -73,8 +73,8 @@ func (m Manifest) SHA256() files.Digest {
 
 // RefusePartial is the error for letting a library with few kernels out without -partial.
 func RefusePartial(verb string) error {
-	return fault.Usage("a library built with -only lacks kernels, and those do nothing, silently").
-		Fix("build without -only, or add -partial to %s it all the same", verb)
+	return fault.Usage("a library built with -only lacks some kernels, and operations that need them silently do nothing").
+		Fix("build without -only, or add -partial to %s it anyway", verb)
 }
 
 // Artifact is a folder with its manifest.
@@ -121,7 +121,7 @@ func ReadManifest(dir string) (Artifact, error) {
 		return Artifact{}, fault.Failed("%s has format %d, and this ncclbuild reads format %d", ManifestFile, a.Format, Format).Fix("use a newer ncclbuild")
 	}
 	if library, _ := a.Files.Find(a.Library); a.Key != a.Inputs.Key() || library.Kind == "" || library.Kind == files.Link {
-		return Artifact{}, fmt.Errorf("%s does not agree with itself", ManifestFile)
+		return Artifact{}, fmt.Errorf("%s is inconsistent, so it was edited or damaged", ManifestFile)
 	}
 	return a, nil
 }

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/diagnose/doctor"
 	"ncclbuild/internal/diagnose/explain"
 	"ncclbuild/internal/system/pyenv"
@@ -31,7 +33,30 @@ func writeFindings(w io.Writer, findings []explain.Finding) {
 	}
 }
 
-type doctorOutput struct{ doctor.Report }
+type doctorOutput struct {
+	doctor.Report
+	site string // the Python environment's own site-packages folder, if there is one
+}
+
+// ownSite returns the site-packages folder that is inside an environment, or "".
+func ownSite(env *pyenv.Env) string {
+	if env == nil {
+		return ""
+	}
+	if i := slices.IndexFunc(env.Sites, func(site string) bool { return files.Within(site, env.Prefix) }); i >= 0 {
+		return env.Sites[i]
+	}
+	return ""
+}
+
+// shorten makes the paths below the site-packages folder start at that folder's name. It is not for commands to paste.
+func (o doctorOutput) shorten(text string) string {
+	if o.site == "" {
+		return text
+	}
+	// The spaces keep a longer path that merely contains this one whole.
+	return strings.ReplaceAll(" "+text, " "+o.site+"/", " "+filepath.Base(o.site)+"/")[1:]
+}
 
 func (o doctorOutput) writeText(w io.Writer) {
 	writeRows(w, "python", "", o.Python)
@@ -55,21 +80,25 @@ func (o doctorOutput) writeText(w io.Writer) {
 			fmt.Sprintf("NCCL %s, built with CUDA %s", cmp.Or(c.Version.String(), "unknown"), cmp.Or(c.CUDA.String(), "unknown")),
 			"code for " + cmp.Or(c.Code.Names(), "no GPU"), c.Owner,
 		}
-		branches = append(branches, each(c.LoadedBy, func(u doctor.Use) string { return "WINS for " + u.Package + ", through " + u.Why })...)
+		branches = append(branches, each(c.LoadedBy, func(u doctor.Use) string { return "LOADED by " + u.Package + ", through " + u.Why })...)
 		if len(c.LoadedBy) == 0 && len(c.AlsoFor) > 0 {
-			branches = append(branches, "WINS for "+c.AlsoFor[0].Package+", through "+c.AlsoFor[0].Why)
+			branches = append(branches, "LOADED by "+c.AlsoFor[0].Package+", through "+c.AlsoFor[0].Why)
 		} else if len(c.LoadedBy) == 0 {
 			branches = append(branches, "nothing here loads it")
 		}
 		for i, branch := range branches {
-			writeWrapped(w, map[bool]string{false: "├─ ", true: "└─ "}[i == len(branches)-1], branch)
+			writeWrapped(w, map[bool]string{false: "├─ ", true: "└─ "}[i == len(branches)-1], o.shorten(branch))
 		}
 	}
 	fmt.Fprintln(w)
 	for _, note := range o.Notes {
-		writeWrapped(w, "note: ", note)
+		writeWrapped(w, "note: ", o.shorten(note))
 	}
-	if writeFindings(w, o.Findings); len(o.Findings) == 0 {
+	findings := slices.Clone(o.Findings)
+	for i, f := range findings {
+		findings[i].Message, findings[i].Evidence = o.shorten(f.Message), o.shorten(f.Evidence)
+	}
+	if writeFindings(w, findings); len(findings) == 0 {
 		fmt.Fprintln(w, "no fault found")
 	}
 }
@@ -109,5 +138,5 @@ func (s *session) doctor(ctx context.Context) (output, error) {
 	if len(report.Findings) > 0 {
 		err = fault.Failed("faults found: %d", len(report.Findings)).Fix("%s", report.Findings[0].Fix)
 	}
-	return doctorOutput{report}, err
+	return doctorOutput{report, ownSite(subject.Env)}, err
 }

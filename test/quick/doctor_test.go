@@ -38,7 +38,7 @@ func sparingABuild(s *kit.Shell, sm int) *kit.Shell {
 func TestCase2(t *testing.T) {
 	s := kit.NewShell(t).GPUs(kit.V100)
 	v := oldWheel(s)
-	f := diagnose(s, v, "nccl-too-old", v.NCCL()+" (NCCL 2.9.9)", "DT_RPATH of libtorch_cuda.so", "first in NCCL 2.11.4", "package nvidia-nccl-cu12 2.9.9")
+	f := diagnose(s, v, "nccl-too-old", v.NCCL()+" (NCCL 2.9.9)", "DT_RPATH of libtorch_cuda.so", "added in NCCL 2.11.4", "package nvidia-nccl-cu12 2.9.9")
 	mends(sparingABuild(s, 70), v, f.Fix, "import torch")
 }
 
@@ -122,7 +122,7 @@ func TestCase17AReplacedInstallIsMendedFromTheCache(t *testing.T) {
 	s.Run("install", v.Option(), from(s, a)).Want(0)
 	s.NCCL(v.NCCL(), "2.9.9")
 	s.Record(v.Site, "nvidia", "nvidia-nccl-cu12", "2.9.9")
-	diagnose(s, v, "install-replaced", "with the options that it had")
+	diagnose(s, v, "install-replaced", "with the same options as before")
 	kit.Check(t, os.CopyFS(s.Home+"/artifacts/"+string(a.Key), os.DirFS(a.Dir)))
 	mends(s, v, diagnose(s, v, "install-replaced").Fix, "import torch")
 
@@ -162,7 +162,7 @@ func TestCase19(t *testing.T) {
 	v := s.Venv("venv", false)
 	s.NCCL(v.NCCL(), "2.21.5")
 	s.Extension(v.Site, "torch", "ncclAllReduce")
-	s.Run("doctor", v.Option()).Want(0, "WINS for torch, through DT_RPATH")
+	s.Run("doctor", v.Option()).Want(0, "LOADED by torch, through DT_RPATH")
 	s.NCCL("system/libnccl.so", "2.14.3")
 	s = s.With("LD_LIBRARY_PATH=" + s.Path("system"))
 	mends(s, v, diagnose(s, v, "two-names", "NCCL 2.14.3").Fix, `import torch, ctypes; ctypes.CDLL("libnccl.so").ncclCommRegister`)
@@ -183,7 +183,7 @@ func TestPackagesThatOpenNCCLLate(t *testing.T) {
 	s.Write(v.Site+"/vllm/__init__.py", "")
 	s.Library(v.Site+"/jax_plugins/xla_cuda12/xla_cuda_plugin.so", "", kit.RunPath("$ORIGIN/../../nvidia/nccl/lib"))
 	s.Library(v.Site+"/xgboost/lib/libxgboost.so", "")
-	s.Run("doctor", v.Option()).Want(0, "WINS for jax_plugins, through DT_RUNPATH", "WINS for vllm", "WINS for xgboost")
+	s.Run("doctor", v.Option()).Want(0, "LOADED by jax_plugins, through DT_RUNPATH", "LOADED by vllm", "LOADED by xgboost")
 	s.NCCL("system/libnccl.so.2", "2.14.3")
 	diagnose(s.With("LD_LIBRARY_PATH="+s.Path("system")), v, "import-order", "jax_plugins loads "+s.Path("system"))
 }
@@ -194,7 +194,7 @@ func TestTorchsOwnPreloading(t *testing.T) {
 	s.Library(v.Site+"/torch/lib/libtorch_global_deps.so", "", s.NCCL(v.NCCL(), "2.21.5"))
 	diagnose(s, v, "nccl-missing")
 	s.Write(v.Site+"/torch/__init__.py", "def _preload_cuda_deps(): pass\n")
-	s.Run("doctor", v.Option()).Want(0, "WINS for torch")
+	s.Run("doctor", v.Option()).Want(0, "LOADED by torch")
 }
 
 func TestDamagedFilesAreFindings(t *testing.T) {

@@ -202,6 +202,6 @@ func TestCurrentPackagesLoadTheWheelFirst(t *testing.T) {
 	s.Write(v.Site+"/torch/__init__.py", newTorch)
 	s.Write(v.Site+"/jax_plugins/xla_cuda12/__init__.py", "def _load_nvidia_libraries(): pass\n")
 	s.Write(v.Site+"/cupy_backends/cuda/libs/__init__.py", "from cuda import pathfinder\n")
-	s.Run("doctor", v.Option()).Want(0, "WINS for torch, through its path", "WINS for jax_plugins", "WINS for cupy_backends", "WINS for sglang")
+	s.Run("doctor", v.Option()).Want(0, "LOADED by torch, through its path", "LOADED by jax_plugins", "LOADED by cupy_backends", "LOADED by sglang")
 	diagnose(s.With("SGLANG_NCCL_SO_PATH=/absent/libnccl.so.2"), v, "nccl-missing", "unset SGLANG_NCCL_SO_PATH")
 }

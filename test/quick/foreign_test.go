@@ -65,7 +65,7 @@ func TestInstallFromALibraryAPrefixOrAWheel(t *testing.T) {
 	s.Run("install", v.Option(), "-from="+s.NCCL("old/libnccl.so.2", "2.10.3", kit.GPUCode(70))).Want(3, "needs ncclRedOpDestroy")
 	s.Run("install", v.Option(), "-from="+s.Artifact("2.29.7", 70, "only sendrecv").LibraryPath()).Want(2, "-partial")
 	s.Run("install", v.Option(), "-from="+s.NCCL("bare/libnccl.so.2", "2.27.5")).Want(3, "no GPU code")
-	s.Run("install", v.Option(), "-from="+library, "-make=TRACE=1").Want(2, "-make cannot be followed")
+	s.Run("install", v.Option(), "-from="+library, "-make=TRACE=1").Want(2, "cannot use -make")
 	before.Unchanged(t)
 }
 

@@ -73,7 +73,7 @@ func TestAnExportMustBeWhatTheOptionsDescribe(t *testing.T) {
 		"-only=sendrecv", "-fast=on", "-symbols", "-cuda=11.8", "-cuda=/usr", "-cxx=g++", "-source=debian",
 	} {
 		name, _, _ := strings.Cut(option, "=")
-		s.Run(append(install, option)...).Want(2, name+" cannot be followed")
+		s.Run(append(install, option)...).Want(2, "cannot use "+name)
 	}
 	s.With("NCCLBUILD_SOURCE=debian").Run(append(install, "-tag=2.29.7", "-arch=80-real;86-real", "-cuda=12", "-fast=off")...).Want(0, "would install")
 

@@ -37,7 +37,7 @@ func TestBadInputIsStatus2WithARemedy(t *testing.T) {
 }
 
 func TestInstallDoesNotGuessTheGPU(t *testing.T) {
-	kit.NewShell(t).Run("install", "-prefix=p").Want(3, "will not be guessed", "-arch")
+	kit.NewShell(t).Run("install", "-prefix=p").Want(3, "cannot tell what to build for", "-arch")
 }
 
 func TestPasswordsStayOutOfMessages(t *testing.T) {

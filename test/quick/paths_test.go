@@ -56,7 +56,7 @@ func TestAnOrdinaryUser(t *testing.T) {
 	asUser("status").Want(0, "intact")
 	asUser("doctor").Want(0)
 	asUser("install", tarball).Want(0, "nothing changed")
-	asUser("rollback").Want(1, "permission denied", "run as a user who may")
+	asUser("rollback").Want(1, "permission denied", "run as a user who has access")
 	s.Run("rollback", v.Option()).Want(0)
 
 	t.Log("a folder of the environment that is not the user's stops the install part way")

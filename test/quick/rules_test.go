@@ -59,7 +59,7 @@ func TestPlanSaysWhetherABuildIsNeeded(t *testing.T) {
 	s := kit.NewShell(t).GPUs(kit.V100)
 	v := withTorch(s, "2.21.5", 70)
 	s.Run("plan", v.Option()).Want(0, "already serves these GPUs", "speed-ups  on", "the source of NCCL v2.21.5-1")
-	s.Run("plan", "-tag=2.17.1").Want(0, "off: their machine code has not been compared")
+	s.Run("plan", "-tag=2.17.1").Want(0, "off: they have not been checked")
 	if e := kit.JSON[builder.Plan](s.Run("plan", "-json", v.Option(), "-arch=p100").Want(0)).Existing; e.Serves || e.Library != v.NCCL() {
 		t.Errorf("for a P100: %+v", e)
 	}
@@ -122,7 +122,7 @@ func TestTheCatalogVariable(t *testing.T) {
 	s.Write("site/releases.tsv", "tag\tcommit\nv2.40.1-1\t0123456789012345678901234567890123456789\n")
 	site := s.With("NCCLBUILD_CATALOG=site")
 	site.Run("plan", "-cuda=12.6").Want(0, "v2.30.3-1")
-	site.Run("plan", "-cuda=12.6", "-tag=2.40").Want(0, "v2.40.1-1", "pinned by its commit alone")
+	site.Run("plan", "-cuda=12.6", "-tag=2.40").Want(0, "v2.40.1-1", "checked only by its commit hash")
 	site.Run("install", "-prefix=p", from(s, s.Artifact("2.29.7", 70))).Want(3, "it hangs on our fabric")
 
 	s.Write("site/faults.tsv", "nccl\teffect\twhat\nabout 2\tavoid\tx\n")

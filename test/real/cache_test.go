@@ -22,7 +22,7 @@ func wrapCompiler(s *kit.Shell, code string) string {
 func TestCase14GoesOnWithFewerJobs(t *testing.T) {
 	s := k80Shell(t)
 	cxx := wrapCompiler(s, fmt.Sprintf(`case "$*" in *init.cc*) mkdir %s/once 2>/dev/null && kill -9 $$;; esac`, s.Dir))
-	s.Run("build", "-source="+mini(s, "new"), "-cxx="+cxx, "-jobs=4").Want(0, "out of memory with 4 jobs; going on with 2")
+	s.Run("build", "-source="+mini(s, "new"), "-cxx="+cxx, "-jobs=4").Want(0, "out of memory with 4 jobs; continuing with 2")
 }
 
 func TestAStoppedBuildLeavesNoCompilerAndGoesOn(t *testing.T) {

@@ -108,7 +108,7 @@ func TestSpeedUpsInTheLayoutBefore219(t *testing.T) {
 		t.Errorf("%d objects with the speed-ups, and %d without", objects(fast), objects(slow))
 	}
 	sameAsPlainMake(t, s.Run("verify", "-plain", "-json", "-source="+source, "-fast=on").Want(0, fast.Dir))
-	s.Run("build", "-source="+mini(s, "old"), "-fast=on").Want(2, "cannot apply to this source", "-fast=off")
+	s.Run("build", "-source="+mini(s, "old"), "-fast=on").Want(2, "cannot be built with the speed-ups", "-fast=off")
 }
 
 func TestVerifyPlainReportsADifference(t *testing.T) {

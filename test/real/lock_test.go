@@ -65,7 +65,7 @@ func TestLockRecreatesAProvidedToolchain(t *testing.T) {
 	source := "-source=" + mini(s, "new")
 	s.With("NCCLBUILD_HOME="+string(parts.Home())).Run("lock", source, "-cuda=12.6", "-arch=70").Want(0)
 	first := build(sharing(s.With()), "-lock=ncclbuild.lock", source, "-cuda="+cuda(t, "12.6").toolkit)
-	s.Run("build", "-lock=ncclbuild.lock", source, "-offline").Want(3, "cannot be provided with -offline")
+	s.Run("build", "-lock=ncclbuild.lock", source, "-offline").Want(3, "cannot be downloaded with -offline")
 	online := *s
 	online.Env = append(os.Environ(), "NCCLBUILD_HOME="+s.Home)
 	result := online.Exec(kit.Binary(t), "build", "-json", "-lock=ncclbuild.lock", source).Want(0, "installing the locked toolchain", "about 1 GB", "License")

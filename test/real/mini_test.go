@@ -65,7 +65,7 @@ func TestCase1ArchiveInAnOddPlace(t *testing.T) {
 func TestCase1ArchiveAbsent(t *testing.T) {
 	s := k80Shell(t)
 	options := []string{"-cuda=" + condaLike(s), "-source=" + mini(s, "old")}
-	s.Run(append([]string{"plan"}, options...)...).Want(0, "no libcudart_static.a", "linking the shared")
+	s.Run(append([]string{"plan"}, options...)...).Want(0, "no libcudart_static.a", "linked with the shared")
 	result := build(s, options...)
 	// Case 15: the stub must not stand in for the real function.
 	if imports := kit.Must(elfx.Imports(result.Library, "cuda"))(t); !slices.Contains(imports, "cudaGetLastError") {
@@ -157,7 +157,7 @@ func TestAWrongLibraryIsRefused(t *testing.T) {
 	} {
 		source := mini(s, "new")
 		s.Write(source+"/"+c.file, strings.Replace(string(kit.Must(os.ReadFile(source+"/"+c.file))(t)), c.old, c.new, 1))
-		s.Run("build", "-source="+source).Want(1, "is refused", c.want)
+		s.Run("build", "-source="+source).Want(1, "failed ncclbuild's checks", c.want)
 	}
 }
 

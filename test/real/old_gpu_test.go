@@ -123,7 +123,7 @@ func TestAK80NeedsOneCommand(t *testing.T) {
 		t.Error("plan downloaded something")
 	}
 	ncclbuild("first", "install", source, v.Option()).
-		Want(0, "License", "tried again", "for sm_37, compute_37 with CUDA 11.8 and gcc 11", "the interpreter loads that file").Without("chose afresh")
+		Want(0, "License", "tried again", "for sm_37, compute_37 with CUDA 11.8 and gcc 11", "the interpreter loads that file").Without("chose the package versions itself")
 	ncclbuild("first", "plan", source).Want(0, "artifact   cached", "downloads  nothing")
 	for _, need := range kit.Must(elfx.ReadVersions(v.NCCL()))(t).Needed {
 		if number, isGlibc := strings.CutPrefix(need.Version, "GLIBC_"); isGlibc && !dotted.Find(number).Satisfies("<= 2.17") {

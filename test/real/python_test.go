@@ -46,7 +46,7 @@ func TestCase2WithRealPyTorch(t *testing.T) {
 	s.Exec("sh", "-ec", `cd "$1"; rm lib/libnccl* include/nccl*.h conda-meta/nccl-*; cd "$2"; cp -a --parents lib/libnccl* include/nccl*.h conda-meta/nccl-* "$1"`,
 		"sh", prefix, part(t, parts.NCCL299)).Want(0)
 	s.Exec(python, "-c", "import torch").Want(1, "undefined symbol: nccl")
-	s.Run("doctor", env).Want(1, prefix+"/lib/libnccl.so.2 (NCCL 2.9.9)", "DT_RPATH", "ncclRedOpDestroy", "first in NCCL 2.1", "ncclbuild install")
+	s.Run("doctor", env).Want(1, prefix+"/lib/libnccl.so.2 (NCCL 2.9.9)", "DT_RPATH", "ncclRedOpDestroy", "added in NCCL 2.1", "ncclbuild install")
 	s.Run("install", env, "-arch=70", "-tag=2.9.9", "-cuda="+cuda(t, "12.6").toolkit).Want(3, "ncclRedOpDestroy", "lacks")
 	before := nccls(s, prefix)
 

@@ -104,7 +104,7 @@ func TestSigningNeverVouchesForAStoresFiles(t *testing.T) {
 	kit.Must(artifact.Seal(a.Dir, a.Manifest))(t)
 	s.Run("build", source, "-store=store").Want(0, "published")
 
-	s.Run("build", source, "-store=store", key.sign).Want(1, "not using the cache's copy", "not taking artifact-", "other files under that name")
+	s.Run("build", source, "-store=store", key.sign).Want(1, "not using the cache's copy", "not taking artifact-", "different files under that name")
 	if signatures := files.Glob(s.Path("store"), "artifact-*/*.minisig"); len(signatures) > 0 || files.Exists(a.Dir+"/include/extra.h") {
 		t.Errorf("the planted files were believed: %v", signatures)
 	}
@@ -137,7 +137,7 @@ func TestAToolchainFromAStoreIsRunOnlyIfSigned(t *testing.T) {
 	}
 	try(false, "refusing toolchain-", key.trust)
 	try(true, "took the toolchain")
-	try(false, "came from a store with no check", key.trust)
+	try(false, "came from a store, and its signature was not checked", key.trust)
 
 	kit.Check(t, os.RemoveAll(s.Home))
 	shared.Keys.Secret = kit.Must(signing.ReadSecret(key.secret, nil))(t)

@@ -42,8 +42,8 @@ func TestALockKeepsItsHashes(t *testing.T) {
 	s.Write(good.Dir+"/include/extra.h", "// planted\n")
 	kit.Must(artifact.Seal(good.Dir, good.Manifest))(t)
 	s.Run("build", source, "-store=store").Want(0, "published")
-	s.Run("lock", source).Want(1, "the lock's key but other bytes")
-	s.With("NCCLBUILD_HOME="+s.Path("other")).Run("lock", source, "-store=store").Want(1, "the store", "other bytes")
+	s.Run("lock", source).Want(1, "the lock's inputs, but its files differ")
+	s.With("NCCLBUILD_HOME="+s.Path("other")).Run("lock", source, "-store=store").Want(1, "the store", "its files differ")
 	if now := kit.Must(os.ReadFile(s.Path("ncclbuild.lock")))(t); string(now) != string(trusted) {
 		t.Errorf("the lock has become:\n%s", now)
 	}
@@ -67,7 +67,7 @@ func TestResultsReplaceOnlyEarlierResults(t *testing.T) {
 		kit.Check(t, os.Symlink("first"+c.ending, s.Path("link"+c.ending)))
 		write("mine").Want(2, "exists, and is not")
 		write("fifo").Want(2, "not an ordinary file")
-		write("link").Want(2, "leads nowhere")
+		write("link").Want(2, "broken symbolic link")
 		write("first").Want(0)
 		write("link").Want(0)
 		kit.Must(os.Readlink(s.Path("link" + c.ending)))(t)

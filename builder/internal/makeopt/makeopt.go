@@ -113,12 +113,12 @@ func parseOne(word string) (spec.MakeOption, error) {
 	}
 	m := optionForm.FindStringSubmatch(word)
 	if m == nil {
-		return spec.MakeOption{}, fault.Usage("%.80q in -make is not a name with a plain word for its value", word).
+		return spec.MakeOption{}, fault.Usage("%.80q in -make does not have the form NAME=VALUE, where VALUE is one plain word", word).
 			Fix(`write NCCL's options as in -make="TRACE=1 RDMA_CORE=1"`)
 	}
 	o := spec.MakeOption{Name: name, Value: cmp.Or(switches[strings.ToLower(m[2])], m[2])}
 	if _, isKnown := options[name]; isKnown && !number.MatchString(o.Value) {
-		return o, fault.Usage("-make sets %s to %.80s, and NCCL takes a number for it", name, o.Value).Fix("write %s=1 or %s=0", name, name)
+		return o, fault.Usage("-make sets %s to %.80s, but NCCL expects a number", name, o.Value).Fix("write %s=1 or %s=0", name, name)
 	}
 	return o, nil
 }
@@ -163,7 +163,7 @@ func Ignored(env run.Env, given []spec.MakeOption) (notes []string) {
 		}
 	}
 	if text.Value(env.Get("ONLY_FUNCS")) != "" {
-		notes = append(notes, "the variable ONLY_FUNCS is ignored; to build few kernels, use -only")
+		notes = append(notes, "the variable ONLY_FUNCS is ignored; to build only some kernels, use -only")
 	}
 	slices.Sort(notes)
 	return notes

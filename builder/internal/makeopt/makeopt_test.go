@@ -23,14 +23,14 @@ func TestOptionsAsPeopleTypeThem(t *testing.T) {
 
 func TestOnlyPlainWordsReachMake(t *testing.T) {
 	for typed, want := range map[string]string{
-		"TRACE":                      "not a name with a plain word",
-		"-j4":                        "not a name with a plain word",
-		"X=$(shell touch x)":         "not a name with a plain word",
-		"X=`id`":                     "not a name with a plain word",
-		"X=-fplugin":                 "not a name with a plain word",
-		"X:=1":                       "not a name with a plain word",
-		"X=../y":                     "not a name with a plain word",
-		"TRACE=maybe":                "takes a number",
+		"TRACE":                      "does not have the form NAME=VALUE",
+		"-j4":                        "does not have the form NAME=VALUE",
+		"X=$(shell touch x)":         "does not have the form NAME=VALUE",
+		"X=`id`":                     "does not have the form NAME=VALUE",
+		"X=-fplugin":                 "does not have the form NAME=VALUE",
+		"X:=1":                       "does not have the form NAME=VALUE",
+		"X=../y":                     "does not have the form NAME=VALUE",
+		"TRACE=maybe":                "expects a number",
 		"TRACE=1 trace=0":            "both 1 and 0",
 		"shell=sh":                   "cannot set SHELL",
 		"CXXFLAGS=-O0":               "cannot set CXXFLAGS",

@@ -111,7 +111,7 @@ func generatorError(output string) string {
 func (w *Workspace) addSpeedUps() (batch.Result, error) {
 	batches, err := w.method.group(w)
 	if errors.Is(err, batch.ErrLayout) {
-		return batches, fault.Usage("the speed-ups cannot apply to this source: %w", err).Fix("use -fast=off")
+		return batches, fault.Usage("this source cannot be built with the speed-ups: %w", err).Fix("use -fast=off")
 	}
 	w.variables = append(w.variables, batches.Variables...)
 	return batches, err

@@ -66,7 +66,7 @@ func (w *Workspace) manifest(library string) artifact.Manifest {
 func CheckManifest(m artifact.Manifest) error {
 	settings := spec.Decode(m.Inputs).Settings()
 	if filepath.Dir(m.Library) != "lib" || !m.Version.Equal(versionInName(filepath.Base(m.Library))) {
-		return fmt.Errorf("it gives the version %s to %s", m.Version, m.Library)
+		return fmt.Errorf("its version, %s, does not match the library's name, %s", m.Version, m.Library)
 	}
 	tag, pinned := tagInManifest(settings.Source)
 	switch {

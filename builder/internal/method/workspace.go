@@ -38,7 +38,7 @@ func (m Materials) match(s spec.Spec) error {
 	actual.Patches = source.Digests(m.Patches)
 	actual.Toolchain = spec.Identify(m.Toolchain, m.Fingerprint)
 	if differences := s.Lines().Diff(spec.New(actual).Lines()); len(differences) > 0 {
-		return fmt.Errorf("the files at hand (+) are not those of the build (-):\n%s", strings.Join(differences, "\n"))
+		return fmt.Errorf("the files on this machine differ from those that the build was planned with (- planned, + found):\n%s", strings.Join(differences, "\n"))
 	}
 	return nil
 }
@@ -143,7 +143,7 @@ func (w *Workspace) placeTools(ctx context.Context, site Site, headerNames []str
 	w.env = env.With(marker, "PATH="+w.path("bin")+":"+env.Get("PATH")).With(w.method.environment...)
 	trial := run.Cmd{Path: w.path("bin", "which"), Env: w.env}
 	if _, err := trial.Output(ctx); errors.Is(err, fs.ErrPermission) {
-		return fault.Unable("programs cannot be run in %s, so NCCL's generator cannot: is it mounted noexec?", filepath.Dir(w.root)).
+		return fault.Unable("NCCL's build has to run scripts in %s, and that is not permitted; the folder may be mounted noexec", filepath.Dir(w.root)).
 			Fix("set NCCLBUILD_HOME to a folder on another file system")
 	}
 	return nil

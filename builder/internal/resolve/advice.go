@@ -57,7 +57,7 @@ func (r resolver) whatWouldWork() string {
 		return r.whatToGiveUp()
 	}
 	newest, oldest := able[0], able[len(able)-1]
-	advice := fmt.Sprintf("CUDA %s to %s can: ", oldest, newest)
+	advice := fmt.Sprintf("this build needs CUDA %s to %s: ", oldest, newest)
 	isOtherThanTorchs := func(cuda recipes.Version) bool { return cuda.Major() != r.facts.Destination.TorchCUDA.Major() }
 	if ofTorch := slices.DeleteFunc(slices.Clone(able), isOtherThanTorchs); len(ofTorch) > 0 {
 		able, newest = ofTorch, ofTorch[0]
@@ -79,7 +79,7 @@ func (r resolver) whatToGiveUp() string {
 	anyRelease := r
 	anyRelease.request.WhyRelease = ""
 	if r.request.FixesRelease() && anyRelease.ableVersions() != nil {
-		return "no toolkit builds that release for those targets: leave out -tag, or pick one that `ncclbuild releases` says suits"
+		return "no CUDA toolkit can build that release for those GPUs: leave out -tag, or run `ncclbuild releases` to see which releases work"
 	}
 	anyEnvironment := anyRelease
 	anyEnvironment.facts.Destination.Needed = recipes.Requirements{}
@@ -87,11 +87,11 @@ func (r resolver) whatToGiveUp() string {
 	case able == nil && slices.ContainsFunc(r.targets.Codes, func(c gencode.Code) bool { return c.Arch.Capability.IsJetson() }):
 		return "leave the Jetson's target out; a board with one GPU has no use for NCCL, and PyTorch is built for it with USE_NCCL=0"
 	case able == nil:
-		return "no one toolkit suits all of those targets and this driver: build for the older and the newer GPUs apart, " +
+		return "no single CUDA toolkit supports all of those GPUs and this driver: build for the older and the newer GPUs separately " +
 			"with -arch, or update the driver"
 	case able[0].Major() < r.facts.Destination.TorchCUDA.Major():
 		return "install " + r.torchThatWorks() + ", and run the command again"
 	}
-	return "name a release that has what the environment needs with -tag, by its full commit hash if it is not pinned; " +
+	return "use -tag to choose a release that has the functions that the Python environment needs (give its full commit hash if it is not pinned); " +
 		"`ncclbuild releases` lists the pinned ones"
 }

@@ -48,7 +48,7 @@ func (r resolver) candidates() (list []candidate, err error) {
 		}
 	}
 	if len(list) == 0 && named.By != "" {
-		return nil, fault.Unable("%s asks for CUDA %s, which is not on this machine and cannot be provided", named.By, named.Value).
+		return nil, fault.Unable("%s asks for CUDA %s, which is not on this machine and cannot be downloaded", named.By, named.Value).
 			Fix("install it from NVIDIA's archive and name its folder with -cuda, or use a version that can be downloaded: %s", r.offered())
 	}
 	return list, nil
@@ -103,7 +103,7 @@ func (r resolver) fit(c candidate) (a assessment, err error) {
 	}
 	driver := r.facts.Destination.Hardware.Driver
 	if r.targets.forOwnGPUs && !c.cuda.RunsOn(driver) && !r.request.Force {
-		return a, fmt.Errorf("needs driver %s or later, and the driver is %s (-force builds all the same)", c.cuda.DriverToRun, driver)
+		return a, fmt.Errorf("needs driver %s or later, and the driver is %s (-force builds anyway)", c.cuda.DriverToRun, driver)
 	}
 	return a, nil
 }
@@ -118,10 +118,10 @@ func (r resolver) assess(c candidate) (assessment, error) {
 		a.release = r.fixedRelease()
 		f, fails := r.catalog.Obstacle(a.release, a.setup(), recipes.Fails)
 		if fails && a.release.Tag != "" && a.release.Commit != "" && !r.request.Force {
-			return a, fmt.Errorf("cannot build NCCL %s: %s (-force tries all the same)", a.release.Name(), f.What)
+			return a, fmt.Errorf("cannot build NCCL %s: %s (-force tries anyway)", a.release.Name(), f.What)
 		}
 	} else if a.release, err = r.chooseRelease(a.setup()); err != nil {
-		return a, fmt.Errorf("has no release to build: %w", err)
+		return a, fmt.Errorf("cannot build a suitable release of NCCL: %w", err)
 	}
 	a.poolFallback = r.poolFallback(a.release, a.setup())
 	_, a.knownToFail = r.catalog.Obstacle(a.release, a.setup(), recipes.Fails)
@@ -140,7 +140,7 @@ func (r resolver) chooseRelease(setup recipes.Setup) (recipes.Release, error) {
 	}
 	release, err := r.catalog.Choose(setup, needed)
 	if err == nil && release.Version.Less(needed.Version) && !r.request.Force {
-		return release, fmt.Errorf("the newest that it builds, %s, is older than the %s that torch expects (-force builds it all the same)",
+		return release, fmt.Errorf("the newest that it can build, %s, is older than the %s that torch expects (-force builds it anyway)",
 			release.Tag, needed.Version)
 	}
 	return release, err
@@ -180,13 +180,13 @@ func (r resolver) cannotDownload(what string, offer toolchain.Offer, otherwise s
 	failure := r.facts.failed[offer.From()]
 	switch {
 	case failure != nil:
-		return fault.Unable("%s could not be provided from %s: %v", what, offer.From(), failure).Fix("%s", fault.FixOf(failure))
+		return fault.Unable("%s could not be downloaded from %s: %v", what, offer.From(), failure).Fix("%s", fault.FixOf(failure))
 	case r.request.Lock != nil && r.request.TrustsStore():
 		return nil // the store may have it
 	case r.request.Offline:
-		return fault.Unable("%s cannot be provided with -offline", what).Fix("run once without -offline, or %s", otherwise)
+		return fault.Unable("%s cannot be downloaded with -offline", what).Fix("run once without -offline, or %s", otherwise)
 	case offer.Obstacle != nil:
-		return fault.Unable("%s cannot be provided from %s, as %v", what, offer.From(), offer.Obstacle).
+		return fault.Unable("%s cannot be downloaded from %s, because %v", what, offer.From(), offer.Obstacle).
 			Fix("%s, or %s", fault.FixOf(offer.Obstacle), otherwise)
 	}
 	return nil

@@ -19,10 +19,11 @@ func (r resolver) chooseCompiler(a assessment, installed []toolchain.Toolkit) (C
 		return Choices{}, err
 	}
 	var failures []string
+	var whyNotFirst string
 	for _, path := range companions.Compilers {
 		probe, err := r.tryCompiler(a, companions.Runtime, path)
 		if err == nil {
-			notes := r.toolchainNotes(probe.Toolchain, failures)
+			notes := r.toolchainNotes(probe.Toolchain, whyNotFirst)
 			return Choices{Toolchain: probe.Toolchain, Fingerprint: probe.Fingerprint, Notes: notes}, nil
 		}
 		_, isMissing := errors.AsType[missing](err)
@@ -31,14 +32,35 @@ func (r resolver) chooseCompiler(a assessment, installed []toolchain.Toolkit) (C
 			return Choices{}, err
 		}
 		failures = append(failures, err.Error())
+		whyNotFirst = cmp.Or(whyNotFirst, briefReason(a.cuda, probe, err))
 	}
 	download, err := r.downloadCompiler(a, failures)
 	var notes Notes
 	if err == nil && len(failures) > 0 && r.request.Lock == nil {
-		notes.addf("no installed compiler works with CUDA %s, so one is to be downloaded: %s", a.cuda.Version, failures[0])
+		notes.addf("no installed compiler works with CUDA %s, so one will be downloaded: %s", a.cuda.Version, whyNotFirst)
 	}
 	return Choices{Downloads: download, Notes: notes}, err
 }
+
+// briefReason says why a compiler was not used. It leaves out the compiler's own error, which would make a note about
+// a success look like a failure.
+func briefReason(cuda recipes.CUDA, probe Probe, err error) string {
+	switch compiler := probe.Toolchain.Compiler; {
+	case probe.Err == nil:
+		return err.Error()
+	case compiler.Family == toolchain.GCC && compiler.Version.Major() > cuda.MaxGCC:
+		return fmt.Sprintf("%s is too new for CUDA %s", compiler, cuda.Version)
+	default:
+		return fmt.Sprintf("%s does not work with CUDA %s", compiler, cuda.Version)
+	}
+}
+
+// noCompiler is the error of a toolkit with which no host compiler works.
+type noCompiler struct{ toolkit, cause string }
+
+func (e noCompiler) brief() string { return e.toolkit + " has no working host compiler" }
+
+func (e noCompiler) Error() string { return e.brief() + ": " + e.cause }
 
 // foreseeCompiler returns the compiler that a toolkit which is still to be downloaded will need too, if any. There is no
 // probe without the toolkit, so it goes by the compilers' versions. No toolkit is downloaded for a named compiler that
@@ -56,7 +78,7 @@ func (r resolver) foreseeCompiler(a assessment) ([]toolchain.Download, error) {
 		}
 		err = cmp.Or(read.Err, r.checkCompiler(a, read.Compiler))
 		if err == nil && read.Family == toolchain.GCC && read.Version.Major() > a.cuda.MaxGCC {
-			err = fmt.Errorf("%s is too new for it", read.Compiler)
+			err = fmt.Errorf("%s is too new for CUDA %s", read.Compiler, a.cuda.Version)
 		}
 		if err == nil {
 			return nil, nil
@@ -94,11 +116,11 @@ func (r resolver) downloadCompiler(a assessment, failures []string) ([]toolchain
 		}
 		cause, remedy = cause+"; and "+err.Error(), fault.FixOf(err)
 	case r.request.CXX.By != "":
-		remedy = fmt.Sprintf("leave out %s to have a working compiler found, or %s", r.request.CXX.By, remedy)
+		remedy = fmt.Sprintf("leave out %s so that ncclbuild looks for a compiler that works, or %s", r.request.CXX.By, remedy)
 	case lock != nil:
 		remedy = fmt.Sprintf("install %s, or write the lock again on this machine", lock.Spec.Settings().Toolchain.Compiler)
 	}
-	return nil, fault.Unable("%s has no working host compiler: %s", a, cause).Fix("%s", remedy)
+	return nil, fault.Unable("%w", noCompiler{a.String(), cause}).Fix("%s", remedy)
 }
 
 // mustShareCompiler reports whether other machines will get the toolkit from the store, and can get a compiler that way too.
@@ -133,11 +155,11 @@ func (r resolver) tryCompiler(a assessment, runtime toolchain.Runtime, path stri
 func (r resolver) checkCompiler(a assessment, compiler toolchain.Compiler) error {
 	if lock := r.request.Lock; lock != nil && r.request.CXX.By == "" {
 		if locked := lock.Spec.Settings().Toolchain.Compiler; compiler.Name() != locked {
-			return fmt.Errorf("%s is not the lock's %s", compiler, locked)
+			return fmt.Errorf("%s is not the compiler that the lock names, %s", compiler, locked)
 		}
 	}
 	if compiler.Prefix == "" && r.mustShareCompiler(a) {
-		return fmt.Errorf("%s is not one that other machines can get", compiler)
+		return fmt.Errorf("%s belongs to this machine and cannot be shared with others", compiler)
 	}
 	setup := a.setup()
 	_, faultyAnyway := r.catalog.Obstacle(a.release, setup, recipes.Avoid)
@@ -146,17 +168,17 @@ func (r resolver) checkCompiler(a assessment, compiler toolchain.Compiler) error
 	}
 	setup.GCC = compiler.Version
 	if f, faulty := r.catalog.Obstacle(a.release, setup, recipes.Avoid); faulty {
-		return fmt.Errorf("%s is unfit for NCCL %s: %s", compiler, a.release.Name(), f.What)
+		return fmt.Errorf("%s cannot be used for NCCL %s: %s", compiler, a.release.Name(), f.What)
 	}
 	return nil
 }
 
-func (r resolver) toolchainNotes(chain toolchain.Toolchain, failures []string) (notes Notes) {
-	if len(failures) > 0 && r.request.Lock == nil {
-		notes.addf("using %s, since %s", chain.Compiler, failures[0])
+func (r resolver) toolchainNotes(chain toolchain.Toolchain, whyNotFirst string) (notes Notes) {
+	if whyNotFirst != "" && r.request.Lock == nil {
+		notes.addf("using %s, because %s", chain.Compiler, whyNotFirst)
 	}
 	if !chain.Runtime.Static {
-		notes.addf("CUDA %s has no libcudart_static.a on this machine: linking the shared %s, a copy of which goes with the library",
+		notes.addf("CUDA %s has no libcudart_static.a on this machine, so NCCL is linked with the shared %s, and a copy of that is installed with it",
 			chain.Toolkit.Version, chain.Runtime.Path)
 	}
 	return notes

@@ -12,7 +12,7 @@ func (r resolver) chooseFast(c Choices) (on bool, whyNot string, err error) {
 	asked, possible := r.request.Fast, r.catalog.HasSpeedUps(c.Release)
 	switch {
 	case r.request.Only != "" && !r.catalog.Generated(c.Release):
-		return false, "", fault.Usage("NCCL %s has no ONLY_FUNCS, so -only cannot apply", c.Release.Name()).
+		return false, "", fault.Usage("cannot use -only with NCCL %s, whose makefiles have no ONLY_FUNCS option", c.Release.Name()).
 			Fix("leave out -only, or use a release from 2.19 on")
 	case asked != nil && *asked && !possible:
 		return false, "", fault.Usage("-fast=on needs NCCL 2.4 or later, and this is %s", c.Release.Name()).Fix("leave out -fast")
@@ -26,8 +26,8 @@ func (r resolver) chooseFast(c Choices) (on bool, whyNot string, err error) {
 		return false, "they need NCCL 2.4 or later", nil
 	}
 	if untried := r.untried(c); untried != "" {
-		return false, fmt.Sprintf("their machine code has not been compared with plain make's %s; "+
-			"-fast=on uses them all the same, and `verify -plain` compares", untried), nil
+		return false, fmt.Sprintf("they have not been checked %s; "+
+			"-fast=on uses them anyway, and `ncclbuild verify -plain -fast=on` compares the result with plain make's", untried), nil
 	}
 	return true, "", nil
 }

@@ -6,6 +6,7 @@ import (
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact/lockfile"
 	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/recipes"
 )
 
@@ -86,3 +87,14 @@ func (r Request) SourceOf(c Choices) NeedSource {
 	}
 	return NeedSource{c.Origin, Fetches(c.Release)}
 }
+
+// asTyped gives a named toolkit as the user wrote it.
+func (n Named) asTyped() string {
+	if n.By == ByLock {
+		return "CUDA " + n.Value + ", which the lock asks for"
+	}
+	return n.By + "=" + text.Quote(n.Value)
+}
+
+// ByLock is the By of a value that a lock names.
+const ByLock = "the lock"

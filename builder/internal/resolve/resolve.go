@@ -115,9 +115,9 @@ func (r resolver) choose() (Choices, error) {
 		return Choices{}, err
 	}
 	if !r.sourceIsKnown(c.Release) {
-		c.Notes.addf("the source is still to be fetched from %s", c.Origin)
+		c.Notes.addf("the source will be fetched from %s", c.Origin)
 	} else if !c.Release.Pinned() && c.Release.Commit == "" {
-		c.Notes.add("this source is unpinned: it is not one of the releases known by hash, and is built under its own")
+		c.Notes.add("this source is unpinned: its files match no release that ncclbuild knows, so the build is identified by their hash")
 	}
 	if c.Fast, c.WhyNotFast, err = r.chooseFast(c); err != nil {
 		return Choices{}, err

@@ -54,7 +54,7 @@ func TestTargets(t *testing.T) {
 		{"named", usual(), request(arch("75-real")), list("for sm_75 with")},
 		{"native and more", usual(), request(arch("native;60-real")), list("for sm_60, sm_70, compute_70 with")},
 		{"assumed", noGPU, request(), list("for sm_80, compute_80", "ASSUMING")},
-		{"not guessed", noGPU, Request{NoGuess: true}, list("status 3", "will not be guessed")},
+		{"not guessed", noGPU, Request{NoGuess: true}, list("status 3", "cannot tell what to build for")},
 		{"native with no GPU", noGPU, request(arch("native")), list("status 3", "-arch=v100")},
 		{"an unknown card", usual().with(func(w *world) { w.gpus = gpus(0) }), request(), list("status 3", "no GPU was recognised")},
 		{"a lower minor version", world{toolkits: list("11.4"), compilers: list("11.3")}, request(arch("l40")), list("for sm_86", "does not know sm_89")},
@@ -80,14 +80,14 @@ func TestToolkits(t *testing.T) {
 		{"downloaded for a newer GPU", usual(), request(arch("120")), list("CUDA 12.9", "cannot compile for sm_120")},
 		{"downloaded, so that nodes can get it", usual(), Request{ForOthers: true}, list("cuda-12.6]")},
 		{"offline", bare, request(offline), list("status 3", "with -offline")},
-		{"no one toolkit", bare, request(arch("37;120")), list("status 3", "no one toolkit")},
+		{"no single CUDA toolkit", bare, request(arch("37;120")), list("status 3", "no single CUDA toolkit")},
 	})
 }
 
 func TestCompilers(t *testing.T) {
 	k80 := world{gpus: gpus(37), driver: "470.239", toolkits: list("11.8"), compilers: list("12.2", "8.5", "11.3"), noConda: true}
 	checkDecisions(t, []decision{
-		{"the first that passes", k80, request(), list("and gcc 8.5", "since gcc 12.2 fails the probe")},
+		{"the first that passes", k80, request(), list("and gcc 8.5", "because gcc 12.2 (12.2) is too new for CUDA 11.8")},
 		{"one that the release has no fault with", k80, request(tag("2.17.1")), list("and gcc 11.3")},
 		{"none passes", k80.with(func(w *world) { w.compilers = list("12.2") }), request(), list("status 3", "install g++ 11 or older")},
 		{"there is none", k80.with(func(w *world) { w.compilers = nil }), request(), list("status 3", "there is no C++ compiler")},
@@ -178,9 +178,9 @@ func TestDownloads(t *testing.T) {
 		{"an older compiler for an older toolkit", k80.with(func(w *world) { w.toolkits = list("11.2") }), request(), list("CUDA 11.2", "gxx-10]")},
 		{"a named compiler is never replaced", ownToolkit, Request{CXX: Named{"g++-12", "CXX"}, CUDA: Named{"11.8", "-cuda"}}, list("status 3", "leave out CXX")},
 		{"nothing for a named compiler that is too new", ownToolkit.with(func(w *world) { w.down = "NVIDIA" }), Request{CXX: Named{"g++-12", "-cxx"}},
-			list("status 3", "too new for it", "fix: leave out -cxx")},
+			list("status 3", "too new for CUDA", "fix: leave out -cxx")},
 		{"none, if another toolkit works", v100.with(func(w *world) { w.toolkits, w.compilers = list("12.2", "12.4"), list("13.2") }), request(), list("CUDA 12.4", "downloads []")},
-		{"no compiler can be had", k80.with(func(w *world) { w.noConda = true }), request(), list("status 3", "too new for it", "install micromamba")},
+		{"no compiler can be had", k80.with(func(w *world) { w.noConda = true }), request(), list("status 3", "too new for CUDA", "install micromamba")},
 		{"NVIDIA's, with no conda client", v100.with(func(w *world) { w.noConda = true }), request(), list("gcc 12.2", "nvidia-12.6]")},
 		{"NVIDIA's, on an old glibc", v100.with(func(w *world) { w.oldGlibc, w.compilers = true, nil }), request(), list("nvidia-12.6 gxx-11]")},
 		{"NVIDIA's, when conda fails", v100.with(func(w *world) { w.down = "conda-forge" }), request(), list("nvidia-12.6]")},
@@ -209,7 +209,7 @@ func TestALibraryThatWorks(t *testing.T) {
 		{"the oldest method with the fallback", m40, request(tag("2.29.7"), func(r *Request) { r.Fast = new(false) }), list("method 2")},
 		{"the oldest method", usual(), request(func(r *Request) { r.Fast = new(false) }), list("method 1")},
 		{"Pascal needs none", usual().with(func(w *world) { w.gpus = gpus(60) }), request(), list("v2.29.7-1", "fallback false")},
-		{"old PTX on Hopper", h100, request(arch("8.0+PTX")), list("will not serve this machine", "FP8")},
+		{"old PTX on Hopper", h100, request(arch("8.0+PTX")), list("will not work on this machine", "FP8")},
 		{"torch's release is broken on the GPU", torch(h100, "12.6", "2.28.3"), request(), list("v2.28.7-1")},
 		{"and kept on another", torch(usual(), "12.6", "2.28.3"), request(), list("v2.28.3-1")},
 		{"torch's major beats an installed toolkit", torch(only118, "13.0", "2.28.9"), request(), list("v2.28.9-1", "CUDA 13.0")},
@@ -226,10 +226,10 @@ func TestStayingCurrent(t *testing.T) {
 	b200 := world{gpus: gpus(100), driver: "615.1", toolkits: list("13.4"), compilers: list("16.1")}
 	const commit = "12df1a11afad322be5a204a2db890161cbf8131d"
 	checkDecisions(t, []decision{
-		{"a release pinned by commit", b200, request(tag("2.32.3")), list("v2.32.3-1 for", "downloads ["+commit+"]", "not been built")},
+		{"a release pinned by commit", b200, request(tag("2.32.3")), list("v2.32.3-1 for", "downloads ["+commit+"]", "not been tested")},
 		{"chosen only for a torch that pins it", b200.with(func(w *world) { w.torchNCCL = "2.32.3" }), request(), list("v2.32.3-1 for", commit)},
 		{"sm_107", b200, request(arch("107")), list("v2.29.7-1 for sm_107", "gcc 16.1")},
-		{"a newer CUDA", b200.with(func(w *world) { w.toolkits = list("13.10") }), request(cuda("13.10")), list("taken to be like CUDA 13.4")},
+		{"a newer CUDA", b200.with(func(w *world) { w.toolkits = list("13.10") }), request(cuda("13.10")), list("treated like CUDA 13.4")},
 		{"11.22 is not 11.8", usual().with(func(w *world) { w.toolkits = list("11.8") }), request(cuda("11.22")), list("status 3", "CUDA 11.22")},
 	})
 }
@@ -237,7 +237,7 @@ func TestStayingCurrent(t *testing.T) {
 func TestWhyTheSpeedUpsAreOff(t *testing.T) {
 	checkDecisions(t, []decision{
 		{"asked", usual(), Request{Fast: new(false)}, list("fast false as -fast asks")},
-		{"not compared", usual(), request(tag("2.17.1")), list("has not been compared")},
+		{"not compared", usual(), request(tag("2.17.1")), list("have not been checked")},
 		{"an old layout", usual(), request(tag("2.3.7")), list("2.4 or later")},
 	})
 }

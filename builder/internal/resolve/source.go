@@ -74,7 +74,7 @@ func (r resolver) substitute(chosen recipes.Release) (Outcome, error) {
 		return Outcome{}, lost.err
 	}
 	r.request.Origin = source.Origin{Kind: source.Debian}
-	r.request.Release, r.request.WhyRelease = lost.instead, "the only release whose source can be had"
+	r.request.Release, r.request.WhyRelease = lost.instead, "the only release whose source could be downloaded"
 	r.facts.unavailable = nil
 	if !r.hasSource(lost.instead) {
 		r.facts.source = nil

@@ -7,6 +7,7 @@ import (
 	"ncclbuild/builder/internal/method"
 	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/recipes"
 )
 
@@ -52,10 +53,10 @@ func (r resolver) checkLock(s spec.Spec) error {
 	if lock == nil || lock.Spec.Key() == s.Key() {
 		return nil
 	}
-	remedy := "install what the lock names, or write it again with `ncclbuild lock`"
+	remedy := "install what the lock names, or write the lock again with `ncclbuild lock -lock=" + text.Quote(lock.Path) + "` and this build's options"
 	if !slices.Equal(lock.Spec.Settings().Patches, r.request.Patches) {
 		remedy = "give the lock's patches with -patch, in their order"
 	}
 	differences := strings.Join(lock.Spec.Lines().Diff(s.Lines()), "\n")
-	return fault.Unable("this build (+) would differ from the lock %s (-):\n%s", lock.Path, differences).Fix("%s", remedy)
+	return fault.Unable("this build would differ from the lock %s (- locked, + this build):\n%s", lock.Path, differences).Fix("%s", remedy)
 }

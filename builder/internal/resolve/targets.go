@@ -36,12 +36,12 @@ func chooseTargets(request Request, hardware toolchain.Hardware) (targets, error
 		t.why = "for " + toolchain.DescribeGPUs(hardware.GPUs)
 		t.notes.add(hardware.Notes...)
 	case named || request.NoGuess || len(hardware.GPUs) > 0:
-		return t, fault.Unable("no GPU was recognised, and the target will not be guessed (%s)", strings.Join(hardware.Notes, "; ")).
+		return t, fault.Unable("no GPU was recognised, so ncclbuild cannot tell what to build for (%s)", strings.Join(hardware.Notes, "; ")).
 			Fix("name the GPUs that will use the library, as in -arch=v100 or -arch=8.0")
 	default:
 		t.Codes, t.why = gencode.ForGPUs(assumedCapability), Assumed
 		t.notes.add("WARNING: no GPU was found and no -arch was given: ASSUMING sm_80 with PTX (A100). " +
-			"The library will not serve older GPUs, nor Hopper and later; name yours with -arch")
+			"The library will not work on older GPUs, or on Hopper (H100) and later. Name your GPU with -arch, as in -arch=v100")
 	}
 	return t, nil
 }

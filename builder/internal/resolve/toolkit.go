@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -97,8 +98,8 @@ func (r resolver) refuse(candidates []candidate, refusals []error) *fault.Error 
 	for _, refusal := range refusals {
 		lines.add(refusal.Error())
 	}
-	if by := r.request.CUDA.By; by != "" {
-		return fault.Unable("%s cannot be followed: %s", by, strings.Join(lines, "\n  "))
+	if named := r.request.CUDA; named.By != "" {
+		return fault.Unable("cannot use %s: %s", named.asTyped(), strings.Join(lines, "\n  "))
 	}
 	if len(installedOf(candidates)) == 0 {
 		lines = slices.Insert(lines, 0, "none is on PATH, in the Python environment, under /usr/local or under /opt")
@@ -117,7 +118,11 @@ func (r resolver) adopt(a assessment, c Choices, refusals []error) Choices {
 	c.Notes.add(r.noteNewerCUDA(a.cuda.Version)...)
 	c.Notes.add(r.facts.machine.toolkits.Skipped...)
 	for _, refusal := range refusals {
-		c.Notes.addf("not used: %v", refusal)
+		why := refusal.Error()
+		if e, ok := errors.AsType[noCompiler](refusal); ok {
+			why = e.brief()
+		}
+		c.Notes.addf("not used: %s", why)
 	}
 	if driver := r.facts.Destination.Hardware.Driver; !a.cuda.RunsOn(driver) {
 		c.Notes.addf("warning: the library will need driver %s or later, and this machine has %s", a.cuda.DriverToRun, driver)
@@ -127,7 +132,7 @@ func (r resolver) adopt(a assessment, c Choices, refusals []error) Choices {
 
 func (r resolver) noteNewerCUDA(cuda recipes.Version) (notes Notes) {
 	if newest := r.catalog.NewestCUDA(); newest.Less(cuda) {
-		notes.addf("CUDA %s is newer than any that ncclbuild knows, so it is taken to be like CUDA %s", cuda, newest)
+		notes.addf("CUDA %s is newer than any that ncclbuild knows, so it is treated like CUDA %s", cuda, newest)
 	}
 	return notes
 }
@@ -135,7 +140,7 @@ func (r resolver) noteNewerCUDA(cuda recipes.Version) (notes Notes) {
 func (r resolver) whyToolkit(a assessment) string {
 	switch {
 	case a.toolkit == nil:
-		return fmt.Sprintf("to be provided from %s: %s", a.offer.From(), a.offer.Download)
+		return fmt.Sprintf("to be downloaded from %s: %s", a.offer.From(), a.offer.Download)
 	case r.request.CUDA.By != "":
 		return "as " + r.request.CUDA.By + " asks"
 	}
@@ -147,7 +152,7 @@ func (r resolver) whyRelease(a assessment) string {
 	case r.request.FixesRelease():
 		return r.request.WhyRelease
 	case r.request.Origin.Kind == source.Debian:
-		return "the release that Debian serves, or the nearest that builds"
+		return "the release that Debian has, or the nearest that builds"
 	case ofTorch.Equal(a.release.Version):
 		return "the release that the environment's torch expects"
 	case ofTorch.Known():

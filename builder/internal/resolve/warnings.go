@@ -11,7 +11,7 @@ import (
 func (r resolver) warnings(c Choices) (notes Notes) {
 	name, ofTorch := c.Release.Name(), r.facts.Destination.Needed.Version
 	if !c.Release.Pinned() && c.Release.Tag != "" && c.Release.Commit != "" {
-		notes.addf("NCCL %s is pinned by its commit alone, and has not been built with ncclbuild yet", name)
+		notes.addf("NCCL %s has not been tested with ncclbuild yet, and its source is checked only by its commit hash", name)
 	}
 	if c.PoolFallback {
 		notes.addf("NCCL %s needs CUDA memory pools, which Kepler and Maxwell GPUs lack, so ncclbuild's fallback to plain "+
@@ -28,7 +28,7 @@ func (r resolver) warnings(c Choices) (notes Notes) {
 	for _, p := range r.catalog.Problems(library, recipes.Host{GPUs: r.facts.Destination.Hardware.Capabilities()}) {
 		isTold := slices.ContainsFunc(faults, func(f recipes.Fault) bool { return f.What == p.What })
 		if p.Kind == recipes.BrokenOnGPU && !isTold {
-			notes.addf("warning: the library will not serve this machine, since %s", p)
+			notes.addf("warning: the library will not work on this machine, because %s", p)
 		}
 	}
 	if c.Release.Version.Known() && c.Release.Version.Less(ofTorch) {

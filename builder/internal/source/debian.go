@@ -55,9 +55,9 @@ func (f Fetcher) fromDebian(ctx context.Context, want recipes.Release, dir strin
 		}
 	}
 	if offered.Pinned() {
-		return "", fault.Unable("NCCL %s cannot be had: %w", want.Name(), NotOffered{offered}).Fix("use -tag=%s, or %s", offered.Version, debianRemedy)
+		return "", fault.Unable("cannot download NCCL %s: %w", want.Name(), NotOffered{offered}).Fix("use -tag=%s, or %s", offered.Version, debianRemedy)
 	}
-	return "", fault.Unable("the Debian mirror offers no pinned NCCL: %v", errors.Join(append(problems, ctx.Err())...)).Fix(debianRemedy)
+	return "", fault.Unable("the Debian mirror has no release of NCCL that ncclbuild can verify: %v", errors.Join(append(problems, ctx.Err())...)).Fix(debianRemedy)
 }
 
 // debianMirror reads the address of Debian's main archive from the machine's own settings.

@@ -61,10 +61,10 @@ func (f Fetcher) Get(ctx context.Context, origin Origin, want recipes.Release) (
 		}
 	}
 	if !origin.Own() && want.Tag == "" && want.Commit == "" {
-		return Tree{}, fault.Unable("the source with tree hash %s is no release, and is not in the cache or a store", want.Tree.Short()).Fix("give it with -source")
+		return Tree{}, fault.Unable("the source with tree hash %s is not an NCCL release, and is not in the cache or a store", want.Tree.Short()).Fix("give it with -source")
 	}
 	if f.Offline {
-		return Tree{}, fault.Unable("the source of NCCL %s is not in the cache, and -offline forbids fetching it", want.Name()).
+		return Tree{}, fault.Unable("the source of NCCL %s is not in the cache, and cannot be downloaded with -offline", want.Name()).
 			Fix("give a folder or a tarball of it with -source, or run once without -offline")
 	}
 	tree, err := f.fetch(ctx, origin, want)
@@ -87,7 +87,7 @@ func (f Fetcher) cached(ctx context.Context, digest files.Digest) (Tree, bool, e
 		return Tree{}, false, fmt.Errorf("cannot read the cached source %s: %w", digest.Short(), err)
 	}
 	if err != nil || tree.Digest != digest {
-		fmt.Fprintf(f.Notes, "dropping the cached source %s: its files no longer have that hash\n", digest.Short())
+		fmt.Fprintf(f.Notes, "dropping the cached source %s: its files have changed\n", digest.Short())
 		_ = files.Discard(dir)
 		return Tree{}, false, nil
 	}

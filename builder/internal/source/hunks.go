@@ -26,7 +26,7 @@ func placeHunks(lines []string, hunks []*gitdiff.TextFragment) ([]string, error)
 		places := placesFor(hunk, before, lines)
 		hasContext := hunk.LeadingContext+hunk.TrailingContext > 0
 		if !hasContext && !slices.Contains(places, stated) && (len(places) > 0 || fitsAt(before, lines, stated)) {
-			return nil, fmt.Errorf("the hunk for line %d has no lines of context, so its place cannot be checked", hunk.OldPosition)
+			return nil, fmt.Errorf("the hunk for line %d has no lines of context, so its position cannot be checked", hunk.OldPosition)
 		}
 		if len(places) == 0 {
 			return nil, errNoFit

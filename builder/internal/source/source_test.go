@@ -72,8 +72,8 @@ func TestASourceThatIsNotTheOneAskedFor(t *testing.T) {
 		{folder, recipes.Release{Commit: strings.Repeat("a", 40)}, "cannot be checked against the commit"},
 		{Origin{Kind: Folder, Location: s.Path("nccl/src")}, recipes.Release{}, "no Makefile"},
 		{Origin{Kind: Tarball, Location: s.Path("nccl/Makefile")}, recipes.Release{}, "cannot unpack"},
-		{Origin{Kind: Upstream}, recipes.Default(recipes.Version{}), "-offline forbids"},
-		{Origin{Kind: Upstream}, recipes.Release{Tree: files.HashWords("a fork")}, "is no release"},
+		{Origin{Kind: Upstream}, recipes.Default(recipes.Version{}), "cannot be downloaded with -offline"},
+		{Origin{Kind: Upstream}, recipes.Release{Tree: files.HashWords("a fork")}, "is not an NCCL release"},
 	} {
 		if _, err := f.Get(t.Context(), c.origin, c.want); err == nil || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("want %q, got %v", c.says, err)

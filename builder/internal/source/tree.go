@@ -94,7 +94,7 @@ func (t Tree) CopyTo(dir string) error {
 
 // match checks that the tree is the release that was asked for, as far as that release is known.
 func (t Tree) match(want recipes.Release, origin Origin) error {
-	const own = "to build these files as they are, leave out -tag; to take a clone's own tag or branch of that name, write it as in -tag=tags/NAME or -tag=heads/NAME"
+	const own = "to build these files as they are, leave out -tag; to build a tag or a branch of your repository that has this name, use -tag=tags/NAME or -tag=heads/NAME"
 	switch {
 	case want.Pinned() && want.Tree != t.Digest:
 		found := "files with tree hash " + string(t.Digest)

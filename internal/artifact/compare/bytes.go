@@ -65,7 +65,7 @@ func locate(a, b *io.SectionReader) string {
 	mine, theirs := split(a), split(b)
 	for i := range min(len(mine), len(theirs)) {
 		if mine[i].name != theirs[i].name {
-			return fmt.Sprintf("%s stands where the rebuild has %s", mine[i].name, theirs[i].name)
+			return fmt.Sprintf("it has %s where the rebuild has %s", mine[i].name, theirs[i].name)
 		}
 		if firstDifference(mine[i].content, theirs[i].content) >= 0 {
 			return mine[i].name + ", " + locate(mine[i].content, theirs[i].content)

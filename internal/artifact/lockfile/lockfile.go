@@ -44,16 +44,16 @@ func (f *File) Record(m artifact.Manifest) { f.Library, f.Files = m.SHA256(), m.
 // Check compares an artifact with the hashes in the lock, if it has any.
 func (f File) Check(m artifact.Manifest) error {
 	if m.Key != f.Spec.Key() {
-		return fault.Failed("the artifact is not the lock's (-) but another (+):\n%s", strings.Join(f.Spec.Lines().Diff(m.Inputs), "\n")).
+		return fault.Failed("the artifact was not built from this lock (- lock, + artifact):\n%s", strings.Join(f.Spec.Lines().Diff(m.Inputs), "\n")).
 			Fix("use the lock that it was built from")
 	}
 	if f.Files == "" || f.Files == m.Files.Digest() && f.Library == m.SHA256() {
 		return nil
 	}
-	return fault.Failed("the artifact has the lock's key but other bytes:\n- library %s\n+ library %s\n- files %s\n+ files %s",
+	return fault.Failed("the artifact was built from the lock's inputs, but its files differ (- lock, + artifact):\n- library %s\n+ library %s\n- files %s\n+ files %s",
 		f.Library, m.SHA256(), f.Files, m.Files.Digest()).
 		Fix("do not use it; `ncclbuild verify` with this lock rebuilds it and shows which side is wrong. " +
-			"If it is the lock, remove the lock and write it again")
+			"If the lock is wrong, remove it and write it again")
 }
 
 // Bytes returns the file's text.
@@ -113,7 +113,7 @@ func Read(path string) (File, error) {
 	}
 	f, err := Parse(data)
 	if err != nil {
-		return File{}, fault.Usage("%s: %w", path, err).Fix("restore the file, or remove it and write it again with `ncclbuild lock`")
+		return File{}, fault.Usage("%s: %w", path, err).Fix("restore the file, or remove it and write it again with `ncclbuild lock -lock=%s`", text.Quote(path))
 	}
 	return f, nil
 }
@@ -127,7 +127,7 @@ func CheckPlace(path string) error {
 		return err == nil
 	}
 	if err := files.CheckReplaceable(path, "a lock that this ncclbuild can read", isLock); err != nil {
-		return fault.Usage("%w", err).Fix("give -lock another name, or remove that first")
+		return fault.Usage("%w", err).Fix("give -lock another name, or remove that file first")
 	}
 	return nil
 }

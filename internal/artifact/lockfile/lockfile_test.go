@@ -57,7 +57,7 @@ func TestRefused(t *testing.T) {
 	for want, text := range map[string]string{
 		"were edited":    strings.Replace(clean, "fast on", "fast off", 1),
 		"has format 3":   strings.Replace(clean, "format 1", "format 3", 1),
-		"not a whole":    clean[:strings.Index(clean, "[artifact]")],
+		"not a complete": clean[:strings.Index(clean, "[artifact]")],
 		"not understood": strings.Replace(clean, "[conda-forge]", "[conda-forge]\n--channel=other", 1),
 	} {
 		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {

@@ -141,9 +141,9 @@ func (p *parser) finish() (File, error) {
 	f.Spec = spec.Decode(p.inputs)
 	switch {
 	case p.format == 0, p.key == "", !f.Spec.Settings().Source.Valid(), (f.Library == "") != (f.Files == ""):
-		return File{}, errors.New("it is not a whole lock file")
+		return File{}, errors.New("it is not a complete lock file")
 	case p.key != f.Spec.Key():
-		return File{}, errors.New("its inputs were edited, and no longer give its key")
+		return File{}, errors.New("its inputs were edited, and no longer match its key")
 	}
 	for _, receipt := range []toolchain.Receipt{f.Toolkit, f.Compiler} {
 		if _, err := receipt.Download(); err != nil && !receipt.Empty() {

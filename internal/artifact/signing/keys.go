@@ -95,7 +95,7 @@ func ReadPublic(value string) (keys []PublicKey, err error) {
 func ReadSecret(path string, password func() (string, error)) (*SecretKey, error) {
 	const remedy = "give -sign the path of the secret key that `minisign -G` wrote, usually ~/.minisign/minisign.key"
 	if secret.HoldsKey(path) {
-		return nil, fault.Usage("-sign was given a key itself, which other users could read from the list of processes").Fix(remedy)
+		return nil, fault.Usage("-sign was given the key's text and not its path, which other users could read from the list of processes").Fix(remedy)
 	}
 	lines, err := keyLines(path)
 	if err != nil {

@@ -34,7 +34,7 @@ func openRegistry(reference string, plainHTTP bool) (*registry, error) {
 	logins, err := credentials.NewStoreFromDocker(credentials.StoreOptions{})
 	if err != nil {
 		// The error may quote the file, so it is not passed on.
-		return nil, fault.Usage("Docker's config.json cannot be read").Fix("mend that file, or point DOCKER_CONFIG at another folder")
+		return nil, fault.Usage("Docker's config.json cannot be read").Fix("correct that file, or point DOCKER_CONFIG at another folder")
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {

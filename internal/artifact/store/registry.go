@@ -56,7 +56,7 @@ func (r *registry) read(ctx context.Context, tag, mediaType string) (tagged, err
 	case errors.Is(err, errdef.ErrNotFound):
 		return tagged{}, ErrAbsent
 	case r.hidesAbsence(ctx, err):
-		return tagged{}, PassedOver(fmt.Sprintf("the registry accepts the login but refuses to show %s, so that is taken not to exist yet", r.Reference.Repository))
+		return tagged{}, PassedOver(fmt.Sprintf("the registry accepts the login but refuses to show %s, so ncclbuild assumes that it does not exist yet", r.Reference.Repository))
 	case err != nil:
 		return tagged{}, err
 	}

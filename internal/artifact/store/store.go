@@ -34,8 +34,8 @@ func ToolchainName(order string) Name { return Name("toolchain-" + order) }
 var (
 	ErrAbsent         = errors.New("not in the store")
 	ErrReadOnly       = errors.New("the store is read-only for this user")
-	ErrDiffers        = errors.New("the store already has other files under that name")
-	ErrOffline  error = fault.Usage("-offline forbids a store that is a registry").Fix("leave out one of the two, or use a folder as the store")
+	ErrDiffers        = errors.New("the store already has different files under that name")
+	ErrOffline  error = fault.Usage("a registry cannot be used as the store with -offline").Fix("leave out one of the two, or use a folder as the store")
 )
 
 // PassedOver is ErrAbsent for a thing that may be there after all. Its text says why it counts as absent.
@@ -124,7 +124,7 @@ func (s *Store) Has(ctx context.Context, name Name) (bool, error) {
 	return err == nil, s.explain("look for", name, err)
 }
 
-var errDamaged = errors.New("its bytes do not have their recorded hash")
+var errDamaged = errors.New("its contents do not match their recorded hash")
 
 // withTemp lends a file that has no name, so that nothing is left of it after a kill.
 func withTemp(dir string, use func(*os.File) error) error {

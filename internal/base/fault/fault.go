@@ -80,7 +80,7 @@ func FixOf(err error) string {
 		}
 	}
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
-		return "run as a user who may use that path, or name another one (NCCLBUILD_HOME moves the cache)"
+		return "run as a user who has access to that path, or choose another path (NCCLBUILD_HOME moves the cache)"
 	}
-	return "mend the cause and run the command again; NCCLBUILD_TRACE=1 shows each program that is run"
+	return "correct the problem and run the command again; set NCCLBUILD_TRACE=1 to see the programs that ncclbuild starts"
 }

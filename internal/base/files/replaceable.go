@@ -18,7 +18,7 @@ func CheckReplaceable(path, what string, isEarlier func(content io.Reader) bool)
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("%s is a link that leads nowhere", path)
+		return fmt.Errorf("%s is a broken symbolic link", path)
 	case err != nil:
 		return err
 	case !info.Mode().IsRegular():

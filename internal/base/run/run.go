@@ -18,7 +18,7 @@ import (
 )
 
 // ErrTimeout is in the chain of the error of a program that outlived its Timeout.
-var ErrTimeout = errors.New("gave no answer in time")
+var ErrTimeout = errors.New("timed out")
 
 // maxOutput bounds what Output keeps of each stream.
 const maxOutput = 16 << 20

@@ -12,6 +12,7 @@ import (
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
@@ -70,7 +71,8 @@ func (c *Cluster) Run(ctx context.Context) (_ *Report, err error) {
 	if failed := slices.DeleteFunc(slices.Clone(r.Nodes), func(n *Node) bool { return n.Outcome != Failed }); len(failed) > 0 {
 		fix := failed[0].Fix
 		if c.Rollback {
-			fix = fmt.Sprintf("mend those, and roll back with -nodes=%s alone, unless their environment is shared: each rollback undoes one more install", namesOf(failed))
+			fix = fmt.Sprintf("repair those nodes, and roll back only them, with -nodes=%s. Do not do that if they share their environment "+
+				"with a node that succeeded, because each rollback undoes one more install", text.Quote(namesOf(failed)))
 		}
 		return r, fault.Failed("%d of %d nodes failed: %s", len(failed), len(r.Nodes), namesOf(failed)).Fix("%s", fix)
 	}
@@ -79,7 +81,7 @@ func (c *Cluster) Run(ctx context.Context) (_ *Report, err error) {
 
 // survey asks each node to describe itself.
 func (c *Cluster) survey(ctx context.Context, nodes []*Node) {
-	fmt.Fprintf(c.Notes, "surveying %d nodes; a busy one is waited for, for up to %s\n", len(nodes), c.slurm.patience)
+	fmt.Fprintf(c.Notes, "surveying %d nodes; waiting up to %s for any that is busy\n", len(nodes), c.slurm.patience)
 	var jobs []*job
 	down := 0
 	for _, n := range nodes {

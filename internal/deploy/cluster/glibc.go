@@ -57,7 +57,7 @@ func (c *Cluster) checkGlibc(ctx context.Context, b *Build, places []*place) err
 	for _, p := range places {
 		if tooOld := olderThan(needed, p.nodes); p.kind != nil && p.kind.build == b && len(tooOld) > 0 {
 			failAll(p.nodes, fault.Failed("the library needs glibc %s, and %s has glibc %s", needed, tooOld[0].Name, tooOld[0].Glibc).
-				Fix("run cluster with -nodes=%s -tag=%s from a host with glibc %s, or with a toolchain that ncclbuild downloads, whose libraries need glibc 2.28 at the most",
+				Fix("run cluster with -nodes=%s -tag=%s from a host with glibc %s, or with a toolchain that ncclbuild downloads, which builds libraries that work with glibc 2.28 and later",
 					namesOf(p.nodes), built.Tag, tooOld[0].Glibc))
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/text"
 )
 
 // listing is what Slurm says of one node.
@@ -44,7 +45,7 @@ func (s *slurm) nodes(ctx context.Context, list string) ([]*Node, error) {
 	for _, name := range slices.Compact(wanted) {
 		l, found := listed[name]
 		if !found {
-			return nil, fault.Usage("Slurm has no node %s in the partitions asked for", name).Fix("`sinfo --Node` lists the nodes")
+			return nil, fault.Usage("Slurm has no node %s in the chosen partitions", name).Fix("`sinfo --Node` lists the nodes")
 		}
 		s.chosen = append(s.chosen, s.newNode(name, l))
 	}
@@ -59,7 +60,7 @@ func (s *slurm) newNode(name string, l listing) *Node {
 	n := &Node{Name: name, partition: cmp.Or(s.partition, l.partition), cpus: l.cpus, state: l.state}
 	switch {
 	case l.state.readiness(true) == unusable:
-		n.fail(fault.Failed("Slurm says that it is %s", l.state).Fix("bring it back, and run cluster again for it"))
+		n.fail(fault.Failed("Slurm says that it is %s", l.state).Fix("return it to service, and run this command again with -nodes=%s", text.Quote(n.Name)))
 	case s.readiness(n) == unusable:
 		n.fail(fault.Failed("Slurm says that it is in maintenance (%s)", l.state).
 			Fix("name its reservation, as in -slurm=--reservation=NAME; `sinfo --reservation` lists them"))

@@ -82,7 +82,7 @@ func (c *Cluster) plan(ctx context.Context, places []*place) ([]*kind, error) {
 		if byNeed[need] == nil {
 			k, err := c.planFor(ctx, p)
 			if fault.StatusOf(err) == fault.StatusUnable {
-				failAll(p.nodes, fmt.Errorf("no library can serve %s: %w", describe(p), err))
+				failAll(p.nodes, fmt.Errorf("no library can be built for %s: %w", describe(p), err))
 				continue
 			} else if err != nil {
 				return nil, err
@@ -150,7 +150,7 @@ func split(kinds []*kind) error {
 	for _, k := range kinds {
 		runs = append(runs, fmt.Sprintf("-nodes=%s -tag=%s", namesOf(k.nodes), k.plan.Tag))
 	}
-	return fault.Unable("no one release of NCCL suits all the nodes, and the ranks of a job must all run the same").
+	return fault.Unable("no single release of NCCL works on all the nodes, and all ranks of a job must use the same release").
 		Fix("keep jobs within these groups, and run cluster once for each: %s", strings.Join(runs, "; "))
 }
 

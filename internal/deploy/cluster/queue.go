@@ -185,7 +185,7 @@ func (q *queue) backOff(a attempt, now time.Time) {
 	q.refused(now)
 	if !q.toldOfLimit {
 		q.toldOfLimit = true
-		fmt.Fprintf(q.notes, "Slurm refused a job, so fewer are submitted at once, and it is tried again (%v)\n", a.err)
+		fmt.Fprintf(q.notes, "Slurm refused a job; trying it again, with fewer jobs submitted at once (%v)\n", a.err)
 	}
 	patience := q.patience
 	if a.refusal == perhapsAtLimit {

@@ -201,7 +201,7 @@ func TestOnlyOurOwnIsTouched(t *testing.T) {
 		w.mustInstall(0)
 		kit.Check(t, os.RemoveAll(w.path(wheelTop)))
 		kit.Check(t, os.Symlink(w.dir+"/outside", w.path(wheelTop)))
-		w.wantRefusal("behind a link")
+		w.wantRefusal("through a symbolic link")
 		w.mustRollBack(true)
 		w.outside.Unchanged(t)
 	})

@@ -24,10 +24,10 @@ import (
 // refuse returns a refusal, or with -force only tells of it.
 func (in Installer) refuse(problem, remedy string) error {
 	if in.Force {
-		fmt.Fprintln(in.Notes, "warning, forced:", problem)
+		fmt.Fprintln(in.Notes, "warning (continuing because of -force):", problem)
 		return nil
 	}
-	return fault.Unable("%s", problem).Fix("%s (-force installs all the same)", remedy)
+	return fault.Unable("%s", problem).Fix("%s (-force installs anyway)", remedy)
 }
 
 // CheckTarget refuses a target that no library can serve. It needs no artifact, so it can come before a build.
@@ -143,7 +143,7 @@ func (in Installer) check(ctx context.Context, a artifact.Artifact, targetsFrom 
 		return false, err
 	}
 	if len(a.Targets()) == 0 && len(in.Hardware.GPUs) > 0 {
-		if err := in.refuse("no GPU code was found in the library", "give -from a whole NCCL; `ncclbuild inspect` shows what a library holds"); err != nil {
+		if err := in.refuse("no GPU code was found in the library", "give -from a complete NCCL library; `ncclbuild inspect` shows what a library holds"); err != nil {
 			return false, err
 		}
 	}
@@ -178,7 +178,7 @@ func (in Installer) checkNeeded(ctx context.Context, a artifact.Artifact) (withR
 	if len(unmet) > 0 {
 		need := unmet[len(unmet)-1]
 		if err := in.refuse(fmt.Sprintf("the library needs %s, which %s lacks", need.Version, library.Deps[need.Library].Path),
-			"build it on this machine, or with a toolchain that ncclbuild downloads, whose libraries need glibc 2.28 at the most"); err != nil {
+			"build it on this machine, or with a toolchain that ncclbuild downloads, which builds libraries that work with glibc 2.28 and later"); err != nil {
 			return false, err
 		}
 	}

@@ -93,7 +93,7 @@ func (in Installer) perform(ctx context.Context, r *record, a artifact.Artifact)
 		return loaded, nil
 	}
 	if undoErr := in.undo(r, false); undoErr != nil {
-		return "", fault.Failed("%w; and undoing the install failed: %w", err, undoErr).Fix("run `ncclbuild rollback`")
+		return "", fault.Failed("%w; and undoing the install failed: %w", err, undoErr).Fix("run `%s`", in.command("rollback"))
 	}
 	return "", fmt.Errorf("the install was undone: %w", err)
 }

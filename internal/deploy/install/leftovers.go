@@ -35,16 +35,16 @@ func (t Target) leftovers(a artifact.Artifact) []string {
 // tellOfLeftovers says what the user loses with the files that an install takes away.
 func (in Installer) tellOfLeftovers(a artifact.Artifact) {
 	if _, hasHeaders := a.Files.Find(artifact.Header); !hasHeaders && files.Exists(in.path(filepath.Join(in.Top, artifact.Header))) {
-		fmt.Fprintf(in.Notes, "the library comes with no headers, so those that are there stay, and may be of another release than %s\n", a.Tag)
+		fmt.Fprintf(in.Notes, "the library comes with no headers, so the existing headers are kept, and they may not match %s\n", a.Tag)
 	}
 	headers := in.leftovers(a)
 	if len(headers) > 0 && headers[0] == artifact.DeviceBitcode {
 		headers = headers[1:]
-		fmt.Fprintf(in.Notes, "the install removes %s, which belongs to another NCCL and which this build has none of. Kernels that call "+
-			"NCCL's device API through LLVM bitcode cannot be compiled without it; `rollback` brings it back\n", artifact.DeviceBitcode)
+		fmt.Fprintf(in.Notes, "the install removes %s, which belongs to the previous NCCL and is not part of this build. Kernels that call "+
+			"NCCL's device API through LLVM bitcode cannot be compiled without it; a rollback brings it back\n", artifact.DeviceBitcode)
 	}
 	if len(headers) > 0 {
-		fmt.Fprintf(in.Notes, "the install removes the headers of another NCCL that %s does not have (%s). Code that includes them "+
-			"will no longer compile; `rollback` brings them back\n", a.Tag, some(headers))
+		fmt.Fprintf(in.Notes, "the install removes the headers of the previous NCCL that %s does not have (%s). Code that includes them "+
+			"will no longer compile; a rollback brings them back\n", a.Tag, some(headers))
 	}
 }

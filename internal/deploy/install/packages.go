@@ -68,7 +68,7 @@ func (t Target) takenOver(r *record, library change) bool {
 // abandon drops the installs that a package manager has overruled. Its files stay, so only those that the installs
 // added, and that no package now owns, are taken away. The backups are kept, unless discard is set.
 func (in Installer) abandon(records []*record, discard bool) error {
-	fmt.Fprintf(in.Notes, "a package manager has changed NCCL since %s was installed, and its files stay\n", latest(records).Tag)
+	fmt.Fprintf(in.Notes, "a package manager has changed NCCL since %s was installed; the package manager's files are kept\n", latest(records).Tag)
 	owned := map[string]bool{}
 	for _, p := range in.packages() {
 		for path := range p.Files() {

@@ -17,7 +17,7 @@ func (in Installer) prove(ctx context.Context, a artifact.Artifact) (string, err
 	if in.Env == nil {
 		return "", ctx.Err()
 	}
-	const doctor = "`ncclbuild doctor` shows which copy wins and why"
+	doctor := "`" + in.command("doctor") + "` shows which copy is loaded and why"
 	loaded, err := in.Env.Load(ctx, in.Environ, in.LibraryPath())
 	if err != nil {
 		return "", err
@@ -25,16 +25,16 @@ func (in Installer) prove(ctx context.Context, a artifact.Artifact) (string, err
 	for _, problem := range loaded.Errors {
 		// An environment may be broken in ways that no NCCL can mend.
 		if _, cause, _ := strings.Cut(problem, ": "); aboutNCCL(cause) && !in.Force {
-			return "", fault.Failed("loading fails: %s", problem).Fix(doctor)
+			return "", fault.Failed("loading fails with the new NCCL: %s", problem).Fix("%s", doctor)
 		}
 		fmt.Fprintf(in.Notes, "warning: %s\n", problem)
 	}
 	ours := files.Real(in.LibraryPath())
 	if i := slices.IndexFunc(loaded.Paths, func(path string) bool { return path != ours }); i >= 0 {
-		return "", fault.Failed("%s loads %s, not %s", loaded.Through, loaded.Paths[i], ours).Fix("take that copy out of LD_PRELOAD or LD_LIBRARY_PATH; " + doctor)
+		return "", fault.Failed("%s loads %s, not %s", loaded.Through, loaded.Paths[i], ours).Fix("take that copy out of LD_PRELOAD or LD_LIBRARY_PATH; %s", doctor)
 	}
 	if want := recipes.VersionCode(a.Version); loaded.Version != want {
-		return "", fault.Failed("ncclGetVersion gives %d in the interpreter, not %d", loaded.Version, want).Fix(doctor)
+		return "", fault.Failed("ncclGetVersion gives %d in the interpreter, not %d", loaded.Version, want).Fix("%s", doctor)
 	}
 	return ours, nil
 }

@@ -114,7 +114,7 @@ func (t Target) records() (list []*record, err error) {
 		}
 		if err != nil {
 			return nil, fault.Failed("the install record in %s cannot be read: %w", dir, err).
-				Fix("move that folder away (its old/ holds the backups), and install again")
+				Fix("move that folder elsewhere, keeping the backups in its old/ folder, and install again")
 		}
 		r.dir = dir
 		list = append(list, &r)

@@ -105,9 +105,9 @@ func (in Installer) takeBack(records []*record, done *Reversal) ([]*record, erro
 	case in.Force:
 	case len(damaged) > 0:
 		return nil, fault.Failed("the backup of %s in %s is missing or damaged, so nothing was changed", some(damaged), r.dir).
-			Fix(damagedRemedy)
+			Fix("%s", in.damagedRemedy())
 	case len(blocked) > 0:
-		return nil, fault.Failed("%s in %s is now a folder or lies behind a link, so nothing was changed", some(blocked), in.Base).
+		return nil, fault.Failed("%s in %s is now a folder or its path goes through a symbolic link, so nothing was changed", some(blocked), in.Base).
 			Fix("put the folders back as the install left them, or add -force to leave those paths as they are")
 	case len(edited) > 0:
 		return nil, fault.Failed("%s in %s changed since the install, and a rollback would lose that", some(edited), in.Base).
@@ -116,11 +116,11 @@ func (in Installer) takeBack(records []*record, done *Reversal) ([]*record, erro
 	done.Undone = append(done.Undone, r.entry())
 	stuck := slices.Compact(slices.Sorted(slices.Values(slices.Concat(damaged, blocked))))
 	for _, path := range stuck {
-		fmt.Fprintf(in.Notes, "warning, forced: %s cannot be restored\n", path)
+		fmt.Fprintf(in.Notes, "warning (continuing because of -force): %s cannot be restored\n", path)
 	}
 	// Half of a library's names would not load, so the whole install stays if any of them cannot be restored.
 	if slices.ContainsFunc(r.Changes, func(c change) bool { return c.neededToLoad() && slices.Contains(stuck, c.Path) }) {
-		fmt.Fprintf(in.Notes, "warning, forced: the earlier library is lost, so all the files of NCCL %s stay\n", r.Tag)
+		fmt.Fprintf(in.Notes, "warning (continuing because of -force): the earlier library is lost, so all the files of NCCL %s stay\n", r.Tag)
 		done.NotRestored += len(r.Changes)
 		done.libraryLost = true
 		return in.giveUp(records, damaged)
@@ -132,8 +132,10 @@ func (in Installer) takeBack(records []*record, done *Reversal) ([]*record, erro
 	return records[:len(records)-1], in.undo(r, r.Phase == installed)
 }
 
-const damagedRemedy = "reinstall the package that NCCL came from, or put a good copy in the backup's place; " +
-	"`ncclbuild rollback -force` gives up on what is damaged"
+func (t Target) damagedRemedy() string {
+	return "reinstall the package that NCCL came from, or replace the backup with a good copy; " +
+		"`" + t.command("rollback", "-force") + "` skips the damaged files"
+}
 
 // neededToLoad reports whether the library may fail to load unless a change is undone together with the others.
 func (c change) neededToLoad() bool {

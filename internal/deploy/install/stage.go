@@ -133,8 +133,8 @@ func (t Target) clearWay(r *record, path string, access access) (rel, now string
 			now = files.Real(now) // such as lib, a link to lib64
 			rel, _ = filepath.Rel(t.Base, now)
 		default:
-			return "", "", fault.Unable("%s is a link that leads out of %s, and nothing is written through a link", now, t.Base).
-				Fix("install with -prefix into the tree that it leads to")
+			return "", "", fault.Unable("%s is a link that leads out of %s, and ncclbuild does not write through such links", now, t.Base).
+				Fix("use -prefix to install into the folder that the link points to")
 		}
 	}
 	return filepath.Join(rel, parts[len(parts)-1]), filepath.Join(now, parts[len(parts)-1]), nil

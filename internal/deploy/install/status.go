@@ -50,6 +50,8 @@ type Status struct {
 	DamagedBackups []string `json:"damaged_backups,omitempty"`
 	// KeptBackups lists the backups that were never restored, and whose installs are gone.
 	KeptBackups []string `json:"kept_backups,omitempty"`
+
+	target Target // for the commands in Problem's remedies
 }
 
 // Status reads the target's records, and checks the files and the backups against them. It changes nothing.
@@ -78,7 +80,7 @@ func (t Target) readStatus() (Status, error) {
 	s := Status{
 		State: Intact, Installed: true, Library: t.LibraryPath(), Key: r.Key, Tag: r.Tag, Version: r.Version,
 		Gencode: r.Gencode, Partial: r.Partial, Changed: t.drift(r), Rollbacks: len(records), KeptBackups: t.kept(),
-		Build: r.Build, History: history(records),
+		Build: r.Build, History: history(records), target: t,
 	}
 	overruled := t.overruled(r)
 	if !overruled {
@@ -123,12 +125,13 @@ func (s Status) Problem() error {
 	const again = "run the same `ncclbuild install` again: it takes the library from the cache"
 	switch s.State {
 	case Running:
-		return fault.Failed("an install or a rollback is running now").Fix("wait for it to end, and look again")
+		return fault.Failed("an install or a rollback is running now").Fix("wait for it to finish, and run this command again")
 	case Damaged:
 		return fault.Failed("NCCL %s is intact, but the backup of %s is missing or damaged", s.Tag, some(s.DamagedBackups)).
-			Fix(damagedRemedy)
+			Fix("%s", s.target.damagedRemedy())
 	case Interrupted:
-		return fault.Failed("an install or a rollback of NCCL %s was interrupted", s.Tag).Fix("run `ncclbuild install` or `ncclbuild rollback`: either one undoes it first")
+		return fault.Failed("an install or a rollback of NCCL %s was interrupted", s.Tag).
+			Fix("run `%s`, or install again; either one first undoes the unfinished work", s.target.command("rollback"))
 	case Replaced:
 		return fault.Failed("a package manager has replaced or removed the NCCL %s that ncclbuild installed (%s)", s.Tag, some(s.Changed)).Fix(again)
 	case Changed:

@@ -12,6 +12,7 @@ import (
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/system/loader"
 	"ncclbuild/internal/system/pyenv"
 )
@@ -34,6 +35,16 @@ type Target struct {
 	Env  *pyenv.Env
 
 	rehearsal rehearsal // nil unless a rollback is being rehearsed
+}
+
+// command writes an ncclbuild command for this target. Without its option, a pasted command would act on whichever
+// environment is active.
+func (t Target) command(name string, options ...string) string {
+	where := "-prefix=" + text.Quote(t.Base)
+	if t.Env != nil {
+		where = "-python=" + text.Quote(t.Env.Python)
+	}
+	return strings.Join(append([]string{"ncclbuild", name, where}, options...), " ")
 }
 
 func wheelTarget(env *pyenv.Env, site, top string) Target {
@@ -61,10 +72,10 @@ func Locate(ctx context.Context, place Place, environ run.Env, inEnv func(contex
 	}
 	target := inEnv(ctx, env)
 	if !owns(env, target.Base) {
-		return Target{}, fault.Unable("the torch of %s lies outside it, and loads %s, which other environments share",
+		return Target{}, fault.Unable("the environment %s uses a torch that is installed outside it, and that torch loads %s, which other environments share",
 			env.Prefix, target.LibraryPath()).
-			Fix("install torch into the venv itself (pip install --ignore-installed torch), or change the shared NCCL "+
-				"for everyone by giving -python the interpreter that %s belongs to", target.Base)
+			Fix("install torch into the venv itself with `%s -m pip install --ignore-installed torch`, or change the shared NCCL "+
+				"for everyone by giving -python the interpreter that %s belongs to", text.Quote(env.Python), target.Base)
 	}
 	return target, target.checkStateDir()
 }

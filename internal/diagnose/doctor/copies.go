@@ -151,11 +151,11 @@ func (x *exam) findOwner(c *Copy) {
 	case len(c.owners) > 0:
 		c.Owner = "package " + names(c.owners)
 	case len(c.claimants) > 0:
-		c.Owner = "listed by " + names(c.claimants) + ", but with another hash"
+		c.Owner = "installed by " + names(c.claimants) + ", and replaced since"
 	case x.Python == "":
 		c.Owner = "not installed by ncclbuild"
 	case files.Within(c.Path, x.env.Prefix):
-		c.Owner = "in the environment, but of no NCCL package"
+		c.Owner = "in the environment, but not part of any NCCL package"
 	default:
 		c.Owner = "outside the environment"
 	}

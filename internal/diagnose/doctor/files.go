@@ -85,8 +85,8 @@ func (x *exam) checkStaleFiles() {
 	for _, dir := range dirs {
 		for _, path := range slices.Concat(files.Glob(dir, "nccl.h"), files.Glob(dir, "libnccl.so.1")) {
 			if filepath.Ext(path) != ".h" || !isCurrent(path) {
-				x.find("stale-nccl", "NCCL 1 is installed where a source build of PyTorch finds it; the fix sets USE_SYSTEM_NCCL=1, NCCL_ROOT, NCCL_INCLUDE_DIR and NCCL_LIB_DIR for an artifact",
-					path+" is of NCCL 1", fmt.Sprintf(`eval "$(ncclbuild env -python=%s)"`, text.Quote(x.env.Python)))
+				x.find("stale-nccl", "a source build of PyTorch would pick up the obsolete NCCL 1; the fix points USE_SYSTEM_NCCL=1, NCCL_ROOT, NCCL_INCLUDE_DIR and NCCL_LIB_DIR at a current NCCL",
+					path+" belongs to NCCL 1", fmt.Sprintf(`eval "$(ncclbuild env -python=%s)"`, text.Quote(x.env.Python)))
 			}
 		}
 	}

@@ -43,7 +43,7 @@ func (x *exam) checkRules() {
 		}
 		if !l.isBystander() && x.breaksGraphs(c) {
 			x.find("no-graph-capture", "this NCCL cannot be captured in CUDA graphs, as vLLM and SGLang do with it",
-				fmt.Sprintf("%s was built with CUDA %s, and that takes 11.3 or later", c, c.CUDA), x.cheapestFix(l))
+				fmt.Sprintf("%s was built with CUDA %s, and graph capture needs CUDA 11.3 or later", c, c.CUDA), x.cheapestFix(l))
 		}
 		x.noteLimits(c)
 	}

@@ -34,7 +34,7 @@ func (x *exam) checkLoads() {
 				x.tellUnmet(l, o)
 			}
 			if strings.HasPrefix(o.Soname, "libcuda.") && filepath.Base(filepath.Dir(tidy(o.Path))) == "stubs" {
-				x.find("stub-driver", "a toolkit's stub is loaded in place of the driver"+noRebuild,
+				x.find("stub-driver", "a CUDA toolkit's stub library is loaded instead of the real driver"+noRebuild,
 					fmt.Sprintf("%s, by %s", tidy(o.Path), o.Reason), x.withoutEntry(o.Reason, "remove that link to the stub"))
 			}
 		}
@@ -42,23 +42,23 @@ func (x *exam) checkLoads() {
 }
 
 func (x *exam) tellFailure(l *load, f loader.Failure) {
-	evidence := fmt.Sprintf("%s needs %s, which is in none of the places searched", tidy(f.By.Path), f.Name)
+	evidence := fmt.Sprintf("%s needs %s, which is not in any folder that the loader searches", tidy(f.By.Path), f.Name)
 	switch {
 	case errors.Is(f.Err, elfx.ErrMalformed):
 		x.malformed(f.Found.Path, f.Err)
 	case pyenv.IsNCCL(f.Name):
-		message := fmt.Sprintf("%s cannot load: it finds no %s", l.name, f.Name)
+		message := fmt.Sprintf("%s cannot load: it cannot find %s", l.name, f.Name)
 		if !slices.Contains(f.By.Needed, f.Name) {
-			message = fmt.Sprintf("%s finds no %s, so it cannot work across GPUs", l.name, f.Name)
-			evidence = f.Name + " is in none of the places searched"
+			message = fmt.Sprintf("%s cannot find %s, so it cannot work across GPUs", l.name, f.Name)
+			evidence = f.Name + " is not in any folder that the loader searches"
 		}
 		x.find("nccl-missing", message, evidence, x.cheapestFix(l))
 	case x.Python == "":
-		x.find("library-missing", fmt.Sprintf("%s cannot load: it finds no %s", l.name, f.Name), evidence,
+		x.find("library-missing", fmt.Sprintf("%s cannot load: it cannot find %s", l.name, f.Name), evidence,
 			"install that library, or add its folder to LD_LIBRARY_PATH")
 	case isCUDA(f.Name) && l.name == "torch":
 		// Other packages may load their CUDA libraries by themselves.
-		x.find("cuda-library-missing", fmt.Sprintf("torch cannot load: it finds no %s%s", f.Name, noRebuild), evidence, x.reinstallTorch())
+		x.find("cuda-library-missing", fmt.Sprintf("torch cannot load: it cannot find %s%s", f.Name, noRebuild), evidence, x.reinstallTorch())
 	}
 }
 
@@ -68,7 +68,7 @@ func (x *exam) tellUnresolved(l *load, u unresolved) {
 		evidence := fmt.Sprintf("%s: undefined symbol: %s", tidy(u.by.Path), w.name)
 		switch {
 		case strings.HasPrefix(w.name, torchNCCL):
-			x.find("torch-own-symbol", "this build of torch fails to export a symbol of its own, which no NCCL can supply"+noRebuild+", a fixed torch package is needed",
+			x.find("torch-own-symbol", "this build of torch fails to export a symbol of its own, which no NCCL can supply, so a fixed torch package is needed"+noRebuild,
 				evidence, x.pip("install", "--upgrade", "--ignore-installed", "torch"))
 		case isNCCLs(w.name):
 			ofNCCL = append(ofNCCL, w.name)
@@ -103,16 +103,16 @@ func (x *exam) tellMismatch(by, provider *loader.Object, lacking string) {
 	if p, found := x.packageOf(provider.Path); found {
 		fix = x.pip("install", "--upgrade", p.Name)
 	}
-	x.find("cuda-library-mismatch", fmt.Sprintf("%s is loaded with %s, of another CUDA, through %s%s", tidy(by.Path), tidy(provider.Path), provider.Reason, noRebuild),
+	x.find("cuda-library-mismatch", fmt.Sprintf("%s loads %s, which belongs to another version of CUDA, through %s%s", tidy(by.Path), tidy(provider.Path), provider.Reason, noRebuild),
 		fmt.Sprintf("%s lacks %s", tidy(provider.Path), lacking), x.withoutEntry(provider.Reason, fix))
 }
 
 func (x *exam) tellTooOld(l *load, by, loaded *loader.Object, symbols []string) {
-	c, since := x.copyAt(loaded.Path), "which no pinned release has"
+	c, since := x.copyAt(loaded.Path), "which is in no release that ncclbuild knows"
 	if first, known := x.machine.Catalog.FirstWithAll(symbols); known {
-		since = "first in NCCL " + first.Version.String()
+		since = "added in NCCL " + first.Version.String()
 	}
-	x.find("nccl-too-old", fmt.Sprintf("%s cannot load: it gets %s through %s, and needs %s, %s", l.name, c, loaded.Reason, strings.Join(symbols, ", "), since),
+	x.find("nccl-too-old", fmt.Sprintf("%s cannot load: it needs %s, %s, but gets %s through %s", l.name, strings.Join(symbols, ", "), since, c, loaded.Reason),
 		fmt.Sprintf("%s: undefined symbol: %s", tidy(by.Path), symbols[0]), x.cheapestFix(l))
 }
 

@@ -81,8 +81,8 @@ func (x *exam) openByName(environ run.Env) []*load {
 // checkProgramUsesNCCL keeps a program that never asks for NCCL from seeming to be in good order.
 func (x *exam) checkProgramUsesNCCL() {
 	if x.Program != "" && !slices.ContainsFunc(x.loads[0].process.Objects, usesNCCL) {
-		x.note("%s is not linked with NCCL. It was built without it, has it inside, or opens it or a library that uses it "+
-			"while it runs; in the last case, give that library to -program", x.loads[0].name)
+		x.note("%s is not linked with NCCL. It was built without NCCL, links it statically, or opens it "+
+			"at run time. If it opens a library that uses NCCL, give that library to -program", x.loads[0].name)
 	}
 }
 

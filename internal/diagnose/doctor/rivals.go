@@ -45,8 +45,8 @@ func (x *exam) rightfulOwner(c *Copy) (pyenv.Package, bool) {
 func (x *exam) checkPackages() {
 	for _, c := range x.Copies {
 		if wanted, _ := x.rightfulOwner(c); len(c.claimants) > 1 && !slices.Contains(c.owners, wanted) {
-			x.find("conflicting-packages", fmt.Sprintf("%s install the same file, and the one there is not that of %s", names(c.claimants), wanted),
-				fmt.Sprintf("by its hash in RECORD, %s is: %s", c, c.Owner), keepUnowned(c)+x.reinstallCommand(wanted))
+			x.find("conflicting-packages", fmt.Sprintf("%s install the same file, and the copy on disk is not the one from %s", names(c.claimants), wanted),
+				fmt.Sprintf("by the hashes in the packages' RECORD files, %s is: %s", c, c.Owner), keepUnowned(c)+x.reinstallCommand(wanted))
 		}
 	}
 }
@@ -54,7 +54,7 @@ func (x *exam) checkPackages() {
 func (x *exam) checkInstall() {
 	if problem := x.status.Problem(); problem != nil {
 		// Only the artifact itself is sure to have the same patches, source and toolkit.
-		fix := "run `ncclbuild install` again, with the options that it had"
+		fix := "run `ncclbuild install` again, with the same options as before"
 		kept := x.machine.Home.Path(cache.Artifacts, string(x.status.Key))
 		if x.status.State == install.Running || x.status.State == install.Damaged {
 			fix = fault.FixOf(problem) // installing again fixes neither

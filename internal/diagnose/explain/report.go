@@ -123,7 +123,7 @@ func (s *scanner) finding(w wording, seen sighting, catalog recipes.Catalog) Fin
 	}
 	switch {
 	case !release.Known() || !first.Pinned():
-		values["loaded"] = "it is often another copy than the one that you think"
+		values["loaded"] = "the loaded copy is often not the one that you expect"
 	case release.Less(first.Version):
 		values["loaded"] = "the log shows NCCL " + release.String()
 	default:

@@ -29,7 +29,7 @@ func (t Test) place(found report, migInstances []string) placement {
 	switch {
 	case len(migInstances) > 1:
 		// A process can use only one instance, and the instances of a GPU cannot reach each other's memory.
-		p := placement{gpus: min(len(migInstances), maxRanks), limit: "the ranks ran on MIG instances and talked over sockets, which sets the bandwidth"}
+		p := placement{gpus: min(len(migInstances), maxRanks), limit: "the ranks ran on MIG instances and talked over sockets, which limits the bandwidth"}
 		for rank, uuid := range migInstances[:p.gpus] {
 			p.add(p.gpus, 0, asOwnHost(rank, env).With(toolchain.VisibleVariable+"="+uuid))
 		}
@@ -41,12 +41,12 @@ func (t Test) place(found report, migInstances []string) placement {
 		}
 		return p
 	case found.Exclusive:
-		return alone("the GPU's compute mode admits only one process")
+		return alone("the GPU's compute mode allows only one process")
 	case slices.ContainsFunc(t.Hardware.Capabilities(), func(c gencode.Capability) bool { return c < 60 }):
 		// One rank's kernel would wait for ever for the other's, which could not start.
 		return alone("a GPU before Pascal cannot switch between two processes' kernels")
 	}
-	p := placement{gpus: 1, limit: "two ranks shared the one GPU and talked over sockets, which sets the bandwidth"}
+	p := placement{gpus: 1, limit: "two ranks shared the one GPU and talked over sockets, which limits the bandwidth"}
 	for rank := range 2 {
 		p.add(2, 0, asOwnHost(rank, env))
 	}

@@ -92,7 +92,7 @@ func (e ending) failure(ctx context.Context) error {
 func (t Test) runRanks(ctx context.Context, dir string, p placement, result Result) (Result, error) {
 	result.GPUs, result.Ranks, result.Reason = p.gpus, len(p.ranks), p.limit
 	if t.Partial {
-		result.Reason = strings.TrimSuffix("the library has few kernels, so only an all-reduce of floats was run; "+p.limit, "; ")
+		result.Reason = strings.TrimSuffix("the library was built with -only, so only an all-reduce of floats was run; "+p.limit, "; ")
 	}
 	endings := make([]ending, len(p.ranks))
 	all, allCtx := errgroup.WithContext(ctx)

@@ -70,7 +70,7 @@ const (
 	noGPU       = "there is no GPU"
 	noDriver    = "the driver's libcuda.so.1 is not installed"
 	noUsableGPU = "CUDA can use none of the GPUs, as when a job was given none"
-	onlyACopy   = "with one rank a sum is a copy, so no kernel of NCCL's has run"
+	onlyACopy   = "an all-reduce with one rank only copies data, so none of NCCL's kernels has run"
 )
 
 // Run loads the library and, if the machine has GPUs that can be used, checks each collective on them.
@@ -116,7 +116,7 @@ func (t Test) Run(ctx context.Context) (Result, error) {
 
 // explained adds to a failure what `explain` makes of the log.
 func explained(err error, log string) error {
-	failure := fault.Failed("the self-test failed: %w", err).Fix("read NCCL's log, and see `ncclbuild doctor`")
+	failure := fault.Failed("the self-test failed: %w", err).Fix("read NCCL's log, and run `ncclbuild doctor`")
 	if report, _ := explain.Log(strings.NewReader(log+"\n"+err.Error()), recipes.Catalog{}); len(report.Findings) > 0 && !report.Findings[0].Symptom {
 		return fault.Failed("%w: %s", failure, report.Findings[0].Message).Fix("%s", report.Findings[0].Fix)
 	}

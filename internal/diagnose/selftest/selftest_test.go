@@ -48,7 +48,7 @@ func TestEveryCollectivePasses(t *testing.T) {
 	}{
 		"three GPUs":       {[]string{"DEVICES=3"}, 3, 3, ""},
 		"one GPU":          {[]string{"DEVICES=1"}, 1, 2, "two ranks shared"},
-		"an exclusive GPU": {[]string{"DEVICES=1", "EXCLUSIVE=1"}, 1, 1, "no kernel of NCCL's"},
+		"an exclusive GPU": {[]string{"DEVICES=1", "EXCLUSIVE=1"}, 1, 1, "none of NCCL's kernels"},
 		"MIG instances":    {[]string{"CUDA_VISIBLE_DEVICES=MIG-aaaa, MIG-bbbb"}, 2, 2, "MIG instances"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -87,7 +87,7 @@ func TestFaultsAreCaughtAndShownWithTheLog(t *testing.T) {
 		"no gather": {"rank 1, all-gather: wrong result for 1 values of uint8: index 0 is 255, not 0", "rank 1 of 2 starts"},
 		"fail":      {"no code for this GPU", "NCCL WARN Cuda failure"},
 		"crash":     {"rank 1, all-reduce: python3: signal: aborted", "rank 1 of 2 starts"},
-		"hang":      {"all-reduce: python3: gave no answer in time", "of 2 starts"},
+		"hang":      {"all-reduce: python3: timed out", "of 2 starts"},
 	} {
 		t.Run(fault, func(t *testing.T) {
 			_, test := standIns(t, "-w", "DEVICES=1", "FAULT="+fault)
@@ -136,10 +136,10 @@ func TestOutcomesWithNoPython(t *testing.T) {
 		says      string
 	}{
 		{"echo allreduce 2", time.Hour, Passed, "python3"},
-		{"echo allreduce 1", time.Hour, Passed, "no kernel of NCCL's"},
+		{"echo allreduce 1", time.Hour, Passed, "none of NCCL's kernels"},
 		{"echo 'error: cudaGetDeviceCount: no CUDA-capable device is detected' >&2; exit 1", time.Hour, Skipped, "none of the GPUs"},
 		{"echo 'error: launching a kernel: no kernel image is available for execution on the device' >&2; exit 1", time.Hour, Failed, "no code for this GPU"},
-		{"sleep 600", time.Millisecond, Failed, "no answer in time"},
+		{"sleep 600", time.Millisecond, Failed, "timed out"},
 	} {
 		test.Timeout = c.timeout
 		s.Write("bin/nccl-selftest", "#!/bin/sh\necho version 22907\n[ $# = 1 ] && exit\n"+c.allReduce+"\n")

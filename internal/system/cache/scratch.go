@@ -30,6 +30,6 @@ func (l *Lease) Scratch(ctx context.Context) (string, error) {
 			}
 		}
 	}
-	return "", fault.Unable("make cannot work below %q or %q", l.Dir, os.TempDir()).
+	return "", fault.Unable("make cannot build in %q or %q, because of the characters in those paths", l.Dir, os.TempDir()).
 		Fix("set NCCLBUILD_HOME or TMPDIR to a folder whose path has only letters, digits and _ . + -")
 }

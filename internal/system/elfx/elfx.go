@@ -13,7 +13,7 @@ import (
 )
 
 // ErrMalformed is in the chain of the error for a file that is truncated or is not ELF.
-var ErrMalformed = errors.New("not a whole ELF file")
+var ErrMalformed = errors.New("not a valid ELF file")
 
 // ErrForeign is in the chain of the error for a file of another word size or processor.
 var ErrForeign = errors.New("made for another processor")

@@ -89,7 +89,7 @@ func open(ctx context.Context, name, foundBy string, env run.Env) (*Env, error) 
 		Path                    []string
 	}
 	if json.Unmarshal([]byte(text.LastLine(out.Stdout)), &answer) != nil || answer.Prefix == "" {
-		return nil, fault.Usage("%s does not answer as Python 3 does", python).Fix(remedy)
+		return nil, fault.Usage("%s does not seem to be Python 3", python).Fix(remedy)
 	}
 	e := &Env{Python: answer.Python, Prefix: files.Real(answer.Prefix), Purelib: files.Real(answer.Purelib), FoundBy: foundBy}
 	e.Conda = files.IsDir(filepath.Join(e.Prefix, "conda-meta"))

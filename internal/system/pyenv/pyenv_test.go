@@ -26,7 +26,7 @@ func TestFind(t *testing.T) {
 		{"", "CONDA_PREFIX=" + v.Dir, "CONDA_PREFIX " + v.Site},
 		{"", "CONDA_PREFIX=" + empty, "none"},
 		{"", "VIRTUAL_ENV=" + empty, "where there is no Python"},
-		{s.Write("mute", "#!/bin/sh\n"), "", "does not answer as Python 3"},
+		{s.Write("mute", "#!/bin/sh\n"), "", "does not seem to be Python 3"},
 	} {
 		got := "none"
 		if env, err := pyenv.Find(t.Context(), c.option, s.Env.With(c.variable)); err != nil {
