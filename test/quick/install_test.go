@@ -155,7 +155,7 @@ func TestADamagedBackupIsReportedAndNotRestored(t *testing.T) {
 	before := kit.Snap(t, v.Dir)
 	s.Run("status", v.Option()).Want(1, "damaged", "the backup of nvidia/nccl/lib/libnccl.so.2")
 	s.Run("status", v.Option(), "-json").Want(1, `"state": "damaged"`, `"damaged_backups"`)
-	s.Run("doctor", v.Option(), "-json").Want(1, "install-damaged", "rollback -force")
+	s.Run("doctor", v.Option(), "-json").Want(1, "install-damaged", "ncclbuild rollback -", " -force` skips")
 	s.Run("rollback", v.Option()).Want(1, "missing or damaged", "nothing was changed", "-force")
 	before.Unchanged(t)
 	s.Run("rollback", v.Option(), "-force").Want(0, "gave up", "the earlier library is lost").Without("undid")

@@ -141,7 +141,7 @@ func TestCluster(t *testing.T) {
 	s.Run("cluster", "-partition=gpu", "-python=shared", "-store=store", "-dryrun").Want(1, "the environment that n1,n2,n3,n4 share")
 	s.Run("cluster", "-partition=gpu", "-python=envs/%n", "-store=store", "-dryrun").Want(0, "NCCL v2.27.7-1 for sm_37", "NCCL v2.27.7-1 for sm_100")
 	s.Extension(kit.VenvAt(s.Path("envs/n4")).Site, "ext", "ncclCommResume")
-	s.Run("cluster", "-partition=gpu", "-python=envs/%n", "-store=store", "-dryrun").Want(3, "no one release", "-nodes=n1,n2 -tag=v2.21.5-1")
+	s.Run("cluster", "-partition=gpu", "-python=envs/%n", "-store=store", "-dryrun").Want(3, "no single release", "-nodes=n1,n2 -tag=v2.21.5-1")
 
 	t.Log("an interrupted run cancels its jobs")
 	s.Write("bin/nvidia-smi", "#!/bin/sh\nexec sleep 25\n")

@@ -69,7 +69,7 @@ func TestAnOldGPUGetsOneRankAndFewKernelsOneCollective(t *testing.T) {
 	_, test := standIns(t, "-w", "DEVICES=1")
 	test.Hardware.GPUs[0].Capability, test.Partial = 52, true
 	got := kit.Must(test.Run(t.Context()))(t)
-	if got.Ranks != 1 || len(got.Collectives) != 1 || !strings.Contains(got.Reason, "before Pascal") || !strings.Contains(got.Reason, "few kernels") {
+	if got.Ranks != 1 || len(got.Collectives) != 1 || !strings.Contains(got.Reason, "before Pascal") || !strings.Contains(got.Reason, "built with -only") {
 		t.Errorf("%+v", got)
 	}
 }
