@@ -132,7 +132,7 @@ func TestDoctorOnAPrefix(t *testing.T) {
 	fix := onlyFix(s, "-prefix=prefix", "ncclbuild install -prefix="+s.Path("prefix"))
 	s.Exec("sh", "-ec", fix+"; ncclbuild doctor -prefix=prefix").Want(0, "no fault found", "installed by ncclbuild", "export LD_LIBRARY_PATH="+s.Path("prefix/lib"))
 	kit.Check(t, os.Mkdir(s.Path("empty"), 0o755))
-	s.Run("doctor", "-prefix=empty").Want(1, "finds no", "-prefix="+s.Path("empty"))
+	s.Run("doctor", "-prefix=empty").Want(1, "cannot find", "-prefix="+s.Path("empty"))
 	s.NCCL("empty/lib/libnccl.so.2.21.5", "2.21.5", kit.GPUCode(70))
 	s.Exec("sh", "-ec", onlyFix(s, "-prefix=empty", "ln -sfn")+"; ncclbuild doctor -prefix=empty").Want(0)
 	s.With("NCCLBUILD_PREFIX=absent").Run("doctor").Want(0)
