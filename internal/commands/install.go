@@ -64,7 +64,7 @@ func (s *session) refuseBuildTools() error {
 	}
 	for _, o := range tools {
 		if s.typed.has(o) && s.has(o) {
-			return fault.Usage("-from installs an export as it is, so -%s cannot be followed", o.name).Fix("leave out -%s", o.name)
+			return fault.Usage("cannot use -%s with -from, which installs a library that is already built", o.name).Fix("leave out -%s", o.name)
 		}
 	}
 	return nil

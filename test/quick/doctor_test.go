@@ -42,6 +42,14 @@ func TestCase2(t *testing.T) {
 	mends(sparingABuild(s, 70), v, f.Fix, "import torch")
 }
 
+func TestDoctorShortensRepeatedPathsButNotCommands(t *testing.T) {
+	s := kit.NewShell(t).GPUs(kit.V100)
+	v := oldWheel(s)
+	s.Run("doctor", v.Option()).
+		Want(1, "\n"+v.NCCL()+"\n", "gets site-packages/nvidia/nccl/lib/libnccl.so.2", "seen: site-packages/torch/", "-python="+v.Python).
+		Without(v.Site + "/torch")
+}
+
 func TestCase3(t *testing.T) {
 	s := kit.NewShell(t)
 	v := s.Venv("venv", false)

@@ -72,7 +72,7 @@ func TestProgramsBuildOnADownloadedToolchain(t *testing.T) {
 	fresh.Run("env", "-prefix=p", "-toolchain").Want(3, "built with CUDA 12.6.85 and gcc 13", "-cuda").Without("export")
 	toolkitsCache := filepath.Dir(filepath.Dir(lockedToolkit(t))) // there it counts as a download, which the lock then names
 	s.With("NCCLBUILD_HOME=" + toolkitsCache).Run(withLibrary(t, "lock")...).Want(0)
-	fresh.Run("env", "-prefix=p", "-toolchain", "-lock=ncclbuild.lock", "-offline").Want(3, "the locked toolchain", "-offline forbids")
+	fresh.Run("env", "-prefix=p", "-toolchain", "-lock=ncclbuild.lock", "-offline").Want(3, "the locked toolchain", "cannot be downloaded with -offline")
 	fresh.Run("env", "-prefix=p", "-toolchain", "-cuda="+lockedToolkit(t)).Want(0, "CUDA_HOME="+lockedToolkit(t)+"\n")
 }
 

@@ -99,9 +99,10 @@ func TestKeplerIsReproducibleInBothLayouts(t *testing.T) {
 func TestRefusalsComeBeforeCompiling(t *testing.T) {
 	s := shell(t)
 	debianCUDA(t)
-	s.Run("build", "-arch=compute_30", "-cuda=/usr/bin/nvcc").Want(3, "cannot compile for sm_30", "CUDA 9.0 to 10.2")       // case 8
-	s.Run("build", "-arch=k80", "-cuda=/usr/lib/cuda", "-tag=2.29.7").Want(3, "need CUDA 12", "leave out -tag")             // a release too new
-	s.Run("build", "-arch=120", "-offline").Want(3, "cannot compile for sm_120", "-offline")                                // no toolkit
+	s.Run("build", "-arch=compute_30", "-cuda=/usr/bin/nvcc").Want(3, "cannot compile for sm_30", "CUDA 9.0 to 10.2") // case 8
+	s.Run("build", "-arch=k80", "-cuda=/usr/lib/cuda", "-tag=2.29.7").Want(3, "need CUDA 12", "leave out -tag")       // a release too new
+	s.Run("build", "-arch=120", "-offline").Want(3, "cannot compile for sm_120", "-offline")                          // no toolkit
+	s.Run("plan", "-arch=k80", "-cuda=/usr/lib/cuda").Want(0, "is too new for CUDA 11.8").Without("#error")
 	s.Run("build", "-arch=k80", "-cxx=g++-12").Want(3, "unsupported GNU version", "g++-11")                                 // case 12
 	s.With("CUDA_HOME=/nonexistent").Run("build", "-arch=70").Want(2, "CUDA_HOME names /nonexistent")                       // never replaced silently
 	s.GPUs(kit.K80).Run("build", "-arch=k80", "-cuda="+cuda(t, "12.6").toolkit).Want(3, "cannot compile for sm_37", "11.8") // Kepler on CUDA 12

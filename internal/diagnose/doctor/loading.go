@@ -51,6 +51,9 @@ func (x *exam) tellFailure(l *load, f loader.Failure) {
 		if !slices.Contains(f.By.Needed, f.Name) {
 			message = fmt.Sprintf("%s cannot find %s, so it cannot work across GPUs", l.name, f.Name)
 			evidence = f.Name + " is not in any folder that the loader searches"
+			if filepath.IsAbs(f.Name) {
+				evidence = "there is no library for this machine at " + f.Name
+			}
 		}
 		x.find("nccl-missing", message, evidence, x.cheapestFix(l))
 	case x.Python == "":
