@@ -414,7 +414,7 @@ func (Nccl) Lock(
 	)
 }
 
-// Verify builds again without the cache, and checks that the result is equal.
+// Verify rebuilds without the cache, and checks that the result is the same.
 func (Nccl) Verify(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags

@@ -32,14 +32,17 @@ func releaseName(tag string, pinned bool) string {
 func (o buildOutput) writeText(w io.Writer) {
 	how := "found in the cache"
 	if st := o.Stats; st != nil {
-		how = fmt.Sprintf("built in %s (%d objects compiled, %d reused; critical path %s)",
-			seconds(st.Seconds), st.Compiled, st.Reused, seconds(st.LongestSeconds+st.SerialSeconds))
+		how = fmt.Sprintf("built in %s", seconds(st.Seconds))
 	}
 	fmt.Fprintf(w, "NCCL %s for %s, %s\n", releaseName(o.Tag, o.Pinned), o.Gencode.Names(), how)
 	writeRows(w, "library", "", o.Library)
+	if st := o.Stats; st != nil {
+		writeRows(w, "work", "", fmt.Sprintf("%s compiled, %d reused from earlier builds", counted(st.Compiled, "object", "objects"), st.Reused),
+			"with unlimited CPUs it would take about "+seconds(st.LongestSeconds+st.SerialSeconds)+" (the critical path)")
+	}
 	writeRows(w, "sha256", "", string(o.SHA256))
 	writeRows(w, "key", "", string(o.Key))
-	fmt.Fprintf(w, "\nTo install it into the active Python environment:\n  %s\n", o.Install)
+	fmt.Fprintf(w, "\nTo install it into the active Python environment, run:\n  %s\n", o.Install)
 }
 
 func (s *session) build(ctx context.Context) (output, error) {

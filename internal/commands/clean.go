@@ -15,6 +15,8 @@ import (
 	"ncclbuild/internal/artifact/lockfile"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/progress"
+	"ncclbuild/internal/base/secret"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/system/cache"
 )
 
@@ -30,7 +32,7 @@ var zeroForm = regexp.MustCompile(`^0+(\.0+)?$`)
 func parseSize(value string) (int64, error) {
 	size, err := humanize.ParseBytes(value)
 	if err != nil || !quantityForm.MatchString(value) && !zeroForm.MatchString(value) {
-		return 0, fault.Usage("-size=%q is not a size", value).Fix("write it as in -size=5GB or -size=500MiB")
+		return 0, fault.Usage("-size=%q is not a size", value).Fix("give a number and a unit, as in -size=5GB or -size=500MiB")
 	}
 	return int64(min(size, math.MaxInt64/2)), nil
 }
@@ -50,7 +52,7 @@ func parseAge(value string) (time.Duration, error) {
 	if age, err := time.ParseDuration(value); err == nil && age >= 0 || zeroForm.MatchString(value) {
 		return age, nil
 	}
-	return 0, fault.Usage("-age=%q is not a time", value).Fix("write it as in -age=30d or -age=12h")
+	return 0, fault.Usage("-age=%q is not a length of time", value).Fix("give a number and a unit, as in -age=30d or -age=12h")
 }
 
 type cleanOutput struct {
@@ -58,14 +60,22 @@ type cleanOutput struct {
 	DryRun bool `json:"dry_run,omitempty"`
 }
 
-func (o cleanOutput) writeText(w io.Writer) {
-	verb := "removed"
-	if o.DryRun {
-		verb = "would remove"
+func entries(n int) string { return counted(n, "entry", "entries") }
+
+func removalVerb(dryRun bool) string {
+	if dryRun {
+		return "would remove"
 	}
-	fmt.Fprintf(w, "%s %d entries (%s); %s left; %d spared as in use\n", verb, o.Removed, progress.Bytes(o.Freed), progress.Bytes(o.Left), o.InUse)
+	return "removed"
+}
+
+func (o cleanOutput) writeText(w io.Writer) {
+	fmt.Fprintf(w, "%s %s (%s), which leaves %s in the cache\n", removalVerb(o.DryRun), entries(o.Removed), progress.Bytes(o.Freed), progress.Bytes(o.Left))
+	if o.InUse > 0 {
+		fmt.Fprintf(w, "kept %s that a running command is using\n", entries(o.InUse))
+	}
 	for _, area := range o.Linked {
-		fmt.Fprintf(w, "%s is a link, so it was left alone\n", area)
+		fmt.Fprintf(w, "%s is a symbolic link, so nothing in it was removed\n", area)
 	}
 }
 
@@ -86,7 +96,8 @@ func (s *session) clean(ctx context.Context) (_ output, err error) {
 		return s.cleanStore(ctx, limits)
 	}
 	if s.typed.has(optKeep) {
-		return nil, fault.Usage("-lock protects the entries of a store, and no store is named").Fix("add -store, or leave out -lock to trim the cache")
+		return nil, fault.Usage("-lock keeps builds in a store, but no -store is given").
+			Fix("add -store=WHERE to clean a store, or run `%sclean` without -lock to clean the cache", s.frontEnd)
 	}
 	cleaned, err := s.machine.Home.Clean(ctx, limits)
 	return cleanOutput{cleaned, limits.DryRun}, err
@@ -98,23 +109,24 @@ type cleanStoreOutput struct {
 }
 
 func (o cleanStoreOutput) writeText(w io.Writer) {
-	verb := "removed"
-	if o.DryRun {
-		verb = "would remove"
-	}
+	verb := removalVerb(o.DryRun)
 	for _, name := range o.Names {
 		fmt.Fprintln(w, verb, name)
 	}
-	fmt.Fprintf(w, "%s %d entries (%s); %s left; %d kept for the locks\n", verb, o.Removed, progress.Bytes(o.Freed), progress.Bytes(o.Left), o.Locked)
+	fmt.Fprintf(w, "%s %s (%s), which leaves %s in the store\n", verb, entries(o.Removed), progress.Bytes(o.Freed), progress.Bytes(o.Left))
+	if o.Locked > 0 {
+		fmt.Fprintf(w, "kept %s that the lock files need\n", entries(o.Locked))
+	}
 	if o.Undated > 0 {
-		fmt.Fprintf(w, "-age kept %d entries because the registry has no date for them; -size removes those first\n", o.Undated)
+		writeWrapped(w, "", "kept "+entries(o.Undated)+" whose age the registry does not record; -size removes such entries first")
 	}
 }
 
 func (s *session) cleanStore(ctx context.Context, limits cache.Limits) (output, error) {
 	if !s.has(optAge) && !s.has(optSize) {
-		return nil, fault.Usage("others may depend on a store, so clean needs to be told what to remove from it").
-			Fix("give -age or -size, name the locks that are in use with -lock, and try it with -dryrun first")
+		return nil, fault.Usage("clean needs -age or -size for a store, because other people may depend on what is in it").
+			Fix("see what would go with `%sclean -store=%s -age=90d -dryrun`, and add -lock=FILES to keep the builds that are in use",
+				s.frontEnd, text.Quote(secret.Redact(s.text(optWhichStore))))
 	}
 	var locks []lockfile.File
 	for _, path := range s.values[optKeep] {

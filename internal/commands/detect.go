@@ -77,22 +77,22 @@ func isVersion(value string) bool {
 
 func (d detected) writeText(w io.Writer) {
 	writeRows(w, "GPUs", "none found", each(d.GPUs, func(g toolchain.GPU) string {
-		return fmt.Sprintf("%s, capability %s (%s)", g.Name, cmp.Or(g.Capability.String(), "unknown"), g.FoundBy)
+		return fmt.Sprintf("%s, compute capability %s (%s)", g.Name, cmp.Or(g.Capability.String(), "unknown"), g.FoundBy)
 	})...)
 	writeRows(w, "driver", "none found", d.Driver.String())
-	writeRows(w, "toolkits", "none on PATH, in the Python environment, under /usr/local or /opt", each(d.Toolkits, func(t toolchain.Toolkit) string {
-		return fmt.Sprintf("%s, through %s", t, t.FoundBy)
+	writeRows(w, "toolkits", "none found on PATH, in the Python environment, in /usr/local or /opt", each(d.Toolkits, func(t toolchain.Toolkit) string {
+		return fmt.Sprintf("%s, found through %s", t, t.FoundBy)
 	})...)
 	writeRows(w, "compilers", "none found", each(d.Compilers, toolchain.Compiler.String)...)
 	if d.Python == nil {
-		writeRows(w, "python", "no environment is active; -python names one")
+		writeRows(w, "python", "no environment is active; activate one, or name it with -python")
 	} else {
-		writeRows(w, "python", "", fmt.Sprintf("%s, through %s", d.Python.Python, d.Python.FoundBy))
+		writeRows(w, "python", "", fmt.Sprintf("%s, found through %s", d.Python.Python, d.Python.FoundBy))
 	}
 	if d.Torch != nil {
 		writeRows(w, "torch", "", d.Torch.String())
 	}
-	writeRows(w, "installer", "no micromamba, mamba or conda, so no compiler can be downloaded", d.Installer)
-	writeRows(w, "jobs", "", fmt.Sprint(d.Jobs))
+	writeRows(w, "installer", "none found; to download a compiler, ncclbuild needs micromamba, mamba or conda", d.Installer)
+	writeRows(w, "jobs", "", counted(d.Jobs, "compile", "compiles")+" at a time")
 	writeRows(w, "notes", "", d.Notes...)
 }

@@ -16,7 +16,7 @@ type explainOutput struct{ explain.Report }
 
 func (o explainOutput) writeText(w io.Writer) {
 	for _, library := range o.Libraries {
-		writeWrapped(w, "", "The log is of "+library.String()+".")
+		writeWrapped(w, "", "This log comes from "+library.String()+".")
 	}
 	if len(o.Libraries) > 0 {
 		fmt.Fprintln(w)
@@ -27,15 +27,15 @@ func (o explainOutput) writeText(w io.Writer) {
 	hasCause := len(o.Findings) > 0 && !o.Findings[0].Symptom
 	switch {
 	case o.FirstError == "" && len(o.Findings) == 0:
-		fmt.Fprintln(w, "The cause is unknown: no known cause matches, and no line reads as an error.")
+		fmt.Fprintln(w, "The cause is unknown: no line of the log looks like an error.")
 	case o.FirstError == "" || isShown(o.FirstErrorLine):
 		if !hasCause {
 			fmt.Fprintln(w, "The cause is unknown. The log shows only this symptom:")
 		}
 	case !hasCause:
-		fmt.Fprintf(w, "The cause is unknown: no known cause matches. The first error is on line %d:\n  %s\n", o.FirstErrorLine, o.FirstError)
+		fmt.Fprintf(w, "The cause is unknown to ncclbuild. The first error is on line %d:\n  %s\n", o.FirstErrorLine, o.FirstError)
 	case o.EarlierError():
-		fmt.Fprintf(w, "An earlier error, of no known cause, is on line %d. What follows may be only its effect.\n  %s\n", o.FirstErrorLine, o.FirstError)
+		fmt.Fprintf(w, "An earlier error, which ncclbuild does not recognize, is on line %d.\nThe findings below may be only its effects.\n  %s\n", o.FirstErrorLine, o.FirstError)
 	default:
 		fmt.Fprintf(w, "The first error is on line %d:\n  %s\n", o.FirstErrorLine, o.FirstError)
 	}

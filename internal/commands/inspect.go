@@ -13,6 +13,7 @@ import (
 	"ncclbuild/internal/artifact/foreign"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/diagnose/inspect"
 	"ncclbuild/internal/system/loader"
 	"ncclbuild/recipes"
@@ -32,19 +33,21 @@ func (o inspectOutput) writeText(w io.Writer) {
 	}
 	writeRows(w, "needs", "", needs...)
 	writeRows(w, "faults", "none known", o.Faults...)
-	writeRows(w, "for", "", each(o.GPUs, func(a inspect.Answer) string { return fmt.Sprintf("capability %s it has %s", a.Capability, a.Has) })...)
+	writeRows(w, "your GPUs", "", each(o.GPUs, func(a inspect.Answer) string {
+		return fmt.Sprintf("for compute capability %s it has %s", a.Capability, a.Has)
+	})...)
 	switch {
 	case o.Serves == nil:
-		fmt.Fprintln(w, "\nThis machine has no GPU. Add -arch to ask whether the library serves one.")
+		fmt.Fprintln(w, "\nThis machine has no GPU. To check the library against one, name it,\nas in -arch=v100.")
 	case *o.Serves:
-		fmt.Fprintln(w, "\nThis library serves those GPUs, so you need not build one.")
+		fmt.Fprintln(w, "\nThis library supports those GPUs, so you need not build one.")
 	}
 }
 
 func (s *session) inspect(ctx context.Context) (output, error) {
 	path := s.text(optPath)
 	if path == "" {
-		return nil, fault.Usage("there is nothing to inspect").Fix("name a library, a wheel or a prefix, as in `%sinspect -path=libnccl.so.2`", s.frontEnd)
+		return nil, fault.Usage("there is nothing to inspect").Fix("name a library, a wheel or a folder, as in `%sinspect -path=libnccl.so.2`", s.frontEnd)
 	}
 	host, err := s.hostToJudgeFor(ctx)
 	if err != nil {
@@ -70,8 +73,12 @@ func (s *session) inspect(ctx context.Context) (output, error) {
 		report.Library = path + ": " + strings.TrimPrefix(report.Library, scratch+"/")
 	}
 	if len(report.Problems) > 0 {
-		err = fault.Failed("this library does not serve those GPUs: %s", strings.Join(report.Problems, "; ")).
-			Fix("build one that does, with `%sbuild` and the same -arch", s.frontEnd)
+		command := string(s.frontEnd) + "build"
+		if s.has(optArch) {
+			command += " " + optArch.argumentFor(text.Quote(s.text(optArch)))
+		}
+		err = fault.Failed("this library does not support those GPUs: %s", strings.Join(report.Problems, "; ")).
+			Fix("build one that does with `%s`", command)
 	}
 	return inspectOutput{report}, err
 }
@@ -92,7 +99,7 @@ func (s *session) hostToJudgeFor(ctx context.Context) (host recipes.Host, err er
 		host.GPUs = append(host.GPUs, code.Arch.Capability)
 	}
 	if s.has(optArch) && len(host.GPUs) == 0 {
-		return host, fault.Usage("-arch=%s names no GPU here", s.text(optArch)).Fix("name them, as in -arch=v100")
+		return host, fault.Usage("-arch=%s matches no GPU on this machine", s.text(optArch)).Fix("name the GPUs, as in -arch=v100")
 	}
 	host.GPUs = slices.Compact(slices.Sorted(slices.Values(host.GPUs)))
 	return host, nil

@@ -27,7 +27,7 @@ func (o listOutput) writeText(w io.Writer) {
 		o.writeArtifacts(w)
 	}
 	for _, other := range o.Others {
-		fmt.Fprintf(w, "also: %.30s, %s\n", other.Name, progress.Bytes(other.Size))
+		fmt.Fprintf(w, "it also holds %.30s (%s)\n", other.Name, progress.Bytes(other.Size))
 	}
 }
 
@@ -63,7 +63,7 @@ func remarksOn(a inventory.Artifact) (remarks []string) {
 		remarks = append(remarks, "built with "+strings.Join(a.Make, " "))
 	}
 	if a.Partial {
-		remarks = append(remarks, "built with -only, so it lacks kernels")
+		remarks = append(remarks, "built with -only, so most of its kernels do nothing")
 	}
 	if a.Problem != "" {
 		remarks = append(remarks, "cannot be read: "+a.Problem)
@@ -80,7 +80,7 @@ func (s *session) openStore() (*store.Store, error) {
 	}
 	shared, err := store.Open(location)
 	if err == nil && !isRegistry && !files.IsDir(location) {
-		return nil, fault.Usage("there is no folder %s", location).Fix("check the value of -store, and that the store is mounted")
+		return nil, fault.Usage("-store names %s, but there is no folder there", location).Fix("correct the path, or mount the file system that holds the store")
 	}
 	return shared, err
 }

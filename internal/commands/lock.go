@@ -16,12 +16,14 @@ type lockOutput struct {
 	Key    recipes.Digest `json:"key"`
 	Tag    string         `json:"tag"`
 	SHA256 recipes.Digest `json:"sha256,omitempty"`
+
+	frontEnd frontEnd
 }
 
 func (o lockOutput) writeText(w io.Writer) {
 	fmt.Fprintf(w, "wrote %s for NCCL %s, key %s\n", o.Path, o.Tag, o.Key.Short())
 	if o.SHA256 == "" {
-		fmt.Fprintf(w, "the first build with -lock=%s adds the artifact's hashes to it\n", text.Quote(o.Path))
+		fmt.Fprintf(w, "\nThe first build adds the hashes of its files to the lock file. To build, run:\n  %sbuild -lock=%s\n", o.frontEnd, text.Quote(o.Path))
 	}
 }
 
@@ -32,5 +34,5 @@ func (s *session) lock(ctx context.Context) (output, error) {
 		return nil, err
 	}
 	written, err := lockfile.Read(path)
-	return lockOutput{path, *p.Key, p.Tag, written.Library}, err
+	return lockOutput{path, *p.Key, p.Tag, written.Library, s.frontEnd}, err
 }

@@ -35,22 +35,27 @@ type releasesOutput struct {
 }
 
 func (o releasesOutput) writeText(w io.Writer) {
+	fmt.Fprintf(w, "%-11s %-10s  %s\n", "RELEASE", "DATE", "SUITS THESE GPUS?")
 	for _, r := range o.Releases {
-		verdict := "no: " + r.Why
-		if r.Suits {
-			verdict = "suits"
-			if r.PoolFallback {
-				verdict += ", with the pool fallback"
-			}
-			if r.NotYetBuilt {
-				verdict += "; pinned by commit, and not yet built"
-			}
-			for _, f := range r.Faults {
-				verdict += "; " + f.What
-			}
-		}
-		fmt.Fprintf(w, "%-11s %s  %s\n", r.Tag, r.Date, verdict)
+		writeWrapped(w, fmt.Sprintf("%-11s %-10s  ", r.Tag, r.Date), verdictOn(r))
 	}
+}
+
+func verdictOn(r builder.Suitability) string {
+	if !r.Suits {
+		return "no: " + r.Why
+	}
+	verdict := "suits"
+	if r.PoolFallback {
+		verdict += ", with ncclbuild's fallback for GPUs that have no memory pools"
+	}
+	if r.NotYetBuilt {
+		verdict += "; ncclbuild knows only its commit, and has not been tested with it"
+	}
+	for _, f := range r.Faults {
+		verdict += "; known fault: " + f.What
+	}
+	return verdict
 }
 
 func (s *session) releases(ctx context.Context) (output, error) {
@@ -78,9 +83,9 @@ func (p planOutput) writeText(w io.Writer) {
 	writeRows(w, "only", "", p.Only)
 	writeRows(w, "make", "", strings.Join(p.Make, " "))
 	writeRows(w, "speed-ups", "", p.speedUps())
-	writeRows(w, "jobs", "", fmt.Sprint(p.Jobs))
+	writeRows(w, "jobs", "", counted(p.Jobs, "compile", "compiles")+" at a time")
 	if p.Key == nil {
-		writeRows(w, "key", "not known until the toolkit and the source are here")
+		writeRows(w, "key", "not known until the toolkit and the source have been downloaded")
 	} else {
 		writeRows(w, "key", "", string(*p.Key))
 	}
@@ -107,16 +112,16 @@ func (p planOutput) existing() string {
 	}
 	name := fmt.Sprintf("NCCL %s (%s)", cmp.Or(e.Version.String(), "of unknown version"), e.Library)
 	if e.Serves {
-		return name + " already serves these GPUs, so they need no build"
+		return name + " already supports these GPUs, so you need not build one"
 	}
-	return name + " does not serve: " + e.Why
+	return name + " does not support these GPUs: " + e.Why
 }
 
 func describeDownload(d builder.Download) string {
 	if d.Bytes > 0 {
 		return fmt.Sprintf("%s from %s: %s", progress.Bytes(d.Bytes), d.From, d.What)
 	}
-	return fmt.Sprintf("from %s: %s", d.From, d.What)
+	return fmt.Sprintf("%s, from %s", d.What, d.From)
 }
 
 func (s *session) plan(ctx context.Context) (output, error) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/mitchellh/go-wordwrap"
 
 	"ncclbuild/internal/base/progress"
@@ -51,6 +52,9 @@ func writeRows(w io.Writer, label, none string, rows ...string) {
 		label = ""
 	}
 }
+
+// counted writes a number with its noun, as in "1 entry" or "2 entries".
+func counted(n int, one, many string) string { return english.Plural(n, one, many) }
 
 func each[T any](list []T, format func(T) string) (rows []string) {
 	for _, element := range list {

@@ -35,7 +35,7 @@ func setList(field func(*builder.Request) *[]string) setter {
 
 func setFast(s *session, o *option) (err error) {
 	if s.request.Fast, err = builder.ParseSwitch(s.text(o)); err != nil {
-		return fmt.Errorf("-%s: %w", o.name, err)
+		return fault.Usage("-%s: %w", o.name, err).Fix("use -%s=auto, -%[1]s=on or -%[1]s=off", o.name)
 	}
 	return nil
 }
@@ -50,7 +50,8 @@ func setJobs(s *session, o *option) error {
 	}
 	jobs, err := strconv.Atoi(value)
 	if err != nil || jobs < 1 || jobs > maxJobs {
-		return fault.Usage("%s is %q, not a number from 1 to %d", from, value, maxJobs).Fix("give such a number, or leave it out")
+		return fault.Usage("%s is %q, which is not a whole number from 1 to %d", from, value, maxJobs).
+			Fix("say how many files to compile at once, as in -jobs=4")
 	}
 	s.request.Jobs = jobs
 	return nil
@@ -80,7 +81,7 @@ func (s *session) fillRequest(c command) error {
 		}
 	}
 	if s.typed.has(optSign) && s.request.Store == "" && c.name != "export" {
-		fmt.Fprintln(s.notes, "warning: -sign signs what is published or exported, and with no -store nothing is published")
+		fmt.Fprintln(s.notes, "warning: -sign has no effect without -store, because only what is put in a store or exported is signed")
 	}
 	return nil
 }

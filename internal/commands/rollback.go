@@ -29,9 +29,9 @@ func (o rollbackOutput) writeText(w io.Writer) {
 	case !o.Changed:
 		fmt.Fprintln(w, "there is no install to undo; nothing changed")
 	case o.Discarded > 0:
-		fmt.Fprintf(w, "there is no install to undo; %s the kept backups (%d)\n", verb("discarded", "discard"), o.Discarded)
+		fmt.Fprintf(w, "there is no install to undo; %s %s of earlier libraries\n", verb("deleted", "delete"), counted(o.Discarded, "backup", "backups"))
 	case o.Overruled:
-		fmt.Fprintf(w, "%s %s, which a package manager had overruled\n", verb("forgot", "forget"), installs)
+		fmt.Fprintf(w, "%s the record of %s, because a package manager has changed NCCL since\n", verb("removed", "remove"), installs)
 	case o.NotRestored > 0:
 		fmt.Fprintf(w, "%s %s, without restoring %d of %s files\n", verb("gave up", "give up"), installs, o.NotRestored, their)
 	default:

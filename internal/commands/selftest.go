@@ -12,6 +12,7 @@ import (
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/deploy/install"
 	"ncclbuild/internal/diagnose/selftest"
 	"ncclbuild/internal/system/pyenv"
@@ -21,7 +22,7 @@ type selftestOutput struct{ selftest.Result }
 
 func (o selftestOutput) writeText(w io.Writer) {
 	writeRows(w, "library", "", o.Library)
-	writeRows(w, "version", "it does not load", o.Version)
+	writeRows(w, "version", "unknown, because the library does not load", o.Version)
 	outcome := string(o.AllReduce)
 	if o.AllReduce == selftest.Passed {
 		outcome += fmt.Sprintf(" on %d GPUs with %d ranks", o.GPUs, o.Ranks)
@@ -56,7 +57,7 @@ func (s *session) selftest(ctx context.Context) (output, error) {
 	var err error
 	if typed := s.text(optTimeout); typed != "" {
 		if test.Timeout, err = time.ParseDuration(typed); err != nil || test.Timeout <= 0 {
-			return nil, fault.Usage("-timeout=%.40q is not a length of time", typed).Fix("give one such as 90s or 5m")
+			return nil, fault.Usage("-timeout=%.40q is not a length of time", typed).Fix("give a number and a unit, as in -timeout=90s or -timeout=5m")
 		}
 	}
 	if test.Library, test.Partial, err = s.libraryToTest(ctx); err != nil {
@@ -72,11 +73,12 @@ func (s *session) selftest(ctx context.Context) (output, error) {
 // namedLibrary returns the file that -path names.
 func (s *session) namedLibrary(ctx context.Context) (string, error) {
 	if slices.ContainsFunc(choosing, s.typed.has) || s.typed.has(optPrefix) {
-		return "", fault.Usage("-path names the library to test, and other options choose another").Fix("give one or the other")
+		return "", fault.Usage("-path names the library to test, so it cannot be used with -prefix or with options that describe a build").
+			Fix("to test that library, run `%sselftest -path=%s`", s.frontEnd, text.Quote(s.text(optPath)))
 	}
 	path, err := filepath.Abs(s.text(optPath))
 	if err == nil && (files.IsDir(path) || !files.Exists(path)) {
-		err = fault.Usage("-path names %s, which is not a file", path).Fix("give the path of a libnccl.so, or use -prefix for a folder")
+		err = fault.Usage("-path names %s, which is not a file", path).Fix("name the library itself, as in -path=/opt/nccl/lib/libnccl.so.2, or its folder with -prefix=/opt/nccl")
 	}
 	if err == nil {
 		// The copy is not the one that runs, since a library may find others relative to its own place.
@@ -93,7 +95,7 @@ func (s *session) foreignLibrary(ctx context.Context, target install.Target) (st
 	}
 	if library == "" {
 		return "", fault.Failed("there is no NCCL library to test in %s", target.Base).
-			Fix("run `ncclbuild install` first, or name a library with -path")
+			Fix("install one with `%sinstall`, or name a library with -path=FILE", s.frontEnd)
 	}
 	return library, nil
 }
@@ -110,8 +112,8 @@ func (s *session) checkInstalledKey(ctx context.Context, installed files.Digest)
 	if err != nil || described.Key == installed {
 		return err
 	}
-	return fault.Usage("the installed NCCL is another build than the one that the options describe (key %s)", described.Key.Short()).
-		Fix("give only -python or -prefix to test the installed library, or leave those out to test the other")
+	return fault.Usage("the installed NCCL is not the build that the options describe, whose key is %s", described.Key.Short()).
+		Fix("to test the installed library, give only -python or -prefix. To test the other build, leave those two out")
 }
 
 // libraryToTest returns the library that was named or installed, or else the built one that the options describe.

@@ -18,23 +18,23 @@ func (o statusOutput) writeText(w io.Writer) {
 	case o.Installed, o.State == install.OwnWheel:
 		o.writeInstall(w)
 	case o.State != install.Running:
-		fmt.Fprintf(w, "ncclbuild has installed nothing here; it would install %s\n", o.Library)
+		fmt.Fprintf(w, "ncclbuild has installed nothing here. An install would put the library at:\n  %s\n", o.Library)
 	}
-	writeRows(w, "kept", "", o.KeptBackups...)
+	writeRows(w, "backups", "", o.KeptBackups...)
 }
 
 func (o statusOutput) writeInstall(w io.Writer) {
 	fmt.Fprintf(w, "NCCL %s for %s%s: %s\n", o.Tag, o.Gencode.Names(), departures(o.Build), o.State)
 	writeRows(w, "library", "", o.Library)
 	if o.Wheel != "" {
-		writeRows(w, "package", "", o.Wheel+", which ncclbuild exported; pip or uv removes it")
+		writeRows(w, "package", "", o.Wheel+", which ncclbuild exported; to remove it, use pip or uv")
 	}
 	writeRows(w, "key", "", string(o.Key))
 	o.writeBuild(w)
 	if o.Partial {
-		writeRows(w, "warning", "", "built with -only: the kernels left out do nothing, silently")
+		writeRows(w, "warning", "", "it was built with -only, so most of its kernels do nothing, and report no error")
 	}
-	writeRows(w, "rollbacks", "", fmt.Sprint(o.Rollbacks))
+	writeRows(w, "rollbacks", "", counted(o.Rollbacks, "install", "installs")+" can be undone")
 	writeRows(w, "history", "", each(o.History, func(e install.Entry) string {
 		return fmt.Sprintf("%s  %s  %s", installTime(e), e.Key.Short(), describeInstall(e))
 	})...)

@@ -34,14 +34,14 @@ func meant(word string, names []string, synonyms map[string]string) []string {
 
 func unknownCommand(typed string, through frontEnd) error {
 	name := strings.TrimPrefix(strings.ToLower(typed), "nccl:")
-	listing := "`ncclbuild --help` lists the commands"
+	listing := "run `ncclbuild --help` to list the commands"
 	if through == mage {
-		listing = "`go tool mage -l` lists the commands"
+		listing = "run `go tool mage -l` to list the commands"
 	}
 	names := each(table, func(c command) string { return c.name })
 	if option := optionName(typed); option != "" && !slices.Contains(names, option) {
 		return fault.Usage("the command must come first, but the line starts with the option -%s", option).
-			Fix("put options after the command, as in `%sbuild -arch=v100`; %s", through, listing)
+			Fix("put options after the command, as in `%sbuild -arch=v100`", through)
 	}
 	err := fault.Usage("there is no command %q", typed)
 	similar := each(meant(strings.TrimLeft(name, "-"), names, commandSynonyms), func(name string) string {
@@ -71,7 +71,7 @@ func (c command) unknownOption(typed string, through frontEnd) error {
 	case len(owners) > 6: // too many to read
 		return err.Fix("leave it out, since -%s is for other commands, such as build; %s", name, c.seeHelp(through))
 	case len(owners) > 0:
-		return err.Fix("leave it out, or did you mean another command? -%s is an option of %s", name, text.OneOf(owners))
+		return err.Fix("leave out -%s, or did you mean the command %s?", name, text.OneOf(owners))
 	}
 	names := each(c.options(), func(o *option) string { return o.name })
 	similar := each(meant(name, names, optionSynonyms), func(name string) string { return "-" + name })

@@ -107,7 +107,7 @@ var table = []command{
 		},
 	},
 	{
-		name: "verify", summary: "builds again without the cache, and checks that the result is equal", run: (*session).verify,
+		name: "verify", summary: "rebuilds without the cache, and checks that the result is the same", run: (*session).verify,
 		examples: []example{
 			{"Check that a lock file gives the files that it records", "ncclbuild verify -lock=ncclbuild.lock"},
 			{"Also compare with what NCCL's own make builds", "ncclbuild verify -arch=v100 -plain"},

@@ -15,9 +15,9 @@ type verifyOutput struct {
 
 func (o verifyOutput) writeText(w io.Writer) {
 	if len(o.Against) > 0 && len(o.Differences) == 0 {
-		fmt.Fprintf(w, "the rebuild is equal in all %d files\n", o.Files)
+		fmt.Fprintf(w, "all %d files of the rebuild are equal to those of the earlier build\n", o.Files)
 	}
-	writeRows(w, "against", "", o.Against...)
+	writeRows(w, "compared", "", each(o.Against, func(earlier string) string { return "with " + earlier })...)
 	writeRows(w, "sha256", "", string(o.SHA256))
 	writeRows(w, "differs", "", o.Differences...)
 	if o.Plain != nil {

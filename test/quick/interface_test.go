@@ -79,6 +79,13 @@ func TestMageIsTheSameAsTheBinary(t *testing.T) {
 	}
 
 	s.Exec("mage", "nccl:plan", "-patch=a", "-patch=b", "-json").Want(2, `"message": "-patch is given twice`)
+	wantJSONFailure(t, s.Exec("mage", "nccl:biuld", "--json"), 2, "no command")
+	wantJSONFailure(t, s.Exec("mage", "nccl:build", "-acrh=70", "-json=yes"), 2, "no option -acrh")
+	wantJSONFailure(t, s.With("NCCLBUILD_JSON=1").Exec("mage", "nccl:build", "-force=maybe"), 2, "neither true nor false")
+	wantJSONFailure(t, s.With("NCCLBUILD_JSON=1").Exec("mage", "nccl:plan", "-patch=a", "-patch=b"), 2, "given twice")
+	interruptExplain(s, os.Interrupt, "mage", "nccl:explain")
+	s.Exec("mage", "nccl:biuld").Want(2, "did you mean `go tool mage nccl:build`?")
+	s.Exec("mage", "nccl:lock", "--help").Want(0, "Default: ncclbuild.lock")
 
 	t.Log("cluster sends the compiled magefile to a node, where it runs the job")
 	s.Write("bin/sinfo", "#!/bin/sh\necho 'n1 idle 4 gpu up'\n")

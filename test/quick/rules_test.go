@@ -39,7 +39,7 @@ func TestEveryCommandAppliesTheSameRules(t *testing.T) {
 
 	s := kit.NewShell(t).GPUs(rtx5090)
 	v := withTorch(s, "2.29.7", 120)
-	s.Run("releases", v.Option()).Want(0, "no: it asks for more shared memory", "no: it is older than the headers", "not yet built")
+	s.Run("releases", v.Option()).Want(0, "no: it asks for more shared memory", "no: it is older than the headers", "knows only its commit")
 	s.Run("install", v.Option(), "-tag=2.25.1").Want(3, "more shared memory")
 	s.Run("install", v.Option(), "-tag=2.28.9").Want(3, "older than the headers")
 	s.Run("install", v.Option(), "-arch=8.0+PTX").Want(3, "FP8 reductions silently do nothing")
@@ -58,7 +58,7 @@ func TestALibraryWithTheFallbackServesMaxwell(t *testing.T) {
 func TestPlanSaysWhetherABuildIsNeeded(t *testing.T) {
 	s := kit.NewShell(t).GPUs(kit.V100)
 	v := withTorch(s, "2.21.5", 70)
-	s.Run("plan", v.Option()).Want(0, "already serves these GPUs", "speed-ups  on", "the source of NCCL v2.21.5-1")
+	s.Run("plan", v.Option()).Want(0, "already supports these GPUs", "speed-ups  on", "the source of NCCL v2.21.5-1")
 	s.Run("plan", "-tag=2.17.1").Want(0, "off: they have not been checked")
 	if e := kit.JSON[builder.Plan](s.Run("plan", "-json", v.Option(), "-arch=p100").Want(0)).Existing; e.Serves || e.Library != v.NCCL() {
 		t.Errorf("for a P100: %+v", e)

@@ -73,16 +73,16 @@ func TestCleaningAStore(t *testing.T) {
 	s.Run("clean", store, "-age=0", "-lock=missing.lock").Want(2)
 	s.Run("clean", "-store=typo", "-age=0").Want(2, "there is no folder")
 	s.Run("clean", store, "-age=1d").Want(0, "removed 0 entries")
-	s.Run("clean", store, "-size=0", lock, "-dryrun").Want(0, "would remove artifact-"+string(other.Key), "would remove 1 entries")
+	s.Run("clean", store, "-size=0", lock, "-dryrun").Want(0, "would remove artifact-"+string(other.Key), "would remove 1 entry")
 	// The variable is for builds, and a script's clean must go on trimming the cache alone.
 	s.With("NCCLBUILD_STORE="+s.Path("store"), "NCCLBUILD_HOME="+s.Path("empty")).Run("clean", "-size=0").Want(0)
 	before.Unchanged(t)
 
-	s.Run("clean", store, "-size=0", lock).Want(0, "removed 1 entries", "1 kept for the locks")
+	s.Run("clean", store, "-size=0", lock).Want(0, "removed 1 entry", "kept 1 entry that the lock files need")
 	if left := files.Glob(s.Path("store"), "*-"+string(other.Key)); len(left) > 0 {
 		t.Errorf("%v are left", left)
 	}
 	bareNode(t).Run("build", lock, store).Want(0, "from the store")
-	s.Run("clean", store, "-age=0").Want(0, "removed 1 entries")
+	s.Run("clean", store, "-age=0").Want(0, "removed 1 entry")
 	s.Exec("cat", theirs...).Want(0, "minemine")
 }

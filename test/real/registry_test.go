@@ -124,8 +124,8 @@ func TestARegistryKeepsTheFirstCopyAndItsSignatures(t *testing.T) {
 	bareNode(t).With(login).Run("build", lock, store, newKey(s, "third").trust).Want(1, "no trusted key has signed it")
 
 	s.Run("build", "-source="+mini(s, "old"), store, first.sign).Want(0)
-	s.Run("clean", store, "-age=0", lock).Want(0, "removed 1 entries", "1 kept for the locks")
+	s.Run("clean", store, "-age=0", lock).Want(0, "removed 1 entry", "kept 1 entry that the lock files need")
 	bareNode(t).With(login).Run("build", lock, store, first.trust).Want(0, "from the store")
-	s.Run("clean", store, "-size=0").Want(0, "removed 1 entries")
+	s.Run("clean", store, "-size=0").Want(0, "removed 1 entry")
 	s.Run("list", store).Want(0, "holds no artifacts")
 }

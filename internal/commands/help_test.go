@@ -1,0 +1,114 @@
+package commands
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"mvdan.cc/sh/v3/expand"
+	"mvdan.cc/sh/v3/syntax"
+
+	"ncclbuild/internal/dev/kit"
+)
+
+func helpOf(write func(io.Writer)) string {
+	var help strings.Builder
+	write(&help)
+	return help.String()
+}
+
+func TestHelpFits80Columns(t *testing.T) {
+	all := helpOf(writeUsage)
+	for _, c := range table {
+		if !strings.Contains(all, c.summary) {
+			t.Errorf("the summary of %s takes more than one line", c.name)
+		}
+		all += helpOf(c.writeUsage)
+	}
+	for line := range strings.SplitSeq(all, "\n") {
+		if len(line) > 80 {
+			t.Errorf("too long: %s", line)
+		}
+	}
+}
+
+func TestHelpSpeaksOfTheCommandAtHand(t *testing.T) {
+	for _, c := range []struct{ command, has, lacks string }{
+		{"lock", "The lock file to write. Default: ncclbuild.lock. Variable: NCCLBUILD_LOCK", "Use exactly"},
+		{"list", "Default: this machine's cache. No variable sets this option.", "NCCLBUILD_STORE"},
+		{"inspect", "Variable: NCCLBUILD_ARCH", "NVCC_GENCODE"},
+		{"build", "Variables: NCCLBUILD_JOBS, MAX_JOBS", "no effect"},
+		{"detect", "to list first. Variables:", "Default: the best"},
+	} {
+		help := strings.Join(strings.Fields(helpOf(kit.Must(find(c.command, binary))(t).writeUsage)), " ")
+		if !strings.Contains(help, c.has) || strings.Contains(help, c.lacks) {
+			t.Errorf("the help of %s should have %q and not %q:\n%s", c.command, c.has, c.lacks, help)
+		}
+	}
+	for _, o := range options {
+		var named []string
+		for commands := range o.in {
+			for _, name := range only(commands) {
+				if !slices.Contains(o.commands, name) || slices.Contains(named, name) {
+					t.Errorf("-%s has words for %s twice, or though that command lacks it", o.name, name)
+				}
+				named = append(named, name)
+			}
+		}
+	}
+}
+
+// callsIn returns the arguments of each call of ncclbuild in a line for a shell.
+func callsIn(t *testing.T, line string) (calls [][]string) {
+	for node := range syntax.Preorder(kit.Must(syntax.NewParser().Parse(strings.NewReader(line), ""))(t)) {
+		if call, isCall := node.(*syntax.CallExpr); isCall && call.Args[0].Lit() == "ncclbuild" {
+			calls = append(calls, kit.Must(expand.Fields(nil, call.Args[1:]...))(t))
+		}
+	}
+	return calls
+}
+
+func TestEveryExampleParses(t *testing.T) {
+	for _, c := range table {
+		if len(c.examples) < 1 || len(c.examples) > 2 {
+			t.Errorf("%s has %d examples", c.name, len(c.examples))
+		}
+		for _, e := range c.examples {
+			calls := callsIn(t, e.line)
+			if len(calls) != 1 || calls[0][0] != c.name {
+				t.Fatalf("%q is no example of %s", e.line, c.name)
+			}
+			s, err := read(t, calls[0]...)
+			if err != nil || s.has(optArch) && !namesGPUs(s.text(optArch)) {
+				t.Errorf("%q does not parse: %v", e.line, err)
+			}
+		}
+	}
+}
+
+func TestManShowsEachPageWithoutWarnings(t *testing.T) {
+	pages := ManPages()
+	show := func(name string, wanted ...string) {
+		man := exec.Command(kit.Program(t, "man"), "--warnings=w", "--local-file", "-")
+		man.Stdin, man.Env = bytes.NewReader(pages[name]), []string{"PATH=" + kit.SystemPath, "LC_ALL=C.UTF-8", "MANWIDTH=120"}
+		if shown := kit.Finish(t, man).Want(0, wanted...); shown.Stderr != "" {
+			t.Errorf("%s: %s", name, shown.Stderr)
+		}
+	}
+	show("ncclbuild.1", "ncclbuild-install(1)", "NCCLBUILD_HOME", "EXIT STATUS")
+	for _, c := range table {
+		lines := each(c.examples, func(e example) string { return e.line }) // with ASCII dashes and quotes, to be pasted
+		show("ncclbuild-"+c.name+".1", append(lines, each(c.options(), func(o *option) string { return o.argumentFor(o.argument) })...)...)
+	}
+}
+
+func TestTheReferenceIsUpToDate(t *testing.T) {
+	if diff := cmp.Diff(string(kit.Must(os.ReadFile("../../docs/reference/commands.md"))(t)), string(Reference())); diff != "" {
+		t.Errorf("run `go tool mage dev:generate`:\n%s", diff)
+	}
+}
