@@ -33,7 +33,7 @@ func (o explainOutput) writeText(w io.Writer) {
 			fmt.Fprintln(w, "The cause is unknown. The log shows only this symptom:")
 		}
 	case !hasCause:
-		fmt.Fprintf(w, "The cause is unknown to ncclbuild. The first error is on line %d:\n  %s\n", o.FirstErrorLine, o.FirstError)
+		fmt.Fprintf(w, "The cause is unknown: nothing in the log matches a cause that ncclbuild knows.\nThe first error is on line %d:\n  %s\n", o.FirstErrorLine, o.FirstError)
 	case o.EarlierError():
 		fmt.Fprintf(w, "An earlier error, which ncclbuild does not recognize, is on line %d.\nThe findings below may be only its effects.\n  %s\n", o.FirstErrorLine, o.FirstError)
 	default:

@@ -220,5 +220,5 @@ func TestDamagedFilesAreFindings(t *testing.T) {
 func TestExplain(t *testing.T) {
 	s := kit.NewShell(t)
 	s.Exec("sh", "-c", "echo 'undefined symbol: ncclCommRegister' | ncclbuild explain -log=-").Want(0, "NCCL 2.19.1", "fix:")
-	s.Run("explain", "-log="+s.Write("log", "ok\nx.c:1: error: odd\n")).Want(0, "no known cause", "line 2", "error: odd")
+	s.Run("explain", "-log="+s.Write("log", "ok\nx.c:1: error: odd\n")).Want(0, "The cause is unknown", "line 2", "error: odd")
 }
