@@ -70,7 +70,7 @@ func (o doctorOutput) writeText(w io.Writer) {
 	} else {
 		writeRows(w, "GPUs", "", toolchain.DescribeGPUs(o.Hardware.GPUs)+", driver "+cmp.Or(o.Hardware.Driver.String(), "not loaded"))
 	}
-	writeRows(w, "examined", "", "the NCCL for "+strings.Join(o.Examined, "; "))
+	writeRows(w, "examined", "", "which NCCL is loaded by "+strings.Join(o.Examined, ", and by "))
 	if len(o.Copies) == 0 {
 		writeRows(w, "NCCL", "no copy found")
 	}

@@ -47,7 +47,7 @@ func (x *exam) tellFailure(l *load, f loader.Failure) {
 	case errors.Is(f.Err, elfx.ErrMalformed):
 		x.malformed(f.Found.Path, f.Err)
 	case pyenv.IsNCCL(f.Name):
-		message := fmt.Sprintf("%s cannot load: it cannot find %s", l.name, f.Name)
+		message := fmt.Sprintf("%s cannot load: %s was not found", l.name, f.Name)
 		if !slices.Contains(f.By.Needed, f.Name) {
 			message = fmt.Sprintf("%s cannot find %s, so it cannot work across GPUs", l.name, f.Name)
 			evidence = f.Name + " is not in any folder that the loader searches"
@@ -57,11 +57,11 @@ func (x *exam) tellFailure(l *load, f loader.Failure) {
 		}
 		x.find("nccl-missing", message, evidence, x.cheapestFix(l))
 	case x.Python == "":
-		x.find("library-missing", fmt.Sprintf("%s cannot load: it cannot find %s", l.name, f.Name), evidence,
+		x.find("library-missing", fmt.Sprintf("%s cannot load: %s was not found", l.name, f.Name), evidence,
 			"install that library, or add its folder to LD_LIBRARY_PATH")
 	case isCUDA(f.Name) && l.name == "torch":
 		// Other packages may load their CUDA libraries by themselves.
-		x.find("cuda-library-missing", fmt.Sprintf("torch cannot load: it cannot find %s%s", f.Name, noRebuild), evidence, x.reinstallTorch())
+		x.find("cuda-library-missing", fmt.Sprintf("torch cannot load: %s was not found%s", f.Name, noRebuild), evidence, x.reinstallTorch())
 	}
 }
 
