@@ -51,7 +51,7 @@ func (c command) writeReference(page *bytes.Buffer) {
 }
 
 // literal matches an option or a quoted value in a sentence.
-var literal = regexp.MustCompile(`(^| )(--?[a-z]+(?:=\w+)?|"[^"]+")`)
+var literal = regexp.MustCompile(`(^| )(--?[a-z]+(?:=\w+| value\b)?|"[^"]+")`)
 
 // markdown marks as code what is to be typed.
 func markdown(words string) string { return literal.ReplaceAllString(words, "$1`$2`") }
