@@ -34,10 +34,12 @@ func newUser(t *testing.T) *kit.Shell {
 	return s.With("PATH=" + s.Path("bin") + ":" + s.Path(".local/bin") + ":" + kit.SystemPath)
 }
 
+const projectVenv = "my project"
+
 // buildsAndInstalls has a command build the miniature project, and install it where Python loads it.
 func buildsAndInstalls(s *kit.Shell, wantVersion string, command ...string) {
 	s.T.Helper()
-	v, source := s.Venv("project", false), "-source="+mini(s, "new")
+	v, source := s.Venv(projectVenv, false), "-source="+mini(s, "new")
 	ncclbuild := func(args ...string) kit.Result {
 		return s.With("VIRTUAL_ENV="+v.Dir).Exec(command[0], append(command[1:], args...)...)
 	}
@@ -99,19 +101,19 @@ func TestDistIsStaticAndReproducibleAndEachPackageWorks(t *testing.T) {
 
 	t.Run("pip", func(t *testing.T) {
 		s := newUser(t)
-		v := s.Venv("tools with a space", true)
+		v := s.Venv(projectVenv, true) // so ncclbuild lives in the environment that it installs into
 		s.Exec(v.Python, "-m", "pip", "install", "--no-index", wheel).Want(0)
 		s.Exec(v.Python, "-m", "pip", "show", "--files", "ncclbuild").Want(0, "share/man/man1/ncclbuild.1", "completions/ncclbuild")
 		s.Exec("cat", append(files.Glob(v.Site, "ncclbuild-*/licenses/*"), onlyFile(t, v.Site, "ncclbuild-*/METADATA"))...).Want(0, licences...).Want(0, commit)
 		buildsAndInstalls(s, version, v.Dir+"/bin/ncclbuild")
+		s.Exec(v.Dir+"/bin/ncclbuild", "rollback", v.Option()).Want(0)
 		s.Exec(v.Python, "-m", "pip", "uninstall", "--yes", "ncclbuild").Want(0)
 		s.Exec("find", v.Dir, "-name", "*ncclbuild*").Want(0).Without("ncclbuild")
 	})
 
 	t.Run("pipx", func(t *testing.T) {
-		s := newUser(t).With("PIP_NO_INDEX=1")
-		// pipx upgrades the pip that it keeps for itself, so it is shown the one that Python brings.
-		s.With("PIP_FIND_LINKS=/usr/share/python-wheels").Exec(kit.Program(t, "pipx"), "install", wheel).Want(0)
+		s := newUser(t).With("PIP_NO_INDEX=1") // pipx then fails to upgrade its own pip, and carries on
+		s.Exec(kit.Program(t, "pipx"), "install", wheel).Want(0)
 		buildsAndInstalls(s, version, "ncclbuild")
 	})
 

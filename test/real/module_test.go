@@ -20,9 +20,9 @@ func TestAnotherProjectUsesTheModuleThroughReplace(t *testing.T) {
 	}
 	// Git takes the address for a folder, and may use no other protocol. The other modules come from this machine's
 	// module cache, which is read as a proxy and gains nothing.
-	gitConfig := fmt.Sprintf("[protocol]\nallow = never\n[protocol \"file\"]\nallow = always\n[url \"file://%s/\"]\ninsteadOf = https://git.invalid/team/\n", server.Dir)
+	gitConfig := fmt.Sprintf("[protocol]\nallow = never\n[protocol \"file\"]\nallow = always\n[url \"file://%s/ncclbuild.git\"]\ninsteadOf = https://git.invalid/team/ncclbuild\n", server.Dir)
 	offline := []string{
-		"GIT_CONFIG_GLOBAL=" + server.Write("gitconfig", gitConfig), "GOPRIVATE=git.invalid", "GOSUMDB=off",
+		"GIT_CONFIG_GLOBAL=" + server.Write("gitconfig", gitConfig), "GOPRIVATE=git.invalid/team/ncclbuild.git", "GOSUMDB=off",
 		"GOPROXY=file://" + answer("go", "env", "GOMODCACHE") + "/cache/download", "GOMODCACHE=" + server.Path("modules"),
 		"GOCACHE=" + answer("go", "env", "GOCACHE"), "GOFLAGS=-trimpath -modcacherw", "GOTOOLCHAIN=local", "CGO_ENABLED=0",
 	}
