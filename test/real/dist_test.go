@@ -86,6 +86,7 @@ func TestDistIsStaticAndReproducibleAndEachPackageWorks(t *testing.T) {
 	}
 
 	t.Run("each processor and C library gets its binary", func(t *testing.T) {
+		t.Parallel()
 		s := newUser(t)
 		v := s.Venv("venv", true)
 		for platform, cpu := range map[string]string{
@@ -100,6 +101,7 @@ func TestDistIsStaticAndReproducibleAndEachPackageWorks(t *testing.T) {
 	})
 
 	t.Run("pip", func(t *testing.T) {
+		t.Parallel()
 		s := newUser(t)
 		v := s.Venv(projectVenv, true) // so ncclbuild lives in the environment that it installs into
 		s.Exec(v.Python, "-m", "pip", "install", "--no-index", wheel).Want(0)
@@ -112,22 +114,26 @@ func TestDistIsStaticAndReproducibleAndEachPackageWorks(t *testing.T) {
 	})
 
 	t.Run("pipx", func(t *testing.T) {
+		t.Parallel()
 		s := newUser(t).With("PIP_NO_INDEX=1") // pipx then fails to upgrade its own pip, and carries on
 		s.Exec(kit.Program(t, "pipx"), "install", wheel).Want(0)
 		buildsAndInstalls(s, version, "ncclbuild")
 	})
 
 	t.Run("uv", func(t *testing.T) {
+		t.Parallel()
 		s := newUser(t).With("UV_OFFLINE=1")
 		s.Exec(part(t, parts.Tools)+"/bin/uv", "tool", "install", wheel).Want(0)
 		buildsAndInstalls(s, version, "ncclbuild")
 	})
 
 	t.Run("uvx", func(t *testing.T) {
+		t.Parallel()
 		buildsAndInstalls(newUser(t).With("UV_OFFLINE=1"), version, part(t, parts.Tools)+"/bin/uvx", "--from", wheel, "ncclbuild")
 	})
 
 	t.Run("deb", func(t *testing.T) {
+		t.Parallel()
 		r := newRoot(newUser(t))
 		r.dpkg("--install", onlyFile(t, dist, inName+"1_"+runtime.GOARCH+".deb")).Want(0)
 		r.dpkg("--verify", "ncclbuild").Want(0).Without("/usr")
@@ -142,6 +148,7 @@ func TestDistIsStaticAndReproducibleAndEachPackageWorks(t *testing.T) {
 	})
 
 	t.Run("rpm", func(t *testing.T) {
+		t.Parallel()
 		r, rpm := newRoot(newUser(t)), onlyFile(t, dist, inName+"1."+loader.CPU()+".rpm")
 		r.rpm("--query", "--package", "--info", "--list", rpm).Want(0, commit, "Apache-2.0", "man1/ncclbuild.1.gz",
 			"bash-completion/completions/ncclbuild", "zsh/site-functions/_ncclbuild", "ncclbuild.fish")
@@ -153,12 +160,14 @@ func TestDistIsStaticAndReproducibleAndEachPackageWorks(t *testing.T) {
 	})
 
 	t.Run("go install", func(t *testing.T) {
+		t.Parallel()
 		s := newUser(t)
 		goShell(s, clone.Dir).With("GOBIN="+s.Path("bin")).Exec("go", "install", "-trimpath", "./cmd/ncclbuild").Want(0)
 		buildsAndInstalls(s, version, "ncclbuild")
 	})
 
 	t.Run("a changed tree does not pass as its commit", func(t *testing.T) {
+		t.Parallel()
 		s := newUser(t)
 		changed := goShell(s, second.Dir).With("GOBIN=" + s.Path("bin"))
 		changed.Write("README.md", "This is not committed.\n")
