@@ -191,6 +191,6 @@ func (b *Builder) buildOnce(ctx context.Context, r resolution) (artifact.Artifac
 	need := r.SourceOf(*r.Choices)
 	built.Dir = staged
 	built.Origin.URL, built.Origin.Commit = b.fetcher(r.task).Identify(ctx, need.Origin, need.Release, *r.facts.Source())
-	built, err = b.keep(ctx, r.task, built, origin.BuiltHere)
+	built, err = b.keep(ctx, r.task, built, voucherFor(r.Choices.Toolchain))
 	return built, stats, err
 }

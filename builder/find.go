@@ -24,14 +24,18 @@ func (b *Builder) openShared(ctx context.Context, r Request) (t task, err error)
 	if t.Lock, err = readLock(r.Lock); err != nil {
 		return t, err
 	}
-	if t.keys, err = b.keys(ctx, r); err != nil || r.Store == "" {
+	if t.keys, err = b.keys(ctx, r); err != nil {
+		return t, err
+	}
+	if err := b.checkCachedToolchains(t.keys); err != nil || r.Store == "" {
 		return t, err
 	}
 	if r.Offline && strings.Contains(r.Store, "://") {
 		return t, store.ErrOffline
 	}
 	if t.store, err = store.Open(r.Store); err == nil {
-		t.store.Keys = t.keys
+		// Someone who can sign makes their own copy, and then signs the store's if it is the same.
+		t.store.Keys, t.store.PassesOver = t.keys, r.Rebuild || t.keys.Secret != nil
 	}
 	return t, err
 }
@@ -123,16 +127,19 @@ func (b *Builder) take(ctx context.Context, key files.Digest, t task, lock *reso
 func (b *Builder) keep(ctx context.Context, t task, a artifact.Artifact, voucher origin.Voucher) (artifact.Artifact, error) {
 	staged, dir := a.Dir, b.machine.Home.Path(cache.Artifacts, string(a.Key))
 	if err := b.recordOrigin(ctx, b.completed(t, a)); err != nil {
-		return a, err
+		b.say("warning: cannot keep the artifact's provenance in the cache: %v", err)
 	}
-	if voucher != "" {
-		origin.Vouch(b.machine.Home, staged, voucher)
-	}
-	if t.keys.Checks() && origin.ManifestHash(dir) != origin.ManifestHash(staged) {
+	origin.Vouch(b.machine.Home, staged, voucher) // an empty one too, since the provenance has just been replaced
+	sum := origin.ManifestHash(staged)
+	if there := origin.ManifestHash(dir); t.keys.Checks() && there != "" && there != sum {
 		if err := files.Discard(dir); err != nil { // the copy that was not believed
 			return a, err
 		}
 	}
 	a.Dir = dir
-	return a, files.Publish(staged, dir)
+	err := files.Publish(staged, dir)
+	if err == nil && t.keys.Checks() && origin.ManifestHash(dir) != sum {
+		err = fault.Failed("another command has just put other files into the cache as %s", a.Key.Short()).Fix("run this command again")
+	}
+	return a, err
 }

@@ -25,6 +25,7 @@ type Request struct {
 	Offline, Force    bool
 	Sign              string   // the path of a secret key
 	Trust             []string // public keys, or the paths of their files
+	Rebuild           bool
 
 	// For, if set, describes the machines that will use the library, in place of this one.
 	For *Destination

@@ -78,6 +78,9 @@ func (b *Builder) PublishInputs(ctx context.Context, request Request) error {
 	}
 	defer os.RemoveAll(copied)
 	tree := r.facts.Source()
+	if err := refuseSecretKeys(tree); err != nil {
+		return err
+	}
 	if err := tree.CopyTo(copied); err != nil {
 		return err
 	}

@@ -36,9 +36,6 @@ func (b *Builder) read(ctx context.Context, r Request) (t task, err error) {
 	if t, err = b.openShared(ctx, r); err != nil {
 		return t, err
 	}
-	if err := b.checkCachedToolchains(t.keys); err != nil {
-		return t, err
-	}
 	t.Offline, t.Force, t.NoGuess, t.ForOthers = r.Offline, r.Force, r.NoGuess, r.For != nil
 	t.HasStore, t.ChecksSignatures = t.store != nil, t.keys.Checks()
 	t.CUDA, t.CXX = b.namedToolchain(r, t.Lock)

@@ -7,15 +7,18 @@ import (
 	"os"
 	"path/filepath"
 
+	"ncclbuild/builder/internal/source"
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/artifact/origin"
 	"ncclbuild/internal/artifact/signing"
 	"ncclbuild/internal/artifact/store"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/system/cache"
 	"ncclbuild/recipes"
+	"ncclbuild/toolchain"
 )
 
 // keys reads the keys that a request names. A secret key is opened only once, since that takes a password and seconds.
@@ -115,16 +118,12 @@ func (b *Builder) TrustedCopy(ctx context.Context, request Request, path string)
 	return copied, err
 }
 
-// fromStoreFile marks a toolchain in the cache that came from a store. It holds the public key whose signature was
-// checked then, or nothing.
-const fromStoreFile = ".ncclbuild-from-store"
-
 func markFromStore(prefix string, signer *signing.PublicKey) error {
 	var key string
 	if signer != nil {
 		key = signer.String()
 	}
-	return files.Write(filepath.Join(prefix, fromStoreFile), []byte(key))
+	return files.Write(filepath.Join(prefix, store.TakenFile), []byte(key))
 }
 
 // checkCachedToolchains refuses a cache into which an earlier command took a toolchain that these keys would not accept.
@@ -134,12 +133,35 @@ func (b *Builder) checkCachedToolchains(keys signing.Keys) error {
 		return nil
 	}
 	for _, prefix := range files.Glob(b.machine.Home.Path(cache.Toolchains), "[^.]*") {
-		signer, err := os.ReadFile(filepath.Join(prefix, fromStoreFile))
+		signer, err := os.ReadFile(filepath.Join(prefix, store.TakenFile))
 		if errors.Is(err, fs.ErrNotExist) || !files.IsDir(prefix) || keys.Accepts(string(signer)) {
 			continue
 		}
 		return fault.Failed("a toolchain in the cache came from a store, and its signature was not checked against a trusted key: %s", prefix).
-			Fix("remove it, and run this command again: rm -r %s", text.Quote(prefix))
+			Fix("empty the cache, since that toolchain may have been run, and then try again: ncclbuild clean -size=0")
+	}
+	return nil
+}
+
+// voucherFor returns the voucher of what a toolchain has just built. That is only as good as the toolchain.
+func voucherFor(chain toolchain.Toolchain) origin.Voucher {
+	toolkit, compiler := downloadedPrefixes(chain)
+	for _, prefix := range []string{toolkit, compiler} {
+		if signer, err := os.ReadFile(filepath.Join(prefix, store.TakenFile)); prefix != "" && err == nil && len(signer) == 0 {
+			return ""
+		}
+	}
+	return origin.BuiltHere
+}
+
+// refuseSecretKeys keeps a key that lies in a source folder from being published with it.
+func refuseSecretKeys(tree *source.Tree) error {
+	const largestKey = 1 << 10
+	for _, e := range tree.Files {
+		path := filepath.Join(tree.Dir, e.Path)
+		if data, err := text.ReadLimited(path, largestKey); err == nil && secret.HoldsKey(text.Decode(data)) {
+			return fault.Usage("the source would be published in the store, and it holds a secret key: %s", path).Fix("move the key out of the source's folder")
+		}
 	}
 	return nil
 }

@@ -136,6 +136,7 @@ func (Nccl) Build(
 	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
 	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
 	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
+	rebuild *bool, // with -trust, build the library here if the store's copy has no trusted signature, in place of refusing
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
@@ -158,6 +159,7 @@ func (Nccl) Build(
 		commands.Given("store", store),
 		commands.Given("sign", sign),
 		commands.Given("trust", trust),
+		commands.Given("rebuild", rebuild),
 		commands.Given("offline", offline),
 		commands.Given("force", force),
 		commands.Given("json", json),

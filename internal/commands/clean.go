@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"regexp"
 	"strconv"
@@ -80,6 +81,9 @@ func (o cleanOutput) writeText(w io.Writer) {
 }
 
 func (s *session) clean(ctx context.Context) (_ output, err error) {
+	if s.has(optWhichStore) { // the variables are set with the cache in mind
+		maps.DeleteFunc(s.values, func(o *option, _ []string) bool { return (o == optAge || o == optSize) && !s.typed.has(o) })
+	}
 	limits := cache.Limits{Age: defaultAge, Size: -1, DryRun: s.has(optDryRun)}
 	if s.has(optSize) {
 		limits.Age = -1

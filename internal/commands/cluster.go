@@ -100,6 +100,9 @@ func (s *session) cluster(ctx context.Context) (output, error) {
 			c.Forward[command] = append(c.Forward[command], optTrust.argumentFor(key))
 		}
 	}
+	if s.has(optSign) {
+		c.Forward["build"] = append(c.Forward["build"], optRebuild.argumentFor(""))
+	}
 	lease := &cache.Lease{Dir: s.machine.Home}
 	defer lease.Close()
 	if c.Scratch, err = lease.Stage(ctx, cache.Work); err != nil {

@@ -26,6 +26,9 @@ type option struct {
 	plainIn []string
 	// noVariable is for an option that is too risky to stay on in a shell.
 	noVariable bool
+	// neverEmpty is for an option that guards something. Typed with no value, as by a script whose variable is not set,
+	// it is refused rather than dropped.
+	neverEmpty bool
 	// forward lists the commands to which cluster passes the option when it runs them on nodes.
 	forward []string
 	// set puts the value into a request for a build.

@@ -205,10 +205,12 @@ var (
 		offers:     offers{paths: folder},
 		takesURL:   true,
 		noVariable: true,
+		neverEmpty: true,
 	})
 	optKeep = declare(option{
 		name: "lock", kind: fileList, argument: "FILES", commands: only("clean"),
-		meaning: "lock files, separated by commas. The builds that they describe are kept in the store",
+		meaning:    "lock files, separated by commas. The builds that they describe are kept in the store",
+		neverEmpty: true,
 	})
 	optSign = declare(option{
 		name: "sign", kind: location, argument: "KEY", commands: building,
@@ -222,7 +224,13 @@ var (
 		name: "trust", kind: fileList, argument: "KEYS", commands: building,
 		meaning: "accept only builds that one of these minisign public keys signed. Give the keys or their files, separated " +
 			"by commas",
-		set: setList(func(r *builder.Request) *[]string { return &r.Trust }),
+		neverEmpty: true,
+		set:        setList(func(r *builder.Request) *[]string { return &r.Trust }),
+	})
+	optRebuild = declare(option{
+		name: "rebuild", kind: flag, commands: only("build"),
+		meaning: "with -trust, build the library here if the store's copy has no trusted signature, in place of refusing",
+		set:     setFlag(func(r *builder.Request) *bool { return &r.Rebuild }),
 	})
 	optPrefix = declare(option{
 		name: "prefix", kind: location, argument: "DIR", commands: only("install rollback status selftest doctor cluster survey"),

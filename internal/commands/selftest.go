@@ -66,6 +66,10 @@ func (s *session) selftest(ctx context.Context) (output, error) {
 	if python, _ := pyenv.Find(ctx, s.request.Python, s.machine.Env); python != nil {
 		test.Python = python.Python
 	}
+	if test.Python == "" && s.has(optPath) && s.has(optTrust) {
+		return nil, fault.Unable("with no Python, selftest would run the test program beside the library, which -trust has not checked").
+			Fix("put python3 on PATH")
+	}
 	result, err := test.Run(ctx)
 	return selftestOutput{result}, err
 }

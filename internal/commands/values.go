@@ -118,6 +118,9 @@ func (c command) settle(given values, env run.Env) (v values, err error) {
 		}
 		for _, value := range typed {
 			cleaned, problem := o.clean(value, env)
+			if o.neverEmpty && given[o] != nil && problem == nil && cmp.Or(cleaned...) == "" {
+				problem = fault.Usage("has no value").Fix("give it one, or leave it out")
+			}
 			if o.kind == fileList {
 				cleaned = append(v[o], cleaned...)
 			}

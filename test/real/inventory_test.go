@@ -72,7 +72,9 @@ func TestCleaningAStore(t *testing.T) {
 	s.Run("clean", store).Want(2, "-age or -size")
 	s.Run("clean", store, "-age=0", "-lock=missing.lock").Want(2)
 	s.Run("clean", "-store=typo", "-age=0").Want(2, "there is no folder")
-	s.Run("clean", store, "-age=1d").Want(0, "removed 0 entries")
+	s.Run("clean", store, "-age=0", "-lock=").Want(2, "has no value")
+	s.Run("clean", "-store=", "-age=1d").Want(2, "has no value")
+	s.With("NCCLBUILD_SIZE=0").Run("clean", store, "-age=1d").Want(0, "removed 0 entries")
 	s.Run("clean", store, "-size=0", lock, "-dryrun").Want(0, "would remove artifact-"+string(other.Key), "would remove 1 entry")
 	// The variable is for builds, and a script's clean must go on trimming the cache alone.
 	s.With("NCCLBUILD_STORE="+s.Path("store"), "NCCLBUILD_HOME="+s.Path("empty")).Run("clean", "-size=0").Want(0)

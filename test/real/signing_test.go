@@ -108,6 +108,12 @@ func TestSigningNeverVouchesForAStoresFiles(t *testing.T) {
 	if signatures := files.Glob(s.Path("store"), "artifact-*/*.minisig"); len(signatures) > 0 || files.Exists(a.Dir+"/include/extra.h") {
 		t.Errorf("the planted files were believed: %v", signatures)
 	}
+
+	t.Log("having built an artifact once does not vouch for the provenance that a store gives for it later")
+	s.Run("build", source, "-store=second").Want(0, "published")
+	kit.Check(t, os.RemoveAll(a.Dir))
+	s.Run("build", source, "-store=second").Want(0, "from the store")
+	s.Run("build", source, "-store=third", key.sign).Want(0, "not using the cache's copy")
 }
 
 func TestAToolchainFromAStoreIsRunOnlyIfSigned(t *testing.T) {
@@ -144,6 +150,11 @@ func TestAToolchainFromAStoreIsRunOnlyIfSigned(t *testing.T) {
 	kit.Must(shared.Put(t.Context(), name, s.Path("prefix"), s.Dir))(t)
 	try(true, "took the toolchain", key.trust)
 	try(true, "", key.trust)
+
+	shared.Keys.Secret = kit.Must(signing.ReadSecret(newKey(s, "next").secret, nil))(t)
+	if change := kit.Must(shared.Put(t.Context(), name, files.Glob(s.Home, "toolchains/*")[0], s.Dir))(t); change != store.Signed {
+		t.Errorf("a second key did not sign the toolchain that came from the store: %q", change)
+	}
 }
 
 func TestKeysAsPeopleGiveThem(t *testing.T) {
@@ -152,7 +163,7 @@ func TestKeysAsPeopleGiveThem(t *testing.T) {
 	source, key := "-source="+mini(s, "new"), newKey(s, "plain")
 	secret := lastLine(t, key.secret)
 	for _, wrong := range [][]string{
-		{"-sign=" + secret}, {"-trust=" + secret}, {secret}, {"-trust=" + key.secret}, {"-sign=" + key.public}, {"-trust=no.pub"},
+		{"-sign=" + secret}, {"-trust=" + secret}, {secret}, {"-trust=" + key.secret}, {"-sign=" + key.public}, {"-trust=no.pub"}, {"-trust="}, {"-trust=,"},
 		{"-trust=" + s.Write("empty.pub", "")}, {"-sign=" + s.Write("cut.key", secret[:100])},
 	} {
 		s.Run(append([]string{"build", source, "-store=store"}, wrong...)...).Want(2).Without(secret[60:100])
@@ -194,6 +205,7 @@ func TestSignedExports(t *testing.T) {
 	library := s.NCCL(s.Path("other/libnccl.so.2"), "2.21.5", kit.GPUCode(37))
 	s.Run("selftest", "-path="+library, ours.trust).Want(1, "no trusted key")
 	s.Exec("minisign", "-Sm", library, "-s", ours.secret).Want(0)
+	bareNode(t).Run("selftest", "-path="+library, ours.trust).Want(3, "-trust has not checked")
 	s.GPUs().Run("install", "-prefix=p", "-from="+library, ours.trust).Want(0, "installed NCCL")
 }
 
@@ -203,14 +215,28 @@ func TestAClusterSignsOnTheSubmittingHost(t *testing.T) {
 	debianCUDA(t)
 	key := newKey(s, "ours")
 	s.Write("bin/srun", "#!/bin/sh\n{ echo \"$@\"; env; } >>"+s.Path("jobs")+"\nNCCLBUILD_HOME="+s.Path("nodes")+" exec /usr/bin/srun \"$@\"\n")
-	options := []string{"-partition=gpu", "-prefix=" + s.Path("prefix/%n"), "-store=store", "-cuda=11.8", "-source=" + mini(s, "old")}
+	source, withKey := "-source="+mini(s, "old"), mini(s, "old")
+	s.Exec("cp", key.secret, withKey).Want(0)
+	options := []string{"-partition=gpu", "-prefix=" + s.Path("prefix/%n"), "-store=store", "-cuda=11.8", source}
 	s.Run(append([]string{"cluster", key.trust}, options...)...).Want(2, "add -sign")
 
+	s.Run(append([]string{"cluster", key.sign}, append(options, "-source="+withKey)...)...).Want(2, "holds a secret key")
+	if published := files.Glob(s.Path("store"), "*"); len(published) > 0 {
+		t.Errorf("%v was published", published)
+	}
+
+	t.Log("the store has the artifact unsigned, as after an interrupted run")
+	s.Run("lock", "-arch=37", "-cuda=11.8", source).Want(0)
+	s.With("NCCLBUILD_HOME="+s.Path("other")).Run("build", "-lock=ncclbuild.lock", source, "-store=store").Want(0, "published")
 	signer := s.With("NCCLBUILD_SIGN="+key.secret, signing.PasswordVariable+"=sesame")
 	wantCluster(signer, 0, 1, "installed", options...)
 	wantCluster(signer, 0, 0, "unchanged", options...)
 	for _, blob := range files.Glob(s.Path("store"), "*/*.zst") {
 		s.Exec("minisign", "-Vm", blob, "-x", files.Glob(filepath.Dir(blob), "*.minisig")[0], "-p", key.public).Want(0)
 	}
-	s.Exec("cat", "jobs").Want(0, "-trust="+lastLine(t, key.public)).Without(key.secret).Without("sesame")
+	jobs := s.Exec("cat", "jobs")
+	if installs := strings.Count(jobs.Stdout, " install -prefix="); installs != 8 {
+		t.Errorf("each of two runs should check the files of four nodes, but there were %d installs", installs)
+	}
+	jobs.Want(0, "-trust="+lastLine(t, key.public)).Without(key.secret).Without("sesame")
 }

@@ -22,10 +22,10 @@ func checkedOut(dir string) string {
 // Identify returns the address and the commit of a source, as far as they are known. A path on this machine is no
 // address, and a folder with changes that are not committed has no commit.
 func (f Fetcher) Identify(ctx context.Context, origin Origin, want recipes.Release, tree Tree) (url, commit string) {
-	switch {
-	case origin.Kind == Upstream:
-		url = recipes.Upstream
-	case origin.Kind == Git && !origin.Local():
+	if origin.Kind == Upstream {
+		origin = f.upstream()
+	}
+	if origin.Kind == Git && !origin.Local() && gitAddress.MatchString(origin.Location) {
 		url = secret.Strip(origin.Location)
 	}
 	switch {

@@ -107,9 +107,7 @@ func (f Fetcher) fetch(ctx context.Context, origin Origin, want recipes.Release)
 	case Git:
 		return f.keep(ctx, origin, want, func(dir string) (string, error) { return dir, f.clone(ctx, origin, want, dir) })
 	case Upstream:
-		// NCCLBUILD_UPSTREAM names a mirror.
-		mirror := Origin{Kind: Git, Location: cmp.Or(f.Env.Get("NCCLBUILD_UPSTREAM"), recipes.Upstream)}
-		tree, err := f.fetch(ctx, mirror, want)
+		tree, err := f.fetch(ctx, f.upstream(), want)
 		if fault.StatusOf(err) != fault.StatusUnable || !want.Pinned() || ctx.Err() != nil {
 			return tree, err
 		}
@@ -117,6 +115,11 @@ func (f Fetcher) fetch(ctx context.Context, origin Origin, want recipes.Release)
 	}
 	origin = Origin{Kind: Debian}
 	return f.keep(ctx, origin, want, func(dir string) (string, error) { return f.fromDebian(ctx, want, dir) })
+}
+
+// upstream returns NVIDIA's repository, or the mirror that stands for it.
+func (f Fetcher) upstream() Origin {
+	return Origin{Kind: Git, Location: cmp.Or(f.Env.Get("NCCLBUILD_UPSTREAM"), recipes.Upstream)}
 }
 
 // fromFolder takes a folder's files as they are. If they are not what is wanted and the folder is a clone, it takes the

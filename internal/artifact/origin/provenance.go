@@ -10,7 +10,7 @@ import (
 	"ncclbuild/internal/base/files"
 )
 
-// buildType carries the version of the parameters below, which docs/origin.md describes.
+// buildType carries the version of the parameters below, which docs/reference/origin.md describes.
 const buildType = "urn:ncclbuild:build:1"
 
 // statement is an in-toto statement with version 1 of SLSA's provenance.

@@ -18,8 +18,7 @@ func (s *Store) Get(ctx context.Context, name Name, dir string, limits archive.L
 	return err
 }
 
-// GetSigned is Get that also returns the key whose signature was checked, or nil. For someone who can sign, a thing with
-// no good signature counts as absent: they make their own, and Put signs the store's copy if it is the same.
+// GetSigned is Get that also returns the key whose signature was checked, or nil.
 func (s *Store) GetSigned(ctx context.Context, name Name, dir string, limits archive.Limits) (signer *signing.PublicKey, err error) {
 	err = withTemp(dir, func(temp *os.File) error {
 		b, err := s.fetch(ctx, name, temp, limits)
@@ -35,7 +34,7 @@ func (s *Store) GetSigned(ctx context.Context, name Name, dir string, limits arc
 		}
 		return archive.Unpack(b.in(temp), dir, limits)
 	})
-	if errors.Is(err, signing.ErrUntrusted) && s.Keys.Secret != nil {
+	if errors.Is(err, signing.ErrUntrusted) && s.PassesOver {
 		return nil, PassedOver(fmt.Sprintf("not taking %.24s from the store, because %v", name, err))
 	}
 	return signer, s.explain("read", name, err)

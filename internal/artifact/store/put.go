@@ -16,6 +16,10 @@ import (
 // Limits bounds any packed thing. The largest are toolchains.
 var Limits = archive.Limits{Bytes: 16 << 30, Entries: 500000}
 
+// TakenFile marks a folder that came from a store, and is no part of its content. It holds the public key whose signature
+// was checked then, or nothing.
+const TakenFile = ".ncclbuild-from-store"
+
 // Change is what Put did to the store.
 type Change string
 
@@ -110,7 +114,8 @@ func (s *Store) Sign(ctx context.Context, name Name, scratch string, isGood func
 }
 
 func sameFiles(first, second string) (bool, error) {
-	a, firstErr := files.ReadTree(first, nil)
-	b, secondErr := files.ReadTree(second, nil)
+	isMark := func(rel string) bool { return rel == TakenFile }
+	a, firstErr := files.ReadTree(first, isMark)
+	b, secondErr := files.ReadTree(second, isMark)
 	return len(a.Differing(b)) == 0, errors.Join(firstErr, secondErr)
 }

@@ -76,6 +76,8 @@ type Store struct {
 	location string
 	// Keys sign what Put publishes, and decide what Get accepts.
 	Keys signing.Keys
+	// PassesOver makes a thing with no good signature count as absent, where it would be refused.
+	PassesOver bool
 }
 
 // remoteForm is how a registry or another machine's folder is written for docker or scp.

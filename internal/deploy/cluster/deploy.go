@@ -159,7 +159,8 @@ func (c *Cluster) install(ctx context.Context, places []*place) {
 		}
 		n, b := c.installerOf(p), p.kind.build
 		switch status := n.survey.Status; {
-		case status.Intact && status.Key == b.Key:
+		// A key names a build's inputs, so only the node's own install can tell whether the files there are the signed ones.
+		case status.Intact && status.Key == b.Key && (c.DryRun || c.Request.Sign == "" && len(c.Request.Trust) == 0):
 			p.end(Unchanged, b.Key)
 		case c.DryRun:
 			p.end(WouldInstall, b.Key)
