@@ -7,6 +7,7 @@ import (
 
 	"ncclbuild/builder"
 	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/deploy/install"
 	"ncclbuild/toolchain"
 )
@@ -15,18 +16,22 @@ type installOutput struct {
 	*builder.Installation
 	DryRun bool          `json:"dry_run,omitempty"`
 	Loader *loaderAdvice `json:"loader,omitempty"` // only for a prefix
+	undo   string        // the command that rolls it back
 }
 
 func (o installOutput) writeText(w io.Writer) {
+	name := o.Tag + departures(o.Build)
 	switch {
 	case !o.Changed:
-		fmt.Fprintf(w, "NCCL %s is already installed as %s; nothing changed\n", o.Tag, o.Library)
+		fmt.Fprintf(w, "NCCL %s is already installed as %s; nothing changed\n", name, o.Library)
 	case o.DryRun:
-		fmt.Fprintf(w, "would install NCCL %s as %s\n", o.Tag, o.Library)
-	case o.Loaded != "":
-		fmt.Fprintf(w, "installed NCCL %s as %s\nthe interpreter loads that file, and ncclGetVersion agrees; `rollback` undoes it\n", o.Tag, o.Library)
+		fmt.Fprintf(w, "would install NCCL %s as %s\n", name, o.Library)
 	default:
-		fmt.Fprintf(w, "installed NCCL %s as %s; `rollback` undoes it\n", o.Tag, o.Library)
+		fmt.Fprintf(w, "installed NCCL %s as %s\n", name, o.Library)
+		if o.Loaded != "" {
+			fmt.Fprintln(w, "the interpreter loads that file, and it reports the right version")
+		}
+		fmt.Fprintln(w, "to undo this, run:", o.undo)
 	}
 	if o.Loader != nil {
 		o.Loader.writeText(w)
@@ -47,7 +52,7 @@ func (s *session) install(ctx context.Context) (output, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := installOutput{Installation: done, DryRun: request.DryRun}
+	result := installOutput{Installation: done, DryRun: request.DryRun, undo: s.rollbackCommand()}
 	if request.Prefix != "" && !request.DryRun {
 		result.Loader, err = s.adviseOnLoader(ctx, request.Prefix)
 	}
@@ -68,6 +73,16 @@ func (s *session) refuseBuildTools() error {
 		}
 	}
 	return nil
+}
+
+func (s *session) rollbackCommand() string {
+	command := string(s.frontEnd) + "rollback"
+	for _, o := range []*option{optPython, optPrefix} {
+		if s.has(o) {
+			command += " " + o.argumentFor(text.Quote(s.text(o)))
+		}
+	}
+	return command
 }
 
 func (s *session) place() builder.Place {

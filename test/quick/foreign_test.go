@@ -49,7 +49,7 @@ func TestInstallFromALibraryAPrefixOrAWheel(t *testing.T) {
 	library, prefix, wheel := foreignForms(s)
 	before, theirs := kit.Snap(t, v.Dir), kit.Snap(t, prefix)
 	for _, path := range []string{library, prefix, prefix + "/lib/libnccl.so.2", wheel} {
-		s.Run("install", v.Option(), "-from="+path, "-tag=2.27.5").Want(0, "installed NCCL 2.27.5", "ncclGetVersion agrees")
+		s.Run("install", v.Option(), "-from="+path, "-tag=2.27.5").Want(0, "installed NCCL 2.27.5", "it reports the right version")
 		s.Run("install", v.Option(), "-from="+path).Want(0, "nothing changed")
 		s.Exec(v.Python, "-B", "-c", "import torch").Want(0)
 		s.Run("status", v.Option()).Want(0, "NCCL 2.27.5 for sm_70: intact")

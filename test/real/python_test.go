@@ -35,6 +35,12 @@ func nccls(s *kit.Shell, prefix string) string {
 	return s.Exec("sh", "-c", `cd "$1" && find . -path '*nccl*' -printf '%p %y %m %l\n' -type f -exec sha256sum {} + | sort && ls -A . lib include bin`, "sh", prefix).Want(0).Stdout
 }
 
+// downgradeNCCL leaves a conda environment as `conda install --no-deps nccl=2.9.9` would.
+func downgradeNCCL(t *testing.T, s *kit.Shell, prefix string) {
+	s.Exec("sh", "-ec", `cd "$1"; rm lib/libnccl* include/nccl*.h conda-meta/nccl-*; cd "$2"; cp -a --parents lib/libnccl* include/nccl*.h conda-meta/nccl-* "$1"`,
+		"sh", prefix, part(t, parts.NCCL299)).Want(0)
+}
+
 func TestCase2WithRealPyTorch(t *testing.T) {
 	t.Parallel()
 	s := sharing(shell(t))
@@ -42,9 +48,7 @@ func TestCase2WithRealPyTorch(t *testing.T) {
 	python, env := prefix+"/bin/python", "-python="+prefix
 	s.Run("doctor", env).Want(0, "no fault found", "compiled against NCCL 2.21.5")
 	s.Run("plan", env, "-arch=70", "-cuda="+cuda(t, "12.6").toolkit).Want(0, "v2.21.5-1: the release that the environment's torch expects", "built with CUDA 11.8")
-	// As `conda install --no-deps nccl=2.9.9` leaves it.
-	s.Exec("sh", "-ec", `cd "$1"; rm lib/libnccl* include/nccl*.h conda-meta/nccl-*; cd "$2"; cp -a --parents lib/libnccl* include/nccl*.h conda-meta/nccl-* "$1"`,
-		"sh", prefix, part(t, parts.NCCL299)).Want(0)
+	downgradeNCCL(t, s, prefix)
 	s.Exec(python, "-c", "import torch").Want(1, "undefined symbol: nccl")
 	s.Run("doctor", env).Want(1, prefix+"/lib/libnccl.so.2 (NCCL 2.9.9)", "DT_RPATH", "ncclRedOpDestroy", "added in NCCL 2.1", "ncclbuild install")
 	s.Run("install", env, "-arch=70", "-tag=2.9.9", "-cuda="+cuda(t, "12.6").toolkit).Want(3, "ncclRedOpDestroy", "lacks")
