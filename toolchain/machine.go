@@ -50,7 +50,7 @@ func loadCatalog(dir string) (recipes.Catalog, error) {
 	catalog, err := recipes.Load(os.DirFS(dir))
 	if err != nil {
 		return recipes.Catalog{}, fault.Usage("%s names %s, which cannot be used: %w", CatalogVariable, dir, err).
-			Fix("point it at a folder of tab-separated tables as docs/catalog.md describes them, or unset it")
+			Fix("point it at a folder of tab-separated tables as docs/reference/catalog.md describes them, or unset it")
 	}
 	return catalog, nil
 }

@@ -1,4 +1,4 @@
-// Package bench runs plain make and ncclbuild side by side, and prints the table of docs/performance.md.
+// Package bench runs plain make and ncclbuild side by side, and prints the table of docs/reference/performance.md.
 package bench
 
 import (

@@ -1,0 +1,105 @@
+package real
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/dev/kit"
+	"ncclbuild/internal/dev/parts"
+)
+
+// The guides are followed word for word, on the machine that each of them describes.
+
+func guide(name string) string { return filepath.Join("..", "..", "docs", "guides", name+".md") }
+
+// withMiniatureUpstream makes the miniature project stand for upstream's release 2.21.5, and gives the shell the usual cache.
+func withMiniatureUpstream(s *kit.Shell) *kit.Shell {
+	dir := mini(s, "new")
+	tree := kit.Must(files.ReadTree(dir, nil))(s.T).Digest()
+	s.Write(".gitconfig", "[user]\nname = You\nemail = you@example.com\n[advice]\ndetachedHead = false\n"+
+		fmt.Sprintf("[url \"file://%s\"]\ninsteadOf = https://github.com/NVIDIA/nccl.git\n", dir))
+	commit := s.Exec("sh", "-ec", `cd "$1"; git init -q; git add -A; git commit -qm NCCL; git tag v2.21.5-1; git rev-parse HEAD`, "sh", dir).Want(0).Stdout
+	s.Write("catalog/releases.tsv", fmt.Sprintf("tag\tcommit\ttree_sha256\tgenerator\tcxx_std\tcxx_std_cuda13\n"+
+		"v2.21.5-1\t%s\t%s\tgenerate.py\tc++11\tc++11\n", strings.TrimSpace(commit), tree))
+	return s.With("NCCLBUILD_UPSTREAM=file://"+dir, "NCCLBUILD_CATALOG="+s.Path("catalog"), "NCCLBUILD_HOME="+s.Path(".cache/ncclbuild"))
+}
+
+// guideShell is a machine with two K80s and Debian's CUDA 11.8.
+func guideShell(t *testing.T, s *kit.Shell) *kit.Shell {
+	debianCUDA(t)
+	return withMiniatureUpstream(s.GPUs(kit.K80, kit.K80))
+}
+
+func TestSlowTheGuideToAnOldGPU(t *testing.T) {
+	t.Parallel()
+	s := guideShell(t, slowShell(t))
+	s.Venv("env", false)
+	s.FollowGuide(guide("old-gpu"), "")
+}
+
+func TestSlowTheGuideToPatching(t *testing.T) {
+	t.Parallel()
+	s := guideShell(t, slowShell(t))
+	s.Venv("env", false)
+	s.FollowGuide(guide("patching"), ". env/bin/activate")
+}
+
+func TestSlowTheGuideToACluster(t *testing.T) {
+	t.Parallel()
+	s := slurm(t, guideShell(t, slowShell(t)), kit.K80, kit.K80)
+	for i := 1; i <= 4; i++ {
+		s.Venv(fmt.Sprint("envs/n", i), false)
+	}
+	s.FollowGuide(guide("cluster"), "")
+}
+
+func TestSlowTheGuideToUVAndConda(t *testing.T) {
+	t.Parallel()
+	s := guideShell(t, slowShell(t))
+	s.Wheel("nvidia", "nvidia-nccl-cu11", "2.21.5", func(site string) { s.NCCL(site+"/nvidia/nccl/lib/libnccl.so.2", "2.21.5", kit.GPUCode(80)) })
+	s.Wheel("torch", "torch", "2.6.0", func(site string) {
+		s.Extension(site, "torch", "ncclAllReduce")
+		s.Write(site+"/torch/version.py", "__version__ = '2.6.0+cu118'\ncuda = '11.8'\n")
+	}, "nvidia-nccl-cu11==2.21.5")
+	s.Write("project/pyproject.toml", "[project]\nname = 'train'\nversion = '1'\nrequires-python = '>=3.9'\ndependencies = ['torch']\n")
+	s.Write(s.Venv("miniforge3/envs/train", false).Dir+"/conda-meta/history", "")
+	s = s.With("PATH="+s.Env.Get("PATH")+":"+part(t, parts.Tools)+"/bin", "UV_OFFLINE=1", "UV_PYTHON="+kit.Program(t, "python3"))
+	s.Write(".config/uv/uv.toml", fmt.Sprintf("no-index = true\nfind-links = [%q]\n", s.Path("wheels")))
+	s.FollowGuide(guide("uv-and-conda"), `conda() { export CONDA_PREFIX=$HOME/miniforge3/envs/$2; }`)
+}
+
+func TestSlowTheGuideToATorchThatWillNotImport(t *testing.T) {
+	t.Parallel()
+	s := slowShell(t).GPUs("NVIDIA A100-SXM4-40GB, 00000000:07:00.0, 0x20B010DE, 550.54.14, 8.0")
+	prefix := cloneTorch(s, t, parts.Torch21)
+	downgradeNCCL(t, s, prefix)
+	kit.Check(t, os.Symlink(prefix, s.Path("env")))
+	// The build has few kernels, and the output calls the environment by the guide's name for it.
+	s.FollowGuide(guide("torch-will-not-import"), fmt.Sprintf(`set -o pipefail; export CONDA_PREFIX=%[1]s PATH=$PATH:%[1]s/bin
+		renamed() { "$@" 2>&1 | sed "s|$CONDA_PREFIX|$HOME/env|g"; }
+		python() { renamed %[1]s/bin/python "$@"; }
+		ncclbuild() { [ "$*" != install ] || set -- install %s; renamed command ncclbuild "$@"; }`, text.Quote(prefix), text.Command(library(t)...)))
+}
+
+// The script runs with an /etc and an /opt of its own, so that it can do all that it does on a real node.
+func TestTheBootstrapScript(t *testing.T) {
+	t.Parallel()
+	s := withConsumer(guideShell(t, shell(t)))
+	if s.Exec("unshare", "-m", "true").Code != 0 {
+		kit.Missing(t, "root, with mount namespaces")
+	}
+	s.Write("bin/sudo", "#!/bin/sh\nNCCLBUILD_HOME=/opt/root-cache exec \"$@\"\n")
+	s.Write("bin/bash", `#!/bin/sh
+		[ -z "$PRIVATE" ] || exec /bin/bash "$@"
+		PRIVATE=1 exec unshare -m sh -ec 'cp -a /etc etc; for d in /etc /opt /mnt /var/cache/ldconfig; do mkdir -p ./$d; mount --bind ./$d $d; done
+			exec /bin/bash "$@"' sh "$@"`)
+	s.With("NCCLBUILD_ROOT=/").FollowGuide(guide("bootstrap"), "")
+	if files.Exists("/opt/nccl") || !files.Exists(s.Path("opt/nccl/lib/libnccl.so.2")) {
+		t.Error("the script did not install into its own /opt")
+	}
+}
