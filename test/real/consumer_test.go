@@ -3,6 +3,7 @@ package real
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -88,7 +89,9 @@ func TestToolchainOfALockOnDebian(t *testing.T) {
 	source := "-source=" + mini(s, "old")
 	s.Run("lock", source).Want(0)
 	key := string(build(s, "-lock=ncclbuild.lock", source).Key)
-	s.Run("env", source).Want(0).Without("CUDA").Without("CXX").Without(" PATH=")
+	if plain := s.Run("env", source).Want(0).Stdout; regexp.MustCompile(`CUDA|CXX| PATH=`).MatchString(plain) {
+		t.Errorf("plain env changes the toolkit:\n%s", plain)
+	}
 
 	// The artifact is found by its key alone, and the shell names another toolkit and compiler.
 	other := s.With("CUDA_HOME="+cuda(t, "12.6").toolkit, "CXX=g++-12")
