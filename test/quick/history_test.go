@@ -36,6 +36,18 @@ func TestStatusTellsAPatchedInstallFromAStockOne(t *testing.T) {
 	s.Run("rollback", "-prefix=p", "-all").Want(0, "undid the install of NCCL v2.29.7-1 and 1 before it", "there is no NCCL")
 }
 
+func TestTheSameFilesFromAnotherBuildAreRecordedAsThatBuild(t *testing.T) {
+	s := kit.NewShell(t)
+	v, stock, patched := oldWheel(s), s.Artifact("2.29.7", 70), s.Artifact("2.29.7", 70, "patch "+string(files.HashWords("a patch")))
+	if stock.Files.Digest() != patched.Files.Digest() {
+		t.Fatal("the two artifacts must have the same files")
+	}
+	s.Run("install", v.Option(), from(s, stock)).Want(0)
+	s.Run("install", v.Option(), from(s, patched)).Want(0).Without("nothing changed")
+	s.Run("status", v.Option()).Want(0, "(1 patch): intact", string(patched.Key))
+	s.Run("install", v.Option(), from(s, patched)).Want(0, "nothing changed")
+}
+
 func TestStatusDoesNotCallAnEarlierReleasesInstallStock(t *testing.T) {
 	s := kit.NewShell(t)
 	s.Exec("cp", "-a", kit.Must(filepath.Abs("../../internal/deploy/install/testdata/format-1"))(t), "p").Want(0)

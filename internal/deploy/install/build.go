@@ -43,3 +43,9 @@ func BuildOf(a artifact.Artifact) *Build {
 	}
 	return b
 }
+
+// describesAnotherBuild reports whether status would say something untrue of an artifact if this record stood for it.
+// Two builds can give the same files, as an edited clone and the same edit as a patch do.
+func (r *record) describesAnotherBuild(a artifact.Artifact) bool {
+	return r.Key != a.Key && r.Build != nil && !BuildOf(a).Imported
+}

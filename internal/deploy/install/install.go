@@ -49,7 +49,7 @@ func (in Installer) Install(ctx context.Context, a artifact.Artifact, targetsFro
 			return false
 		}
 		r := latest(records)
-		isSame := r.Phase == installed && r.Files == a.Files.Digest() && r.Top == in.Top
+		isSame := r.Phase == installed && r.Files == a.Files.Digest() && r.Top == in.Top && !r.describesAnotherBuild(a)
 		return isSame && len(in.drift(r)) == 0 && len(in.leftovers(a)) == 0 && in.hasBuildItems(r, a)
 	}
 	if records, err := in.records(); err != nil || current(records) {
