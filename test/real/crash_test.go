@@ -85,7 +85,8 @@ func (c crashSite) finished() {
 	}
 }
 
-func TestKilledAtEveryStepThatWrites(t *testing.T) {
+func TestSlowKilledAtEveryStepThatWrites(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	c, seen := newCrashSite(t), t.TempDir()
 	binary := filepath.Join(t.TempDir(), "ncclbuild")
@@ -102,7 +103,7 @@ func TestKilledAtEveryStepThatWrites(t *testing.T) {
 }
 
 func TestSlowKilledAtRandomMoments(t *testing.T) {
-	slowShell(t)
+	slow(t)
 	c, random := newCrashSite(t), rand.New(rand.NewPCG(1, 2))
 	gone := []string{c.Path("store"), c.Home + "/artifacts", c.Home + "/steps"}
 	// Compiling takes most of the time, so more and more of the work is cached, for the later steps to be hit too.

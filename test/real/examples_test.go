@@ -11,7 +11,8 @@ import (
 	"ncclbuild/internal/dev/kit"
 )
 
-func TestTheExamples(t *testing.T) {
+func TestSlowTheExamples(t *testing.T) {
+	slow(t)
 	s := k80Shell(t)
 	options, repo := published(s, s.Path("store")), kit.Must(filepath.Abs("../.."))(t)
 	lock := strings.TrimPrefix(options[0], "-lock=")

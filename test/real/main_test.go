@@ -32,12 +32,18 @@ func shell(t *testing.T) *kit.Shell {
 	return kit.NewShell(t)
 }
 
-// slowShell is shell for a test that is too long for CI.
-func slowShell(t *testing.T) *kit.Shell {
+// slow gives up on a test that is too long for CI, unless such tests are asked for.
+func slow(t *testing.T) {
 	t.Helper()
 	if os.Getenv("NCCLBUILD_TEST") != "slow" {
 		t.Skip("slow: run `go tool mage dev:slow`")
 	}
+}
+
+// slowShell is shell for a slow test, with the cache that the tests share.
+func slowShell(t *testing.T) *kit.Shell {
+	t.Helper()
+	slow(t)
 	return sharing(shell(t))
 }
 

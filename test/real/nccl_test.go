@@ -16,14 +16,14 @@ import (
 // fewKernels has a batch of several files with jump tables, a batch of empty files, and a file with a kernel.
 const fewKernels = "-only=ReduceScatter Prod (f32|u32|f8e4m3|f8e5m2) PAT *|Reduce Sum f32 RING LL"
 
-// oldGPUs returns the options of the few-kernel build that CI's tests share.
+// oldGPUs returns the options of the few-kernel build that the tests of old GPUs share.
 func oldGPUs(t *testing.T) []string {
 	real := cuda(t, "12.6")
 	return []string{"-arch=5.2;6.0", fewKernels, "-tag=2.29.7", "-cuda=" + real.toolkit, "-source=" + real.source}
 }
 
-func TestMaxwellAndPascalOnCUDA12(t *testing.T) {
-	s := sharing(shell(t))
+func TestSlowMaxwellAndPascalOnCUDA12(t *testing.T) {
+	s := slowShell(t)
 	result := build(s, oldGPUs(t)...)
 	if !result.Pinned || !result.Reproducible || result.Gencode.Names() != "sm_52, sm_60, compute_60" {
 		t.Fatalf("result: %+v", result)
@@ -72,9 +72,9 @@ func verifyElsewhere(t *testing.T, s *kit.Shell, real realParts, options []strin
 	}
 }
 
-func TestTwoTargetsAreReproducibleAndEqualPlainMakes(t *testing.T) {
+func TestSlowTwoTargetsAreReproducibleAndEqualPlainMakes(t *testing.T) {
 	t.Parallel()
-	verifyElsewhere(t, sharing(shell(t)), cuda(t, "12.6"), oldGPUs(t))
+	verifyElsewhere(t, slowShell(t), cuda(t, "12.6"), oldGPUs(t))
 }
 
 func blackwell(t *testing.T) []string {

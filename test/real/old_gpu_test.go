@@ -142,8 +142,8 @@ func TestAK80NeedsOneCommand(t *testing.T) {
 	ncclbuild("second", "build", source, "-lock=ncclbuild.lock").Want(0, "installing the locked compiler", string(lock.Library))
 }
 
-func TestThePoolFallbackIsLinkedIntoNCCL(t *testing.T) {
-	s := sharing(shell(t)).GPUs(kit.M60)
+func TestSlowThePoolFallbackIsLinkedIntoNCCL(t *testing.T) {
+	s := slowShell(t).GPUs(kit.M60)
 	result := build(s, oldGPUs(t)...)
 	if text := kit.Must(artifact.ReadManifest(result.Dir))(t).Inputs.Text(); !strings.Contains(text, "pool-fallback on\n") {
 		t.Errorf("the key's text is:\n%s", text)

@@ -50,8 +50,8 @@ func wantManifest(t *testing.T, result builder.Result, want files.Digest) {
 	}
 }
 
-func TestTheReleasedFewKernelLock(t *testing.T) {
-	s := sharing(shell(t))
+func TestSlowTheReleasedFewKernelLock(t *testing.T) {
+	s := slowShell(t)
 	result := buildReleasedLock(t, s, method1+"few-sm80.lock", "-source="+cuda(t, "12.6").source)
 	wantManifest(t, result, "20dbb156036360e937a25633d7c35c1288367231582ed2a4b422195320d38766")
 }

@@ -41,19 +41,27 @@ func show(ctx context.Context, env []string, program string, args ...string) err
 	return cmd.Run()
 }
 
-// Test runs the quick tests, and then those of a level ("real" or "slow") whose names match pattern.
+// Test runs the quick tests, and those of a level ("real" or "slow"), whose names match pattern. The two sets run side
+// by side, because each often leaves a core idle.
 func Test(ctx context.Context, level, pattern string) error {
-	if err := show(ctx, []string{"NCCLBUILD_TEST="}, "go", "test", "-run", pattern, "./..."); err != nil {
-		return err
-	}
-	if level == "slow" {
-		if err := errors.Join(show(ctx, nil, "go", "test", "-v", "-run", pattern, "./internal/system/loader", "-layouts=500"),
-			show(ctx, nil, "go", "test", "-v", "-run", pattern, "./internal/deploy/install", "-kills=100")); err != nil {
-			return err
-		}
-	}
+	quick := make(chan error, 1)
+	go func() { quick <- testPackages(ctx, level, pattern) }()
 	// Verbose, so that whatever is skipped is seen to be. Tests that wait for downloads and servers run beside those that compile.
-	return show(ctx, []string{"NCCLBUILD_TEST=" + level}, "go", "test", "-v", "-count=1", "-parallel=3", "-timeout=4h", "-run", pattern, "./test/real")
+	err := show(ctx, []string{"NCCLBUILD_TEST=" + level}, "go", "test", "-v", "-count=1", "-parallel=3", "-timeout=4h", "-run", pattern, "./test/real")
+	return errors.Join(err, <-quick)
+}
+
+// testPackages runs the tests that need no real parts.
+func testPackages(ctx context.Context, level, pattern string) error {
+	err := show(ctx, []string{"NCCLBUILD_TEST="}, "go", "test", "-timeout=1h", "-run", pattern, "./...")
+	if err == nil && level == "slow" {
+		err = errors.Join(show(ctx, nil, "go", "test", "-v", "-timeout=1h", "-run", pattern, "./internal/system/loader", "-layouts=500"),
+			show(ctx, nil, "go", "test", "-v", "-timeout=1h", "-run", pattern, "./internal/deploy/install", "-kills=100"))
+	}
+	if err != nil {
+		return fmt.Errorf("a test outside test/real failed; look for FAIL above: %w", err)
+	}
+	return nil
 }
 
 // Generate writes the Mage targets of the commands.
