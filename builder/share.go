@@ -29,7 +29,7 @@ func (b *Builder) publish(ctx context.Context, t task, a artifact.Artifact, docu
 		err = b.put(ctx, t.store, store.OriginName(a.Key), documents)
 	}
 	if errors.Is(err, store.ErrDiffers) {
-		b.say("warning: the store already has a different provenance file for this artifact, and that file was not signed")
+		b.say("warning: the store keeps its earlier record of how this library was built, and this run did not sign that record. The library itself is not affected")
 		err = nil
 	}
 	if err == nil {
@@ -52,9 +52,9 @@ func (b *Builder) put(ctx context.Context, shared *store.Store, name store.Name,
 	switch {
 	case change == store.Unchanged || name.Kind() == store.Origin:
 	case shared.Keys.Secret == nil:
-		b.say("published %.24s in %s", name, shared)
+		b.say("published %s in %s", name.Short(), shared)
 	default:
-		b.say("%s %.24s in %s, with the key %s", change, name, shared, shared.Keys.Secret.Public().ID())
+		b.say("%s %s in %s, using the signing key %s", change, name.Short(), shared, shared.Keys.Secret.Public().ID())
 	}
 	return err
 }

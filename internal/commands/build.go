@@ -38,7 +38,7 @@ func (o buildOutput) writeText(w io.Writer) {
 	writeRows(w, "library", "", o.Library)
 	if st := o.Stats; st != nil {
 		writeRows(w, "work", "", fmt.Sprintf("%s compiled, %d reused from earlier builds", counted(st.Compiled, "object", "objects"), st.Reused),
-			"with unlimited CPUs it would take about "+seconds(st.LongestSeconds+st.SerialSeconds)+" (the critical path)")
+			"more CPUs could cut this build to about "+seconds(st.LongestSeconds+st.SerialSeconds)+" (its critical path)")
 	}
 	writeRows(w, "sha256", "", string(o.SHA256))
 	writeRows(w, "key", "", string(o.Key))

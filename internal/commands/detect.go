@@ -92,7 +92,7 @@ func (d detected) writeText(w io.Writer) {
 	if d.Torch != nil {
 		writeRows(w, "torch", "", d.Torch.String())
 	}
-	writeRows(w, "installer", "none found; to download a compiler, ncclbuild needs micromamba, mamba or conda", d.Installer)
+	writeRows(w, "installer", "no micromamba, mamba or conda; one is needed only to download a compiler", d.Installer)
 	writeRows(w, "jobs", "", counted(d.Jobs, "compile", "compiles")+" at a time")
 	writeRows(w, "notes", "", d.Notes...)
 }

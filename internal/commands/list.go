@@ -27,24 +27,20 @@ func (o listOutput) writeText(w io.Writer) {
 		o.writeArtifacts(w)
 	}
 	for _, other := range o.Others {
-		fmt.Fprintf(w, "it also holds %.30s (%s)\n", other.Name, progress.Bytes(other.Size))
+		fmt.Fprintf(w, "it also holds %s (%s)\n", other.Name.Short(), progress.Bytes(other.Size))
 	}
 }
 
 func (o listOutput) writeArtifacts(w io.Writer) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "KEY\tRELEASE\tTARGETS\tCUDA\tPATCHES\tSIZE\tDATE\tSIGNER")
+	fmt.Fprintln(table, "KEY\tRELEASE\tTARGETS\tCUDA\tPATCHES\tSIZE\tDATE")
 	for _, a := range o.Artifacts {
 		date := "-"
 		if !a.Date.IsZero() {
 			date = a.Date.Format(time.DateOnly)
 		}
-		signer := cmp.Or(strings.Join(a.Signers, ","), "-")
-		if a.BuiltHere {
-			signer = "built here"
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\n", a.Key.Short(), cmp.Or(a.Tag, "?"), cmp.Or(a.Gencode.Names(), "?"),
-			cmp.Or(a.CUDA.String(), "?"), len(a.Patches), progress.Bytes(a.Size), date, signer)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\t%s\n", a.Key.Short(), cmp.Or(a.Tag, "?"), cmp.Or(a.Gencode.Names(), "?"),
+			cmp.Or(a.CUDA.String(), "?"), len(a.Patches), progress.Bytes(a.Size), date)
 	}
 	_ = table.Flush()
 	for _, a := range o.Artifacts {
@@ -55,6 +51,11 @@ func (o listOutput) writeArtifacts(w io.Writer) {
 }
 
 func remarksOn(a inventory.Artifact) (remarks []string) {
+	if a.BuiltHere {
+		remarks = append(remarks, "built here")
+	} else if len(a.Signers) > 0 {
+		remarks = append(remarks, "signed with the key "+strings.Join(a.Signers, " and the key "))
+	}
 	if len(a.Patches) > 0 {
 		names := each(a.Patches, func(p inventory.Patch) string { return cmp.Or(p.Name, p.SHA256.Short()) })
 		remarks = append(remarks, "patched with "+strings.Join(names, ", "))

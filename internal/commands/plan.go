@@ -102,7 +102,7 @@ func (p planOutput) speedUps() string {
 	if p.Fast {
 		return "on"
 	}
-	return "off: " + p.WhyNotFast
+	return "off, so compiling takes longer: " + p.WhyNotFast
 }
 
 func (p planOutput) existing() string {

@@ -53,13 +53,13 @@ func (s *session) adviseOnLoader(ctx context.Context, prefix string) (*loaderAdv
 func (a loaderAdvice) writeText(w io.Writer) {
 	switch {
 	case a.Found && a.Needs == install.NoStep:
-		fmt.Fprintln(w, "programs find it with no variable set")
+		fmt.Fprintln(w, "programs find the library without LD_LIBRARY_PATH")
 	case a.Found:
 		fmt.Fprintf(w, "programs started from this shell find it through %s, but others do not\n", a.Through)
 	case a.Loads != "":
 		fmt.Fprintf(w, "programs do not load it yet: they get %s through %s\n", a.Loads, a.Through)
 	default:
-		fmt.Fprintln(w, "the dynamic loader does not find it yet, so a program that needs it will not start")
+		fmt.Fprintln(w, "the dynamic loader does not find the library yet, so a program that needs it will not start")
 	}
 	if a.SystemCommand != "" {
 		fmt.Fprintf(w, "for the whole machine, run:\n  %s\n", a.SystemCommand)

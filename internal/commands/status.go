@@ -34,7 +34,9 @@ func (o statusOutput) writeInstall(w io.Writer) {
 	if o.Partial {
 		writeRows(w, "warning", "", "it was built with -only, so most of its kernels do nothing, and report no error")
 	}
-	writeRows(w, "rollbacks", "", counted(o.Rollbacks, "install", "installs")+" can be undone")
+	if o.Rollbacks > 0 {
+		writeRows(w, "rollbacks", "", counted(o.Rollbacks, "install", "installs")+" can be undone")
+	}
 	writeRows(w, "history", "", each(o.History, func(e install.Entry) string {
 		return fmt.Sprintf("%s  %s  %s", installTime(e), e.Key.Short(), describeInstall(e))
 	})...)

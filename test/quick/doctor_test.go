@@ -38,7 +38,7 @@ func sparingABuild(s *kit.Shell, sm int) *kit.Shell {
 func TestCase2(t *testing.T) {
 	s := kit.NewShell(t).GPUs(kit.V100)
 	v := oldWheel(s)
-	f := diagnose(s, v, "nccl-too-old", v.NCCL()+" (NCCL 2.9.9)", "DT_RPATH of libtorch_cuda.so", "added in NCCL 2.11.4", "package nvidia-nccl-cu12 2.9.9")
+	f := diagnose(s, v, "nccl-too-old", v.NCCL()+" (NCCL 2.9.9)", "DT_RPATH of libtorch_cuda.so", "needs NCCL 2.11.4 or newer", "package nvidia-nccl-cu12 2.9.9")
 	mends(sparingABuild(s, 70), v, f.Fix, "import torch")
 }
 

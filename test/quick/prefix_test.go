@@ -46,7 +46,7 @@ func TestInstallSaysHowTheLoaderFindsAPrefix(t *testing.T) {
 		t.Errorf("the command is %q, want ldconfig alone", command)
 	}
 	ldconfig()
-	install(s).Want(0, "programs find it with no variable set").Without("run:")
+	install(s).Want(0, "programs find the library without LD_LIBRARY_PATH").Without("run:")
 	install(s.With("LD_LIBRARY_PATH="+filepath.Dir(rival))).Want(0, "they get "+rival, "for this shell").Without("whole machine")
 	install(s.With("LD_PRELOAD="+rival)).Want(0, "export LD_PRELOAD=")
 	s.Run("install", from, "-prefix="+prefix, "-json").Want(0, `"needs": "nothing"`, `"found": true`)

@@ -59,7 +59,7 @@ func TestPlanSaysWhetherABuildIsNeeded(t *testing.T) {
 	s := kit.NewShell(t).GPUs(kit.V100)
 	v := withTorch(s, "2.21.5", 70)
 	s.Run("plan", v.Option()).Want(0, "already supports these GPUs", "speed-ups  on", "the source of NCCL v2.21.5-1")
-	s.Run("plan", "-tag=2.17.1").Want(0, "off: they have not been checked")
+	s.Run("plan", "-tag=2.17.1").Want(0, "off, so compiling takes longer: they have not been checked")
 	if e := kit.JSON[builder.Plan](s.Run("plan", "-json", v.Option(), "-arch=p100").Want(0)).Existing; e.Serves || e.Library != v.NCCL() {
 		t.Errorf("for a P100: %+v", e)
 	}

@@ -53,9 +53,9 @@ func TestAnEditOfTheHostCodeKeepsTheSpeedUps(t *testing.T) {
 	if p := plan(s, append(options, "-make=TRACE=1 RDMA_CORE=1")...); !p.Fast || p.Pinned {
 		t.Errorf("after an edit of a host file: %+v", p)
 	}
-	s.Run(append([]string{"plan", "-make=DEBUG=1"}, options...)...).Want(0, "off: ", "with the option DEBUG")
+	s.Run(append([]string{"plan", "-make=DEBUG=1"}, options...)...).Want(0, "off, so compiling takes longer: ", "with the option DEBUG")
 	patch := s.Write("new.patch", "--- /dev/null\n+++ b/src/device/new.h\n@@ -0,0 +1 @@\n+// new\n")
-	s.Run(append([]string{"plan", "-patch=" + patch}, options...)...).Want(0, "off: ", "with a patch to the GPU code")
+	s.Run(append([]string{"plan", "-patch=" + patch}, options...)...).Want(0, "off, so compiling takes longer: ", "with a patch to the GPU code")
 	edit("/src/device/generate.py")
-	s.Run(append([]string{"plan"}, options...)...).Want(0, "off: ", "for this source on CUDA 12")
+	s.Run(append([]string{"plan"}, options...)...).Want(0, "off, so compiling takes longer: ", "for this source on CUDA 12")
 }

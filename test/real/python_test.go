@@ -50,7 +50,7 @@ func TestCase2WithRealPyTorch(t *testing.T) {
 	s.Run("plan", env, "-arch=70", "-cuda="+cuda(t, "12.6").toolkit).Want(0, "v2.21.5-1: the release that the environment's torch expects", "built with CUDA 11.8")
 	downgradeNCCL(t, s, prefix)
 	s.Exec(python, "-c", "import torch").Want(1, "undefined symbol: nccl")
-	s.Run("doctor", env).Want(1, prefix+"/lib/libnccl.so.2 (NCCL 2.9.9)", "DT_RPATH", "ncclRedOpDestroy", "added in NCCL 2.1", "ncclbuild install")
+	s.Run("doctor", env).Want(1, prefix+"/lib/libnccl.so.2 (NCCL 2.9.9)", "DT_RPATH", "ncclRedOpDestroy", "needs NCCL 2.14.3 or newer", "ncclbuild install")
 	s.Run("install", env, "-arch=70", "-tag=2.9.9", "-cuda="+cuda(t, "12.6").toolkit).Want(3, "ncclRedOpDestroy", "lacks")
 	before := nccls(s, prefix)
 

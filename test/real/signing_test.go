@@ -171,7 +171,7 @@ func TestKeysAsPeopleGiveThem(t *testing.T) {
 	windows := func(path string) string {
 		return s.Write(path+".txt", "\ufeff"+strings.ReplaceAll(string(kit.Must(os.ReadFile(path))(t)), "\n", " \r\n"))
 	}
-	s.Run("build", source, "-store=store", "-sign="+windows(key.secret), "-trust="+windows(key.public)).Want(0, "with the key "+key.id(t))
+	s.Run("build", source, "-store=store", "-sign="+windows(key.secret), "-trust="+windows(key.public)).Want(0, "using the signing key "+key.id(t))
 
 	s.Exec("sh", "-c", "printf 'open sesame\nopen sesame\n' | minisign -G -s locked.key -p locked.pub").Want(0)
 	sign := []string{"build", source, "-store=store", "-sign=locked.key"}
@@ -209,7 +209,8 @@ func TestSignedExports(t *testing.T) {
 	s.GPUs().Run("install", "-prefix=p", "-from="+library, ours.trust).Want(0, "installed NCCL")
 }
 
-func TestAClusterSignsOnTheSubmittingHost(t *testing.T) {
+func TestSlowAClusterSignsOnTheSubmittingHost(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	s := slurm(t, shell(t), kit.K80, kit.K80)
 	debianCUDA(t)

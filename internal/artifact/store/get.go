@@ -35,7 +35,7 @@ func (s *Store) GetSigned(ctx context.Context, name Name, dir string, limits arc
 		return archive.Unpack(b.in(temp), dir, limits)
 	})
 	if errors.Is(err, signing.ErrUntrusted) && s.PassesOver {
-		return nil, PassedOver(fmt.Sprintf("not taking %.24s from the store, because %v", name, err))
+		return nil, PassedOver(fmt.Sprintf("not taking %s from the store, because %v", name.Short(), err))
 	}
 	return signer, s.explain("read", name, err)
 }

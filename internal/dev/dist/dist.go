@@ -46,6 +46,7 @@ func Write(ctx context.Context, dir string, out io.Writer) error {
 	for _, cpu := range cpus {
 		name := "ncclbuild-linux-" + cpu.goName
 		binary := filepath.Join(dir, name)
+		fmt.Fprintln(out, "compiling", binary)
 		if err := Compile(ctx, revision, cpu.goName, binary); err != nil {
 			return err
 		}

@@ -111,11 +111,12 @@ func (x *exam) tellMismatch(by, provider *loader.Object, lacking string) {
 }
 
 func (x *exam) tellTooOld(l *load, by, loaded *loader.Object, symbols []string) {
-	c, since := x.copyAt(loaded.Path), "which is in no release that ncclbuild knows"
+	needed := "functions that are in no release that ncclbuild knows"
 	if first, known := x.machine.Catalog.FirstWithAll(symbols); known {
-		since = "added in NCCL " + first.Version.String()
+		needed = "NCCL " + first.Version.String() + " or newer"
 	}
-	x.find("nccl-too-old", fmt.Sprintf("%s cannot load: it needs %s, %s, but gets %s through %s", l.name, strings.Join(symbols, ", "), since, c, loaded.Reason),
+	x.find("nccl-too-old", fmt.Sprintf("%s cannot load: it needs %s, but gets %s through %s. That library lacks %s",
+		l.name, needed, x.copyAt(loaded.Path), loaded.Reason, strings.Join(symbols, ", ")),
 		fmt.Sprintf("%s: undefined symbol: %s", tidy(by.Path), symbols[0]), x.cheapestFix(l))
 }
 

@@ -69,7 +69,7 @@ const (
 const (
 	noGPU       = "there is no GPU"
 	noDriver    = "the driver's libcuda.so.1 is not installed"
-	noUsableGPU = "CUDA can use none of the GPUs, as when a job was given none"
+	noUsableGPU = "CUDA sees no usable GPU (a Slurm job must ask for one, with --gpus)"
 	onlyACopy   = "an all-reduce with one rank only copies data, so none of NCCL's kernels has run"
 )
 
