@@ -121,7 +121,7 @@ func TestDoctorOnAProgram(t *testing.T) {
 	s = s.With("LD_LIBRARY_PATH=" + s.Path("root/usr/local/cuda/lib64"))
 	program(s, "ncclCommRegister", 80)
 	s.Run("doctor", option).Want(1, "server has no code of its own for Tesla V100")
-	s.Run("doctor", "-program="+s.Library("libggml-cuda.so", kit.Calls("ncclCommResume"), good)).Want(1, "needs ncclCommResume", "install -prefix=")
+	s.Run("doctor", "-program="+s.Library("libggml-cuda.so", kit.Calls("ncclCommResume"), good)).Want(1, "lacks ncclCommResume", "install -prefix=")
 	s.Run("doctor", "-program="+s.Write("start.sh", "#!/bin/sh\n")).Want(2, "not a script")
 	s.Run("doctor", option, "-prefix=.").Want(2, "give one of them")
 }

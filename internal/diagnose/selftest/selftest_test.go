@@ -137,7 +137,7 @@ func TestOutcomesWithNoPython(t *testing.T) {
 	}{
 		{"echo allreduce 2", time.Hour, Passed, "python3"},
 		{"echo allreduce 1", time.Hour, Passed, "none of NCCL's kernels"},
-		{"echo 'error: cudaGetDeviceCount: no CUDA-capable device is detected' >&2; exit 1", time.Hour, Skipped, "none of the GPUs"},
+		{"echo 'error: cudaGetDeviceCount: no CUDA-capable device is detected' >&2; exit 1", time.Hour, Skipped, "no usable GPU"},
 		{"echo 'error: launching a kernel: no kernel image is available for execution on the device' >&2; exit 1", time.Hour, Failed, "no code for this GPU"},
 		{"sleep 600", time.Millisecond, Failed, "timed out"},
 	} {
