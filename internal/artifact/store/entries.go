@@ -39,6 +39,14 @@ func (n Name) Key() files.Digest {
 	return files.Digest(key)
 }
 
+// Short cuts the name's hash to the length at which messages show a key.
+func (n Name) Short() string {
+	if key := n.Key(); key.Valid() {
+		return strings.TrimSuffix(string(n), string(key)) + key.Short()
+	}
+	return string(n)
+}
+
 // Entry is a thing in a store.
 type Entry struct {
 	Name      Name

@@ -30,15 +30,6 @@ func SourceName(tree files.Digest) Name { return Name("source-" + tree) }
 // ToolchainName names a provided toolchain.
 func ToolchainName(order string) Name { return Name("toolchain-" + order) }
 
-// Short cuts the name's hash to the length at which messages show a key.
-func (n Name) Short() string {
-	kind, rest, _ := strings.Cut(string(n), "-")
-	if hash := files.Digest(rest); hash.Valid() {
-		return kind + "-" + hash.Short()
-	}
-	return string(n)
-}
-
 // Errors that callers may act on.
 var (
 	ErrAbsent         = errors.New("not in the store")
