@@ -1,12 +1,16 @@
 package files
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // Kind is what a tree entry is, written as git's mode.
@@ -58,6 +62,22 @@ func Describe(path string) (Entry, error) {
 	return entry, err
 }
 
+// DescribeAll is Describe for several paths, which it reads at the same time: on a processor with no SHA instructions,
+// hashing is most of what an install costs. The error is that of the first path that has one.
+func DescribeAll(paths []string) ([]Entry, error) {
+	entries, errs := make([]Entry, len(paths)), make([]error, len(paths))
+	var readers errgroup.Group
+	readers.SetLimit(runtime.GOMAXPROCS(0))
+	for i, path := range paths {
+		readers.Go(func() error {
+			entries[i], errs[i] = Describe(path)
+			return nil
+		})
+	}
+	_ = readers.Wait()
+	return entries, cmp.Or(errs...)
+}
+
 // Walk calls visit with the relative path of each file and link below dir, less those that skip names. Skip may be nil.
 func Walk(dir string, skip func(rel string) bool, visit func(rel string, d fs.DirEntry) error) error {
 	dir = Real(dir)
@@ -79,15 +99,23 @@ func Walk(dir string, skip func(rel string) bool, visit func(rel string, d fs.Di
 
 // ReadTree lists and hashes what Walk finds.
 func ReadTree(dir string, skip func(rel string) bool) (Tree, error) {
-	var tree Tree
+	var names, paths []string
 	err := Walk(dir, skip, func(rel string, _ fs.DirEntry) error {
-		entry, err := Describe(filepath.Join(dir, rel))
-		entry.Path = rel
-		tree = append(tree, entry)
-		return err
+		names, paths = append(names, rel), append(paths, filepath.Join(dir, rel))
+		return nil
 	})
+	if err != nil || len(paths) == 0 {
+		return nil, err
+	}
+	tree, err := DescribeAll(paths)
+	if err != nil {
+		return nil, err
+	}
+	for i, name := range names {
+		tree[i].Path = name
+	}
 	slices.SortFunc(tree, func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
-	return tree, err
+	return tree, nil
 }
 
 // Digest hashes one line for each entry: "<mode> <sha256> <path>\n". Releases are pinned by it.

@@ -24,11 +24,18 @@ func (t Target) stage(r *record, items []item, earlier []*record) error {
 		return err
 	}
 	all := append(slices.Clone(earlier), r)
+	var written []stagedItem
 	for _, it := range items {
 		files.Checkpoint()
 		if err := t.stageItem(r, it, access, all); err != nil {
 			return err
 		}
+		if !it.removes() {
+			written = append(written, stagedItem{it, len(r.Changes) - 1})
+		}
+	}
+	if err := r.describeStaged(written); err != nil {
+		return err
 	}
 	if err := t.save(r); err != nil {
 		return err
@@ -42,6 +49,7 @@ func (t Target) stage(r *record, items []item, earlier []*record) error {
 	return files.Sync(filepath.Dir(dir))
 }
 
+// stageItem backs up what an item replaces and writes the item. It adds the change as the record's last, without its After.
 func (t Target) stageItem(r *record, it item, access access, records []*record) error {
 	rel, now, err := t.clearWay(r, it.path, access)
 	if err != nil {
@@ -63,14 +71,33 @@ func (t Target) stageItem(r *record, it item, access access, records []*record) 
 		if err := access.give(r.staged(i)); err != nil {
 			return err
 		}
-		if c.After, err = describe(r.staged(i)); err != nil {
-			return err
-		}
-		if it.sum != "" && c.After.SHA256 != it.sum {
-			return fault.Failed("%s does not match its artifact's manifest", it.from).Fix("build or fetch the artifact again")
-		}
 	}
 	r.Changes = append(r.Changes, c)
+	return nil
+}
+
+// stagedItem is an item that has been written into a record's folder, with the index of its change.
+type stagedItem struct {
+	item
+	change int
+}
+
+// describeStaged records what was written for each item, and checks it against the hash that the item must have.
+func (r *record) describeStaged(written []stagedItem) error {
+	var paths []string
+	for _, it := range written {
+		paths = append(paths, r.staged(it.change))
+	}
+	entries, err := files.DescribeAll(paths)
+	if err != nil {
+		return err
+	}
+	for i, it := range written {
+		if it.sum != "" && entries[i].SHA256 != it.sum {
+			return fault.Failed("%s does not match its artifact's manifest", it.from).Fix("build or fetch the artifact again")
+		}
+		r.Changes[it.change].After = &entries[i]
+	}
 	return nil
 }
 
