@@ -23,6 +23,8 @@ type RolledBack struct {
 	Library string `json:"library"`
 	Tag     string `json:"tag,omitempty"`    // of the latest install that was undone
 	Loaded  string `json:"loaded,omitempty"` // always empty
+	// Build says what the latest install that was undone had been built from. It is nil if that was not recorded.
+	Build *InstalledBuild `json:"build,omitempty"`
 	// Overruled means that a package manager had replaced or removed NCCL, so its files stay and nothing was restored.
 	Overruled bool `json:"overruled,omitempty"`
 	// NotRestored is the number of paths that Force left as they were, because they could not be restored.
@@ -61,7 +63,7 @@ func (b *Builder) Rollback(ctx context.Context, request RollbackRequest) (*Rolle
 		Undone: len(done.Undone), Remaining: done.Remaining, InPlace: &done.InPlace,
 	}
 	if len(done.Undone) > 0 {
-		result.Tag = done.Undone[0].Tag
+		result.Tag, result.Build = done.Undone[0].Tag, done.Undone[0].Build
 	}
 	return result, nil
 }

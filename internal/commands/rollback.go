@@ -21,7 +21,7 @@ func (o rollbackOutput) writeText(w io.Writer) {
 		}
 		return done
 	}
-	installs, their := "the install of NCCL "+o.Tag, "its"
+	installs, their := "the install of NCCL "+o.Tag+departures(o.Build), "its"
 	if o.Undone > 1 {
 		installs, their = fmt.Sprintf("%s and %d before it", installs, o.Undone-1), "their"
 	}

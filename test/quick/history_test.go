@@ -33,7 +33,7 @@ func TestStatusTellsAPatchedInstallFromAStockOne(t *testing.T) {
 	s.Run("status", "-prefix=p").Want(0, "ncclbuild did not build it").Without("patches    none")
 	s.Run("rollback", "-prefix=p").Want(0, "is NCCL v2.29.7-1 for sm_70 (1 patch, TRACE=1), from the install of")
 	s.Run("rollback", "-prefix=p", "-all", "-dryrun").Want(0, "would undo", "there would then be no NCCL")
-	s.Run("rollback", "-prefix=p", "-all").Want(0, "undid the install of NCCL v2.29.7-1 and 1 before it", "there is no NCCL")
+	s.Run("rollback", "-prefix=p", "-all").Want(0, "undid the install of NCCL v2.29.7-1 (1 patch, TRACE=1) and 1 before it", "there is no NCCL")
 }
 
 func TestTheSameFilesFromAnotherBuildAreRecordedAsThatBuild(t *testing.T) {
