@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
@@ -63,6 +64,9 @@ func TestClusterAtASite(t *testing.T) {
 	done := make(chan kit.Result, 1)
 	go func() { done <- run("-nodes=n[1-4]") }()
 	eventually(t, "n4 is booted", func() bool { return files.Exists(booted) })
+	// Slurm subtracts a node's uptime from the time of day, both in whole seconds, so a boot can seem a second earlier
+	// than it was. It ignores a boot that seems to precede its request, and then waits until ResumeTimeout.
+	time.Sleep(2 * time.Second)
 	// A new slurmd ends the old one, and -b makes it report a new boot.
 	serve(t, s.Command("slurmd", "-D", "-b", "-N", "n4"))
 	if out := (<-done).Want(0, "booting the powered-down nodes (1)").Stdout; strings.Count(out, "unchanged") != 4 {
