@@ -62,6 +62,17 @@ func TestLocksOfMethod3(t *testing.T) {
 	buildReleasedLock(t, s, "testdata/method-3/mini-typed.lock", "-source="+mini(s, "typed"))
 }
 
+func TestMethod4DoesNotBatchKernelsThatHaveCode(t *testing.T) {
+	s := sharing(shell(t))
+	source := "-source=" + mini(s, "symmetric")
+	three := buildReleasedLock(t, s, "testdata/method-3/mini-symmetric.lock", source)
+	four := buildReleasedLock(t, s, "testdata/method-4/mini-symmetric.lock", source)
+	// Method 3 makes one batch of all four kernels. Method 4 leaves out of it the two that have code for sm_70.
+	if objects := func(r builder.Result) int { return r.Stats.Compiled + r.Stats.Reused }; objects(four) != objects(three)+2 {
+		t.Errorf("%d objects by method 4, and %d by method 3", objects(four), objects(three))
+	}
+}
+
 func TestSlowTheReleasedWholeLock(t *testing.T) {
 	buildReleasedLock(t, slowShell(t), method1+"whole-sm80.lock", "-source="+cuda(t, "12.6").source)
 }

@@ -65,7 +65,7 @@ var lists = []struct{ dir, objects, variable string }{
 
 // Write reads what the generators left in objDir, and writes the batches' sources to objDir/batches.
 // DeviceDir is src/device of the source.
-func Write(deviceDir, objDir string, targets gencode.List, layout Layout) (Result, error) {
+func Write(deviceDir, objDir string, targets gencode.List, layout Layout, guard Guard) (Result, error) {
 	result := Result{Weights: map[string]float64{}}
 	if err := os.MkdirAll(filepath.Join(objDir, "batches"), 0o755); err != nil {
 		return result, err
@@ -84,7 +84,7 @@ func Write(deviceDir, objDir string, targets gencode.List, layout Layout) (Resul
 		var sources []file
 		var others []string
 		for name := range strings.FieldsSeq(string(names[1])) {
-			if f, ok := readFile(objDir, list.dir, name, string(rules), hopper); ok {
+			if f, ok := readFile(objDir, list.dir, name, string(rules), hopper, guard); ok {
 				sources = append(sources, f)
 			} else {
 				others = append(others, "$(OBJDIR)/"+list.objects+"/"+name+".o")

@@ -56,7 +56,7 @@ func typeTwin(body, common string) (twin, check string) {
 	return twin + functions, check
 }
 
-// TypeTwins is the Layout of method 3. It writes a type twin beside the object, and moves the includes to a header
+// TypeTwins is the Layout of methods 3 and 4. It writes a type twin beside the object, and moves the includes to a header
 // that all batches with the same includes share.
 func TypeTwins(source, includes, body, common string) error {
 	twin, check := typeTwin(body, common)

@@ -35,17 +35,20 @@ func method3() Method {
 		return config
 	}
 	m.variables = func(w *Workspace) []string { return append(method1.variables(w), optionVariables(w.settings.Make)...) }
-	m.group = func(w *Workspace) (batch.Result, error) {
-		if dir := w.path("nccl", "src", "collectives", "device"); files.IsDir(dir) {
-			return batch.Prune(dir, w.path("build", "obj", "collectives", "device"))
-		}
-		return w.writeBatches(batch.TypeTwins)
-	}
+	m.group = func(w *Workspace) (batch.Result, error) { return w.pruneOrBatch(batch.AnyCondition) }
 	m.run = func(w *Workspace, ctx context.Context, job Job) error { return base(w).run(w, ctx, job) }
 	m.collect = func(w *Workspace, ctx context.Context, out string) (artifact.Artifact, error) {
 		return base(w).collect(w, ctx, out)
 	}
 	return m
+}
+
+// pruneOrBatch arranges the kernel files of either layout.
+func (w *Workspace) pruneOrBatch(guard batch.Guard) (batch.Result, error) {
+	if dir := w.path("nccl", "src", "collectives", "device"); files.IsDir(dir) {
+		return batch.Prune(dir, w.path("build", "obj", "collectives", "device"))
+	}
+	return w.writeBatches(batch.TypeTwins, guard)
 }
 
 func optionVariables(options []spec.MakeOption) (variables []string) {
