@@ -79,7 +79,9 @@ func TestSlowTwoTargetsAreReproducibleAndEqualPlainMakes(t *testing.T) {
 
 func blackwell(t *testing.T) []string {
 	real := cuda(t, "13.0")
-	return []string{"-arch=120", fewKernels, "-tag=2.29.7", "-cuda=" + real.toolkit, "-source=" + real.source}
+	// These are neighbours, and the first would get other machine code if they shared a batch.
+	const twoAlgorithms = "|ReduceScatter MinMax i64 NVLS SIMPLE|ReduceScatter MinMax u8 * *"
+	return []string{"-arch=120", fewKernels + twoAlgorithms, "-tag=2.29.7", "-cuda=" + real.toolkit, "-source=" + real.source}
 }
 
 func TestSlowMiniatureOnCUDA13IsReproducible(t *testing.T) {

@@ -51,10 +51,11 @@ type file struct {
 
 // class is what the files of one batch must share.
 type class struct {
-	recipe   string // the make recipe, with the source left out
-	includes string
-	kernels  bool // it has __global__ functions
-	empty    bool // it has code only for sm_90 and later, which are not among the targets
+	recipe     string // the make recipe, with the source left out
+	includes   string
+	algorithms string // of its functions, where the Criteria ask for them
+	kernels    bool   // it has __global__ functions
+	empty      bool   // it has code only for sm_90 and later, which are not among the targets
 }
 
 // lists are the generated makefiles, below the device objects' folder.
@@ -65,7 +66,7 @@ var lists = []struct{ dir, objects, variable string }{
 
 // Write reads what the generators left in objDir, and writes the batches' sources to objDir/batches.
 // DeviceDir is src/device of the source.
-func Write(deviceDir, objDir string, targets gencode.List, layout Layout, guard Guard) (Result, error) {
+func Write(deviceDir, objDir string, targets gencode.List, layout Layout, criteria Criteria) (Result, error) {
 	result := Result{Weights: map[string]float64{}}
 	if err := os.MkdirAll(filepath.Join(objDir, "batches"), 0o755); err != nil {
 		return result, err
@@ -84,7 +85,7 @@ func Write(deviceDir, objDir string, targets gencode.List, layout Layout, guard 
 		var sources []file
 		var others []string
 		for name := range strings.FieldsSeq(string(names[1])) {
-			if f, ok := readFile(objDir, list.dir, name, string(rules), hopper, guard); ok {
+			if f, ok := readFile(objDir, list.dir, name, string(rules), hopper, criteria); ok {
 				sources = append(sources, f)
 			} else {
 				others = append(others, "$(OBJDIR)/"+list.objects+"/"+name+".o")

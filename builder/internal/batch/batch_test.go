@@ -27,9 +27,8 @@ func TestPackKeepsNeighboursTogetherAndKernelsAlone(t *testing.T) {
 }
 
 func TestWhichFilesAreEmptyBeforeSM90(t *testing.T) {
-	forSM90 := func(line string) string { return "#if __CUDA_ARCH__ >= 900\n  " + line + "\n#endif\n" }
 	kernel := func(body string) string { return "__global__ void k() {\n" + body + "}\n" }
-	const function, work = "DEFINE_ncclDevFunc(a)", "ncclSymkRun_A();"
+	const function, work = "DEFINE_ncclDevFunc(a)", "  ncclSymkRun_A();"
 	for name, c := range map[string]struct {
 		body  string
 		empty bool
@@ -42,15 +41,53 @@ func TestWhichFilesAreEmptyBeforeSM90(t *testing.T) {
 		"two guards in one of two kernels": {kernel(forSM90("wait();")+forSM90(work)) + kernel(work+"\n"), false},
 		"the work has another condition":   {kernel(forSM90("wait();") + "#if OTHER\n" + work + "\n#endif\n"), false},
 	} {
-		dir := t.TempDir()
-		if err := os.WriteFile(filepath.Join(dir, "a.cu"), []byte("#include \"a.h\"\n"+c.body), 0o644); err != nil {
-			t.Fatal(err)
-		}
-		f, ok := readFile(dir, ".", "a.cu", "obj/a.cu.o:\n\tcompile $(OBJDIR)/./a.cu\n", false, AroundTheWork)
-		if !ok || f.class.empty != c.empty {
-			t.Errorf("%s: read %t, empty %t", name, ok, f.class.empty)
+		if empty := classOf(t, c.body, false, Strict).empty; empty != c.empty {
+			t.Errorf("%s: empty is %t", name, empty)
 		}
 	}
+}
+
+func TestWhichAlgorithmsMayShareABatch(t *testing.T) {
+	function := func(element, algorithm, protocol string) string {
+		return "DEFINE_ncclDevFunc(f_" + element + ", coll, op, " + element + ", NCCL_ALGO_" + algorithm + ", NCCL_PROTO_" + protocol + ")\n"
+	}
+	ring, nvls := function("u8", "RING", "LL"), forSM90(function("i64", "NVLS", "SIMPLE"))
+	for name, c := range map[string]struct {
+		first, second string
+		hopper, share bool
+	}{
+		"another type":                     {ring, function("f32", "RING", "LL"), true, true},
+		"another protocol":                 {ring, function("u8", "RING", "SIMPLE"), false, false},
+		"another algorithm":                {nvls, ring, true, false},
+		"one more algorithm":               {nvls, nvls + ring, true, false},
+		"one more that has no code":        {ring, nvls + ring, false, true},
+		"the same, but only from sm_90 on": {ring, forSM90(ring), true, true},
+	} {
+		if share := classOf(t, c.first, c.hopper, Strict) == classOf(t, c.second, c.hopper, Strict); share != c.share {
+			t.Errorf("%s: share is %t", name, share)
+		}
+		if classOf(t, c.first, c.hopper, Loose) != classOf(t, c.second, c.hopper, Loose) {
+			t.Errorf("%s: the batches of methods 1 to 3 have changed", name)
+		}
+	}
+}
+
+func forSM90(line string) string {
+	return "#if __CUDA_ARCH__ >= 900\n" + strings.TrimSuffix(line, "\n") + "\n#endif\n"
+}
+
+// classOf returns the class of a generated file with that body.
+func classOf(t *testing.T, body string, hopper bool, criteria Criteria) class {
+	t.Helper()
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "a.cu"), []byte("#include \"a.h\"\n"+body), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	f, ok := readFile(dir, ".", "a.cu", "obj/a.cu.o:\n\tcompile $(OBJDIR)/./a.cu\n", hopper, criteria)
+	if !ok {
+		t.Fatalf("%q was not read", body)
+	}
+	return f.class
 }
 
 func TestOnlyUnderstoodSourcesGetATwin(t *testing.T) {

@@ -118,8 +118,8 @@ func (w *Workspace) addSpeedUps() (batch.Result, error) {
 }
 
 // writeBatches groups the generated kernel files, and adds the rules for the groups to the device makefile.
-func (w *Workspace) writeBatches(layout batch.Layout, guard batch.Guard) (batch.Result, error) {
-	batches, err := batch.Write(w.path("nccl", "src", "device"), w.path("build", "obj", "device"), w.settings.Targets, layout, guard)
+func (w *Workspace) writeBatches(layout batch.Layout, criteria batch.Criteria) (batch.Result, error) {
+	batches, err := batch.Write(w.path("nccl", "src", "device"), w.path("build", "obj", "device"), w.settings.Targets, layout, criteria)
 	if err != nil {
 		return batches, err
 	}

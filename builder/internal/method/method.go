@@ -40,11 +40,11 @@ var all = []Method{method1, method2(), method3(), method4()}
 
 // For returns the method of a build that has no lock. It is the oldest that does what is needed, so that keys stay as
 // they were wherever they can.
-func For(s spec.Settings, nccl dotted.Version) Method {
+func For(s spec.Settings) Method {
 	switch {
-	case s.Fast && lastForMethod3.Less(nccl):
+	case s.Fast:
 		return method4()
-	case s.Fast || len(s.Make) > 0:
+	case len(s.Make) > 0:
 		return method3()
 	case s.PoolFallback:
 		return method2()

@@ -25,7 +25,7 @@ var method1 = Method{
 	// With no repository to find, the releases that embed `git describe` embed "unknown".
 	environment: []string{"GIT_DIR=" + os.DevNull, "PYTHONHASHSEED=0", "PYTHONDONTWRITEBYTECODE=1"},
 	variables:   (*Workspace).makeVariables,
-	group:       func(w *Workspace) (batch.Result, error) { return w.writeBatches(batch.BodyTwins, batch.AnyCondition) },
+	group:       func(w *Workspace) (batch.Result, error) { return w.writeBatches(batch.BodyTwins, batch.Loose) },
 	run:         (*Workspace).makeWithProgress,
 	selftest:    selftestSource,
 	collect:     (*Workspace).collect,

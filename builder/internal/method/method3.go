@@ -35,7 +35,7 @@ func method3() Method {
 		return config
 	}
 	m.variables = func(w *Workspace) []string { return append(method1.variables(w), optionVariables(w.settings.Make)...) }
-	m.group = func(w *Workspace) (batch.Result, error) { return w.pruneOrBatch(batch.AnyCondition) }
+	m.group = func(w *Workspace) (batch.Result, error) { return w.pruneOrBatch(batch.Loose) }
 	m.run = func(w *Workspace, ctx context.Context, job Job) error { return base(w).run(w, ctx, job) }
 	m.collect = func(w *Workspace, ctx context.Context, out string) (artifact.Artifact, error) {
 		return base(w).collect(w, ctx, out)
@@ -44,11 +44,11 @@ func method3() Method {
 }
 
 // pruneOrBatch arranges the kernel files of either layout.
-func (w *Workspace) pruneOrBatch(guard batch.Guard) (batch.Result, error) {
+func (w *Workspace) pruneOrBatch(criteria batch.Criteria) (batch.Result, error) {
 	if dir := w.path("nccl", "src", "collectives", "device"); files.IsDir(dir) {
 		return batch.Prune(dir, w.path("build", "obj", "collectives", "device"))
 	}
-	return w.writeBatches(batch.TypeTwins, guard)
+	return w.writeBatches(batch.TypeTwins, criteria)
 }
 
 func optionVariables(options []spec.MakeOption) (variables []string) {

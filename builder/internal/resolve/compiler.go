@@ -142,8 +142,7 @@ func (r resolver) tryCompiler(a assessment, runtime toolchain.Runtime, path stri
 		return Probe{}, err
 	}
 	// Whether the speed-ups are on is decided later, and has no bearing on how a toolchain is tried.
-	method := r.method(spec.Settings{PoolFallback: a.poolFallback}, a.release)
-	need := NeedProbe{Method: method, Toolkit: *a.toolkit, Runtime: runtime, Compiler: compiler, Target: a.targets[0]}
+	need := NeedProbe{Method: r.method(spec.Settings{PoolFallback: a.poolFallback}), Toolkit: *a.toolkit, Runtime: runtime, Compiler: compiler, Target: a.targets[0]}
 	need.Standard = need.Method.Standard(a.release.Version, a.cuda.Version, compiler)
 	if need.Standard == "" {
 		need.Standard = r.catalog.Standard(a.release, a.cuda.Version)

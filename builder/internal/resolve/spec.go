@@ -20,11 +20,11 @@ func (r resolver) poolFallback(release recipes.Release, setup recipes.Setup) boo
 }
 
 // method returns the build method that the lock names, or else the one that the build needs.
-func (r resolver) method(s spec.Settings, release recipes.Release) method.Method {
+func (r resolver) method(s spec.Settings) method.Method {
 	if lock := r.request.Lock; lock != nil {
 		return lock.Method
 	}
-	return method.For(s, release.Version)
+	return method.For(s)
 }
 
 func (r resolver) spec(c Choices) spec.Spec {
@@ -44,7 +44,7 @@ func (r resolver) spec(c Choices) spec.Spec {
 		Make:         r.request.Make,
 		Toolchain:    spec.Identify(c.Toolchain, c.Fingerprint),
 	}
-	s.Method = r.method(s, c.Release).Number
+	s.Method = r.method(s).Number
 	return spec.New(s)
 }
 
