@@ -77,11 +77,17 @@ func TestSlowTwoTargetsAreReproducibleAndEqualPlainMakes(t *testing.T) {
 	verifyElsewhere(t, slowShell(t), cuda(t, "12.6"), oldGPUs(t))
 }
 
+func TestSlowAnNVLSFunctionForHopperEqualsPlainMakes(t *testing.T) {
+	t.Parallel()
+	s, real := slowShell(t), cuda(t, "12.6")
+	// These two files are neighbours, and the first would get other machine code if they shared a batch.
+	const only = "-only=ReduceScatter MinMax i64 NVLS SIMPLE|ReduceScatter MinMax u8 * *"
+	sameAsPlainMake(t, s.Run("verify", "-plain", "-json", "-fast=on", "-arch=90", only, "-tag=2.29.7", "-cuda="+real.toolkit, "-source="+real.source))
+}
+
 func blackwell(t *testing.T) []string {
 	real := cuda(t, "13.0")
-	// These are neighbours, and the first would get other machine code if they shared a batch.
-	const twoAlgorithms = "|ReduceScatter MinMax i64 NVLS SIMPLE|ReduceScatter MinMax u8 * *"
-	return []string{"-arch=120", fewKernels + twoAlgorithms, "-tag=2.29.7", "-cuda=" + real.toolkit, "-source=" + real.source}
+	return []string{"-arch=120", fewKernels, "-tag=2.29.7", "-cuda=" + real.toolkit, "-source=" + real.source}
 }
 
 func TestSlowMiniatureOnCUDA13IsReproducible(t *testing.T) {
