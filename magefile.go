@@ -11,16 +11,15 @@ import (
 
 	"ncclbuild/internal/commands"
 	"ncclbuild/internal/dev/tasks"
+
 	//mage:import
 	_ "ncclbuild/targets"
 )
 
-func init() { os.Args = commands.PrepareForMage(os.Args, "test", "dist", "dev") }
+func init() { os.Args = commands.Program().PrepareForMage(os.Args, "test", "dist", "dev") }
 
-// Test runs the tests, and sets up the real parts that they use.
-func Test(ctx context.Context, run *string) error {
-	return tasks.Test(ctx, "real", tasks.Value(run, "."))
-}
+// Test runs the main tests, and sets up the real parts that they use.
+func Test(ctx context.Context, run *string) error { return tasks.Test(ctx, tasks.Value(run, ".")) }
 
 // Dist writes ncclbuild as static binaries, wheels, debs and rpms for amd64 and arm64, with checksums.
 func Dist(ctx context.Context, out *string) error { return tasks.Dist(ctx, tasks.Value(out, "dist")) }
@@ -28,15 +27,18 @@ func Dist(ctx context.Context, out *string) error { return tasks.Dist(ctx, tasks
 // Dev holds the targets for working on ncclbuild.
 type Dev mg.Namespace
 
-// Slow runs the tests that are too long for CI, as well as the others.
+// CI runs the further tests that CI runs after those of `test`, and the race detector.
+func (Dev) CI(ctx context.Context, run *string) error { return tasks.CI(ctx, tasks.Value(run, ".")) }
+
+// Slow runs the tests that are too long for CI, and no others.
 func (Dev) Slow(ctx context.Context, run *string) error {
-	return tasks.Test(ctx, "slow", tasks.Value(run, "."))
+	return tasks.Slow(ctx, tasks.Value(run, "."))
 }
 
 // Generate writes the nccl: targets and the reference of commands from the option table.
 func (Dev) Generate() error { return tasks.Generate() }
 
-// Lint runs go vet and golangci-lint.
+// Lint runs go vet, golangci-lint, ruff and mypy.
 func (Dev) Lint(ctx context.Context) error { return tasks.Lint(ctx) }
 
 // Fuzz runs each fuzz test for a time.

@@ -4,15 +4,18 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
+	"ncclbuild/builder/internal/resolve"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/artifact/origin"
 	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/library"
+	"ncclbuild/internal/repository"
+	"ncclbuild/internal/repository/provenance"
+	"ncclbuild/internal/repository/store"
 	"ncclbuild/internal/system/cache"
 	"ncclbuild/recipes"
 )
@@ -42,6 +45,13 @@ type Result struct {
 	ManifestSHA256 recipes.Digest `json:"manifest_sha256"`
 }
 
+// Artifact reads the manifest of the result's artifact.
+func (r *Result) Artifact() (artifact.Artifact, error) {
+	a, err := artifact.ReadManifest(r.Dir)
+	a.Origin = r.Origin
+	return a, err
+}
+
 // Origin has the URL and the Commit of an artifact's source, and its PatchNames, as far as they are known.
 type Origin = artifact.Origin
 
@@ -56,12 +66,19 @@ type Stats struct {
 	LongestSeconds float64 `json:"longest_seconds"`
 	SerialSeconds  float64 `json:"serial_seconds"`
 	Seconds        float64 `json:"seconds"`
+
+	outside []artifact.Input // the headers that were read, and that the key does not cover
 }
 
 // Build returns the artifact for a request, from the cache, from the store, or by building it.
-// If only publishing it fails, there is both a result and an error.
+// With a store, it succeeds only if another machine can then install from there. If only that fails, there is both a result
+// and an error.
 func (b *Builder) Build(ctx context.Context, request Request) (*Result, error) {
-	if request.leavesAllToLock() {
+	request.NoGuess = request.NoGuess || request.Store != ""
+	if request.NoBuild && request.Rebuild {
+		return nil, fault.Usage("-nobuild and -rebuild contradict each other").Fix("leave out one of them")
+	}
+	if request.leavesAllToLock() || request.Lock != "" && !request.mayBuild() {
 		if result, err := b.findLocked(ctx, request); result != nil || err != nil {
 			return result, err
 		}
@@ -82,6 +99,7 @@ func (b *Builder) BuildPlan(ctx context.Context, plan *Plan) (*Result, error) {
 	}
 	planned := *plan.from
 	r := planned
+	r.NoGuess = r.NoGuess || r.HasStore
 	r.facts = r.facts.WithoutProbes()
 	r.KeepRelease = planned.Choices.Replaces == nil
 	r, err := b.advance(ctx, r, untilSpec)
@@ -89,23 +107,25 @@ func (b *Builder) BuildPlan(ctx context.Context, plan *Plan) (*Result, error) {
 		return nil, err
 	}
 	if planned.Spec != nil && planned.Spec.Key() != r.Spec.Key() {
-		differences := strings.Join(planned.Spec.Lines().Diff(r.Spec.Lines()), "\n")
-		return nil, fault.Unable("the toolchain or the source has changed since the plan was made (- planned, + now):\n%s", differences).Fix(remedy)
+		return nil, fault.Unable("the toolchain or the source has changed since the plan was made (- planned, + now):\n%s", planned.Spec.Diff(*r.Spec)).Fix(remedy)
 	}
 	return b.build(ctx, r)
 }
 
 // findLocked looks for the artifact of a lock by its key alone, so that a node needs no toolchain.
 func (b *Builder) findLocked(ctx context.Context, request Request) (*Result, error) {
-	t, err := b.openShared(ctx, request)
+	t, err := b.open(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	a, found, err := b.find(ctx, t.Lock.Spec.Key(), t, t.Lock)
-	if !found || err != nil {
-		return nil, err
+	a, found, err := t.repo.Find(ctx, b.query(ctx, t, t.Lock.Spec, t.Lock))
+	if !found && err == nil {
+		err = b.checkBuildable(t, t.Lock.Spec)
 	}
-	return b.deliver(ctx, t, a, Result{Why: Reasons{asLocked, asLocked, asLocked}, Notes: []string{}})
+	if !found || err != nil || !request.leavesAllToLock() || request.contradictsFallback(t.Lock.Spec) {
+		return nil, err // the planner will show any difference from the lock
+	}
+	return b.deliver(ctx, t, a, Result{Why: Reasons{Release: asLocked, Targets: asLocked, Toolkit: asLocked}, Notes: []string{}})
 }
 
 // build takes a resolution that has a spec. The source is fetched only if the artifact is nowhere to be found.
@@ -114,12 +134,15 @@ func (b *Builder) build(ctx context.Context, r resolution) (*Result, error) {
 		return nil, err
 	}
 	key := r.Spec.Key()
-	a, found, err := b.find(ctx, key, r.task, r.Lock)
+	a, found, err := r.repo.Find(ctx, b.query(ctx, r.task, *r.Spec, r.Lock))
+	if !found && err == nil {
+		err = b.checkBuildable(r.task, *r.Spec)
+	}
 	if !found && err == nil {
 		r, err = b.advance(ctx, r, untilSource)
 	}
 	if err == nil && r.Spec.Key() != key { // another release stands in
-		a, found, err = b.find(ctx, r.Spec.Key(), r.task, r.Lock)
+		a, found, err = r.repo.Find(ctx, b.query(ctx, r.task, *r.Spec, r.Lock))
 	}
 	var stats *Stats
 	if !found && err == nil {
@@ -128,69 +151,91 @@ func (b *Builder) build(ctx context.Context, r resolution) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.rememberPlace(r.Spec.Settings().Toolchain, r.Choices.Toolchain)
-	plan := b.describe(r)
+	b.machine.RememberPaths(r.Spec.Settings().Toolchain, r.Choices.Toolchain)
+	plan := r.describe(b.machine)
 	return b.deliver(ctx, r.task, a, Result{NVCC: plan.NVCC, Why: plan.Why, Notes: plan.Notes, Stats: stats})
+}
+
+// query asks for the artifact of a spec. The lock, which may be nil, judges a store's copy.
+func (b *Builder) query(ctx context.Context, t task, s spec.Spec, lock *resolve.Lock) repository.Query {
+	q := repository.Query{Key: s.Key(), Origin: b.origin(ctx, t)}
+	if lock != nil {
+		q.Accept = func(m artifact.Manifest) error { return checkLocked(lock.File, m) }
+	}
+	return q
+}
+
+// checkBuildable refuses, before the compile, a build that is not allowed or whose result would have nowhere to go.
+func (b *Builder) checkBuildable(t task, s spec.Spec) error {
+	where := "the cache"
+	if shared := t.repo.Store(); shared != nil {
+		where += " or in the store " + shared.String()
+	}
+	absent := fault.Failed("%s is not in %s, and this command may not build it", store.ArtifactName(s.Key()).Short(), where)
+	switch {
+	case t.given.NoBuild:
+		return absent.Fix("publish it with `ncclbuild build` and the same -lock and -store, or leave out -nobuild")
+	case !t.given.mayBuild():
+		return absent.Fix("publish it with `ncclbuild build -sign=KEY` and the same -lock and -store; or add -rebuild to compile it here, unsigned and unpublished")
+	}
+	if err := t.repo.CheckCanPublish(s, t.given.terms()); err != nil {
+		return err
+	}
+	return b.machine.Home.CheckWritable(cache.Artifacts)
 }
 
 // deliver checks an artifact against the lock, publishes it, and adds it to a result that says how it came about.
 func (b *Builder) deliver(ctx context.Context, t task, a artifact.Artifact, result Result) (*Result, error) {
+	if use := t.given.use; b.client.Lease.IsTemporary(a.Dir) && (use == "" || use == ToLinkWith) { // their results are paths in the cache
+		return nil, b.machine.Home.CheckWritable(cache.Artifacts)
+	}
 	if err := b.settleLock(t.Lock, a); err != nil {
 		return nil, err
 	}
 	if !a.Reproducible {
-		b.say("warning: this artifact is not reproducible: %s", a.Reason)
+		b.once.Say("warning: this artifact is not reproducible: %s", a.Reason)
 	}
-	a, documents := b.withOrigin(ctx, t, a)
-	if documents != "" {
-		result.Provenance, result.SBOM = filepath.Join(documents, origin.Provenance), filepath.Join(documents, origin.SBOM)
+	a, documents := t.repo.WithOrigin(ctx, a, b.origin(ctx, t))
+	if documents != "" && !b.client.Lease.IsTemporary(documents) {
+		result.Provenance, result.SBOM = filepath.Join(documents, provenance.Provenance), filepath.Join(documents, provenance.SBOM)
 	}
-	result.Origin, result.ManifestSHA256 = a.Origin, origin.ManifestHash(a.Dir)
-	a = b.named(a)
+	result.Origin, result.ManifestSHA256 = a.Origin, artifact.ManifestHash(a.Dir)
+	a = library.Named(b.machine.Catalog, a)
 	result.Key, result.Dir = a.Key, a.Dir
 	result.Library, result.SHA256 = a.LibraryPath(), a.SHA256()
 	result.Tag, result.Pinned = a.Tag, a.Pinned
 	result.Gencode, result.Partial = a.Targets(), a.Partial()
 	result.Reproducible, result.Reason = a.Reproducible, a.Reason
 	result.Cached = result.Stats == nil
-	return &result, b.publish(ctx, t, a, documents)
-}
-
-// named gives an artifact the name that the catalog now has for its source. The manifest on disk never changes.
-func (b *Builder) named(a artifact.Artifact) artifact.Artifact {
-	if release, pinned := b.machine.Catalog.ByTree(spec.Decode(a.Inputs).Settings().Source); pinned {
-		a.Tag, a.Pinned = release.Tag, true
-	}
-	return a
+	return &result, t.repo.Publish(ctx, a, documents, t.given.terms())
 }
 
 // buildOnce compiles a resolution that has its source, unless another process is at it, whose result it then takes.
 func (b *Builder) buildOnce(ctx context.Context, r resolution) (artifact.Artifact, *Stats, error) {
 	key := r.Spec.Key()
 	lock, err := files.WaitLock(ctx, b.machine.Home.LockPath(cache.Artifacts, string(key)), files.Exclusive, func() {
-		b.say("waiting for another ncclbuild, which is building the same library")
+		b.once.Say("waiting for another ncclbuild, which is building the same library")
 	})
 	if err != nil {
 		return artifact.Artifact{}, nil, err
 	}
 	defer lock.Remove()
-	if built, found, err := b.findCached(ctx, key, r.keys); found || err != nil {
+	if built, found, err := r.repo.FindCached(ctx, key); found || err != nil {
 		return built, nil, err
 	}
-	staged, err := b.lease.Stage(ctx, cache.Artifacts)
+	staged, err := b.client.Lease.Stage(ctx, cache.Artifacts)
 	if err != nil {
 		return artifact.Artifact{}, nil, err
 	}
 	defer os.RemoveAll(staged)
 	start := time.Now()
-	built, stats, err := b.compile(ctx, r, b.lease.Hold(ctx, cache.Steps, ""), staged)
+	built, stats, err := b.compile(ctx, r, b.client.Lease.Hold(ctx, cache.Steps, ""), staged)
 	if err != nil {
 		return artifact.Artifact{}, nil, err
 	}
 	stats.Seconds = time.Since(start).Seconds()
-	need := r.SourceOf(*r.Choices)
 	built.Dir = staged
-	built.Origin.URL, built.Origin.Commit = b.fetcher(r.task).Identify(ctx, need.Origin, need.Release, *r.facts.Source())
-	built, err = b.keep(ctx, r.task, built, voucherFor(r.Choices.Toolchain))
+	built.Origin = b.origin(ctx, r.task)(built)
+	built, err = r.repo.Keep(ctx, built, r.Choices.Toolchain, stats.outside)
 	return built, stats, err
 }

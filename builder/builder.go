@@ -7,63 +7,58 @@
 //
 // A program that imports this package also serves as the compiler shim: during a build it is started again under
 // the names nvcc, c++, ar and ld, and then does that work and exits before its main function runs.
+//
+// The names that the examples use are kept from one version to the next. The others may change.
 package builder
 
 import (
-	"context"
-	"fmt"
 	"io"
-	"os"
 
-	"ncclbuild/internal/artifact/signing"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/progress"
 	"ncclbuild/internal/base/secret"
-	"ncclbuild/internal/system/cache"
+	"ncclbuild/internal/repository"
 	"ncclbuild/toolchain"
 )
 
 // Builder plans and builds on one machine.
 type Builder struct {
-	machine  toolchain.Machine
-	notes    io.Writer
-	lease    *cache.Lease
-	hardware *toolchain.Hardware
-	said     map[string]bool
-	scratch  []string                      // folders to remove at Close
-	secrets  map[string]*signing.SecretKey // by path
-	password string                        // of a secret key
+	machine toolchain.Machine
+	client  *repository.Client
+	notes   io.Writer
+	once    progress.Notes // for what the planner's loop would otherwise repeat
 }
 
 // New returns a Builder that writes its notes and progress to notes. What it takes from the cache is safe from
 // `ncclbuild clean` until Close.
 func New(machine toolchain.Machine, notes io.Writer) *Builder {
-	b := &Builder{
-		machine: machine, notes: secret.NewWriter(notes), lease: &cache.Lease{Dir: machine.Home}, said: map[string]bool{},
-		secrets: map[string]*signing.SecretKey{}, password: machine.Env.Get(signing.PasswordVariable),
-	}
-	b.machine.Env = machine.Env.Without(signing.PasswordVariable) // no program that is run may see it
+	b := &Builder{notes: secret.NewWriter(notes)}
+	b.once = progress.NewNotes(b.notes)
+	b.client, b.machine = repository.NewClient(machine.Remembering(), b.once)
 	return b
 }
 
 // Close releases what the Builder used in the cache.
-func (b *Builder) Close() {
-	for _, dir := range b.scratch {
-		_ = os.RemoveAll(dir)
-	}
-	b.lease.Close()
-}
+func (b *Builder) Close() { b.client.Close() }
 
-// Hardware returns the machine's GPUs and driver, which it looks for only once.
-func (b *Builder) Hardware(ctx context.Context) toolchain.Hardware {
-	if b.hardware == nil {
-		b.hardware = new(b.machine.Hardware(ctx))
-	}
-	return *b.hardware
-}
+// ExitStatus says what sort of failure an error is. The commands exit with it.
+type ExitStatus int
 
-// say writes a note, unless it has been written before.
-func (b *Builder) say(format string, args ...any) {
-	if line := fmt.Sprintf(format, args...); !b.said[line] {
-		b.said[line] = true
-		fmt.Fprintln(b.notes, line)
+// The sorts of failure.
+const (
+	Done     = ExitStatus(fault.Done)         // there is no error
+	Failed   = ExitStatus(fault.StatusFailed) // the work failed, or a check found a fault
+	BadInput = ExitStatus(fault.StatusUsage)  // the request, or a file that it names, is wrong
+	Unable   = ExitStatus(fault.StatusUnable) // this machine cannot do it, which was found before compiling
+)
+
+// StatusOf returns the sort of any error from this module.
+func StatusOf(err error) ExitStatus { return ExitStatus(fault.StatusOf(err)) }
+
+// FixOf returns what the user can do about any error from this module, or "" if there is no error.
+func FixOf(err error) string {
+	if err == nil {
+		return ""
 	}
+	return fault.FixOf(err)
 }

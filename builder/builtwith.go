@@ -6,19 +6,17 @@ import (
 	"strings"
 
 	"ncclbuild/builder/internal/method"
-	"ncclbuild/builder/internal/resolve"
-	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/receipt"
 	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/toolchain"
 )
 
-// BuiltWith finds on this machine the toolchain that built an artifact, by the hashes in the lines of its key.
+// BuiltWith finds on this machine the toolchain that built an artifact, by the hashes in its spec.
 // The request's CUDA and CXX say where to look, and what its Lock names is downloaded if need be.
 // With Force, a toolchain of the same versions will do.
-func (b *Builder) BuiltWith(ctx context.Context, request Request, inputs []string) (toolchain.Toolchain, error) {
-	built := spec.Decode(inputs)
-	if built.Lines().Get(artifact.Imported) != "" {
+func (b *Builder) BuiltWith(ctx context.Context, request Request, built spec.Spec) (toolchain.Toolchain, error) {
+	if built.Settings().Imported != "" {
 		return toolchain.Toolchain{}, fault.Unable("ncclbuild did not build this library, so its toolchain is not known").Fix("leave out -toolchain")
 	}
 	t, err := b.read(ctx, request)
@@ -28,10 +26,10 @@ func (b *Builder) BuiltWith(ctx context.Context, request Request, inputs []strin
 	if t.Lock != nil && t.Lock.Spec.Key() != built.Key() {
 		return toolchain.Toolchain{}, fault.Usage("the lock %s is for another build, not for this library", t.Lock.Path).Fix("give the library's own lock, or none")
 	}
-	found, err := b.matchToolchain(ctx, t, built.Settings())
+	found, err := matchToolchain(ctx, b.machine, t, built.Settings())
 	if err == nil && !found.isExact() && t.Lock != nil {
 		if err = b.downloadLocked(ctx, t); err == nil {
-			found, err = b.matchToolchain(ctx, t, built.Settings())
+			found, err = matchToolchain(ctx, b.machine, t, built.Settings())
 		}
 	}
 	if err != nil {
@@ -60,21 +58,20 @@ func (b *Builder) acceptMatch(ctx context.Context, found *match, want spec.Toolc
 			return toolchain.Toolchain{}, fault.Unable("%s with %s is not the toolchain that built the library: it differs in %s", chain.Toolkit, chain.Compiler, parts).
 				Fix("add -force to use it anyway; or, if the right one is elsewhere, " + remedy)
 		}
-		b.say("warning: this toolchain differs in %s from the one that built the library", parts)
+		b.once.Say("warning: this toolchain differs in %s from the one that built the library", parts)
 	}
-	b.holdToolchain(ctx, &resolve.Choices{Toolchain: chain})
+	b.holdToolchain(ctx, chain)
 	return chain, nil
 }
 
 // matchToolchain returns the nearest toolchain of the wanted versions, or nil.
-func (b *Builder) matchToolchain(ctx context.Context, t task, settings spec.Settings) (nearest *match, err error) {
+func matchToolchain(ctx context.Context, m toolchain.Machine, t task, settings spec.Settings) (nearest *match, err error) {
 	want := settings.Toolchain
-	m, known := method.Find(settings.Method)
-	if !known {
+	if !method.Exists(settings.Method) {
 		return nil, fault.Unable("the library was built by method %d, which this version of ncclbuild does not have", settings.Method).Fix("use a newer ncclbuild")
 	}
-	last := b.lastPlace(want)
-	toolkits, err := b.toolkitsToMatch(ctx, t.given.CUDA, last)
+	last := m.LastPaths(want)
+	toolkits, err := toolkitsToMatch(ctx, m, t.given.CUDA, last)
 	if err != nil {
 		return nil, err
 	}
@@ -82,21 +79,21 @@ func (b *Builder) matchToolchain(ctx context.Context, t task, settings spec.Sett
 		if !toolkit.Version.Equal(want.CUDA.Series()) {
 			continue
 		}
-		runtime, err := b.machine.Runtime(toolkit, toolkits)
+		runtime, err := m.Runtime(toolkit, toolkits)
 		if err != nil {
 			continue
 		}
-		compilers, err := b.compilersToMatch(t.given.CXX, last, toolkit)
+		compilers, err := compilersToMatch(m, t.given.CXX, last, toolkit)
 		if err != nil {
 			return nil, err
 		}
 		for _, path := range compilers {
-			compiler, err := b.machine.ReadCompiler(ctx, path)
+			compiler, err := m.ReadCompiler(ctx, path)
 			if err != nil || compiler.Name() != want.Compiler {
 				continue
 			}
-			chain := b.machine.Join(ctx, toolkit, runtime, compiler)
-			fingerprint, err := m.Fingerprint(b.machine, ctx, chain)
+			chain := m.Join(ctx, toolkit, runtime, compiler)
+			fingerprint, err := method.TakeFingerprint(ctx, m, chain)
 			if err != nil {
 				return nil, err
 			}
@@ -112,7 +109,7 @@ func (b *Builder) matchToolchain(ctx context.Context, t task, settings spec.Sett
 	return nearest, ctx.Err()
 }
 
-func differingParts(want spec.Toolchain, have toolchain.Fingerprint) (names []string) {
+func differingParts(want spec.Toolchain, have method.Fingerprint) (names []string) {
 	for _, part := range want.Parts {
 		if !slices.Contains(have.Parts, part) {
 			names = append(names, part.Name)
@@ -121,38 +118,38 @@ func differingParts(want spec.Toolchain, have toolchain.Fingerprint) (names []st
 	return names
 }
 
-func (b *Builder) toolkitsToMatch(ctx context.Context, named string, last toolchainPlace) ([]toolchain.Toolkit, error) {
+func toolkitsToMatch(ctx context.Context, m toolchain.Machine, named string, last toolchain.Paths) ([]toolchain.Toolkit, error) {
 	if _, isVersion := toolchain.ParseCUDAVersion(named); named != "" && !isVersion {
-		toolkit, err := b.machine.ToolkitAt(ctx, named, "-cuda")
+		toolkit, err := m.ToolkitAt(ctx, named, "-cuda")
 		return []toolchain.Toolkit{toolkit}, err
 	}
-	toolkits, _ := b.machine.Toolkits(ctx, last.NVCC)
+	toolkits, _ := m.Toolkits(ctx, last.NVCC)
 	return toolkits, nil
 }
 
-func (b *Builder) compilersToMatch(named string, last toolchainPlace, toolkit toolchain.Toolkit) (paths []string, err error) {
+func compilersToMatch(m toolchain.Machine, named string, last toolchain.Paths, toolkit toolchain.Toolkit) (paths []string, err error) {
 	if named != "" {
-		path, err := b.machine.FindCompiler(named, "-cxx")
+		path, err := m.FindCompiler(named, "-cxx")
 		return []string{path}, err
 	}
-	variable := b.firstSet(toolchain.CXXVariables)
-	if path, err := b.machine.FindCompiler(variable.Value, variable.By); err == nil {
+	variable := firstSet(m.Env, toolchain.CXXVariables)
+	if path, err := m.FindCompiler(variable.Value, variable.By); err == nil {
 		paths = append(paths, path)
 	}
-	paths = append(paths, b.machine.CompilerPaths(toolkit)...)
+	paths = append(paths, m.CompilerPaths(toolkit)...)
 	if last.CXX != "" {
 		paths = append(paths, last.CXX)
 	}
 	return paths, nil
 }
 
-// downloadLocked fetches those parts of a lock's toolchain that were downloads, and are not in the cache.
+// downloadLocked downloads again those parts of a lock's toolchain that the cache lacks.
 func (b *Builder) downloadLocked(ctx context.Context, t task) error {
-	for _, receipt := range []toolchain.Receipt{t.Lock.Toolkit, t.Lock.Compiler} {
-		if receipt.Empty() {
+	for _, locked := range []receipt.Receipt{t.Lock.Toolkit, t.Lock.Compiler} {
+		if locked.Empty() {
 			continue
 		}
-		if _, offer := b.findLockedDownload(receipt); offer != nil {
+		if _, offer := findLockedDownload(b.machine, locked); offer != nil {
 			if _, err := b.download(ctx, t, offer.Download); err != nil {
 				return err
 			}

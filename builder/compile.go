@@ -15,9 +15,7 @@ import (
 	"ncclbuild/builder/internal/shim"
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/fault"
-	"ncclbuild/internal/diagnose/explain"
 	"ncclbuild/internal/system/cache"
-	"ncclbuild/recipes"
 )
 
 // errMemory marks a run of make that may succeed with fewer jobs.
@@ -30,12 +28,12 @@ func (b *Builder) compile(ctx context.Context, r resolution, steps, out string) 
 		return artifact.Artifact{}, nil, err
 	}
 	defer log.Close()
-	for jobs := b.jobs(r.task); ; jobs /= 2 {
+	for jobs := r.jobs(b.machine); ; jobs /= 2 {
 		built, stats, err := b.attempt(ctx, r, steps, out, jobs, log)
 		if !errors.Is(err, errMemory) || jobs == 1 {
 			return built, stats, err
 		}
-		b.say("%v with %d jobs; continuing with %d", errMemory, jobs, jobs/2)
+		b.once.Say("%v with %d jobs; continuing with %d", errMemory, jobs, jobs/2)
 	}
 }
 
@@ -46,7 +44,7 @@ func (b *Builder) newLog(ctx context.Context, r resolution) (*os.File, error) {
 	}
 	log, err := os.CreateTemp(b.machine.Home.Path(cache.Logs), r.Spec.Key().Short()+"-*.log")
 	if err == nil {
-		b.lease.Hold(ctx, cache.Logs, filepath.Base(log.Name()))
+		b.client.Lease.Hold(ctx, cache.Logs, filepath.Base(log.Name()))
 	}
 	return log, err
 }
@@ -57,13 +55,13 @@ func (r resolution) materials() method.Materials {
 
 func (b *Builder) site(r resolution, root, steps string) method.Site {
 	program := func(ctx context.Context, name string) (string, error) { return b.program(ctx, r.task, name) }
-	return method.Site{Machine: b.machine, Root: root, Steps: steps, Program: program}
+	return method.Site{Env: b.machine.Env, Root: root, Steps: steps, Program: program}
 }
 
 // attempt starts from an empty workspace, so that it can only ever use objects that the shim saw finished.
 func (b *Builder) attempt(ctx context.Context, r resolution, steps, out string, jobs int, log *os.File) (artifact.Artifact, *Stats, error) {
 	start := time.Now()
-	root, err := b.lease.Scratch(ctx)
+	root, err := b.client.Lease.Scratch(ctx)
 	if err != nil {
 		return artifact.Artifact{}, nil, err
 	}
@@ -106,6 +104,11 @@ func (b *Builder) attempt(ctx context.Context, r resolution, steps, out string, 
 func count(events []shim.Event, log *os.File) (stats *Stats, lastStepStart time.Time) {
 	stats, lastStepStart = &Stats{Log: log.Name()}, time.Now()
 	for i, event := range events {
+		for _, header := range event.Outside {
+			if !slices.Contains(stats.outside, header) {
+				stats.outside = append(stats.outside, header)
+			}
+		}
 		if event.Reused {
 			stats.Reused++
 		} else {
@@ -119,23 +122,4 @@ func count(events []shim.Event, log *os.File) (stats *Stats, lastStepStart time.
 		}
 	}
 	return stats, lastStepStart
-}
-
-// diagnose turns a failure of make into the first real cause in its log.
-func diagnose(log *os.File, from int64, failure error) error {
-	report, err := explain.Log(io.NewSectionReader(log, from, 1<<62), recipes.Catalog{})
-	if err != nil {
-		return errors.Join(failure, err)
-	}
-	if slices.ContainsFunc(report.Findings, func(f explain.Finding) bool { return f.Kind == explain.OutOfMemory }) {
-		failure = errMemory
-	}
-	if len(report.Findings) == 0 || report.Findings[0].Symptom {
-		return fault.Failed("%w; its first error:\n  %s", failure, report.FirstError).Fix("read the whole log, %s", log.Name())
-	}
-	first := report.Findings[0]
-	if report.EarlierError() {
-		first.Evidence += "\nbefore that came an error that ncclbuild does not recognise:\n  " + report.FirstError
-	}
-	return fault.Failed("%w: %s\n  %s\nthe whole log is %s", failure, first.Message, first.Evidence, log.Name()).Fix("%s", first.Fix)
 }

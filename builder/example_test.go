@@ -64,7 +64,7 @@ func ExampleBuilder_Gencode() {
 		log.Fatal(err)
 	}
 	fmt.Println(targets)
-	// Output: -gencode=arch=compute_70,code=sm_70 -gencode=arch=compute_70,code=compute_70
+	// Output: -gencode=arch=compute_70,code=sm_70
 }
 
 func ExampleStatusOf() {

@@ -4,12 +4,16 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"os"
 	"regexp"
+	"slices"
 	"syscall"
 
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/explain"
+	"ncclbuild/recipes"
 )
 
 var diskFull = regexp.MustCompile(`(?i)no space left on device|disk quota exceeded`)
@@ -48,4 +52,23 @@ func blameLineEnds(failure error, tree source.Tree) error {
 	}
 	return fault.Usage("%s in the source has Windows line ends (CRLF), which break make and shell scripts: %w", script, failure).
 		Fix("clone the source again with `git clone -c core.autocrlf=false`, or convert its files with dos2unix")
+}
+
+// diagnose turns a failure of make into the first real cause in its log.
+func diagnose(log *os.File, from int64, failure error) error {
+	report, err := explain.Log(io.NewSectionReader(log, from, 1<<62), recipes.Catalog{})
+	if err != nil {
+		return errors.Join(failure, err)
+	}
+	if slices.ContainsFunc(report.Findings, func(f explain.Finding) bool { return f.Kind == explain.OutOfMemory }) {
+		failure = errMemory
+	}
+	if len(report.Findings) == 0 || report.Findings[0].Symptom {
+		return fault.Failed("%w; its first error:\n  %s", failure, report.FirstError).Fix("read the whole log, %s", log.Name())
+	}
+	first := report.Findings[0]
+	if report.EarlierError() {
+		first.Evidence += "\nbefore that came an error that ncclbuild does not recognise:\n  " + report.FirstError
+	}
+	return fault.Failed("%w: %s\n  %s\nthe whole log is %s", failure, first.Message, first.Evidence, log.Name()).Fix("%s", first.Fix)
 }

@@ -1,16 +1,13 @@
 package builder
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"path/filepath"
 
+	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/artifact/spec"
-	"ncclbuild/internal/base/files"
-	"ncclbuild/internal/deploy/install"
-	"ncclbuild/recipes"
+	"ncclbuild/internal/install"
+	"ncclbuild/internal/library"
+	"ncclbuild/internal/repository"
 )
 
 // InstallRequest says what to install, and where: into Prefix, or else into the Python environment of the Request.
@@ -21,98 +18,87 @@ type InstallRequest struct {
 	DryRun bool   // get and check the library, and change nothing
 }
 
-// Installation says what Install did.
-type Installation struct {
-	Changed bool   `json:"changed"`
-	Library string `json:"library"`
-	Tag     string `json:"tag,omitempty"`
-	// Loaded is the file that the environment's interpreter loaded afterwards.
-	Loaded string          `json:"loaded,omitempty"`
-	Key    recipes.Digest  `json:"key"`
-	SHA256 recipes.Digest  `json:"sha256"`
-	Build  *InstalledBuild `json:"build"`
-}
-
-// InstalledBuild says what an installed library was built from: the source's URL and Commit, the Patches and the Make options.
-type InstalledBuild = install.Build
+// Installation says what Install did, as `ncclbuild install -json` does.
+type Installation = install.Result
 
 // Install builds a library if need be, checks that it suits the place, and puts it there. It keeps a backup of all
 // that it replaces, and takes itself back if the environment's interpreter does not load the new library.
+//
+// A request for no particular build changes nothing if the NCCL that loads there serves the machine. Unless Arch or
+// Lock names the targets, a new build also gets those of the earlier install.
 func (b *Builder) Install(ctx context.Context, request InstallRequest) (*Installation, error) {
 	if request.Only != "" && !request.Partial {
 		return nil, artifact.RefusePartial("install")
 	}
-	target, err := install.Locate(ctx, install.Place{Python: request.Python, Prefix: request.Prefix}, b.machine.Env, install.ForEnv)
-	if err != nil {
+	r := request.Request
+	order := install.Request{
+		Place: Place{Python: r.Python, Prefix: request.Prefix}, Force: r.Force, Partial: r.Partial, DryRun: request.DryRun,
+		Hardware: r.WithKnownPools(b.machine.Hardware(ctx)), KeepsTargets: request.From+r.Arch+r.Lock == "", IsPrebuilt: request.From != "",
+		Get: func(ctx context.Context, need install.Need) (artifact.Artifact, error) {
+			return b.obtain(ctx, request, need)
+		},
+	}
+	var err error
+	if order.GPUs, _, err = library.ParseGPUs(r.Arch); err != nil {
 		return nil, err
 	}
-	in := b.installer(target)
-	in.Force, in.Partial, in.DryRun = request.Force, request.Partial, request.DryRun
-	if err := in.CheckTarget(); err != nil {
-		return nil, err
-	}
-	in.Hardware = b.Hardware(ctx)
-	if request.From != "" {
-		if request.From, err = b.TrustedCopy(ctx, request.Request, request.From); err != nil {
-			return nil, err
+	if !r.DescribesBuild() && r.Sign == "" && len(r.Trust) == 0 {
+		order.AnyFor = func() ([]gencode.Capability, error) {
+			var t task
+			err := t.readTargets(b.machine.Env)
+			return t.Targets.Codes.Capabilities(), err
 		}
-		return b.installExport(ctx, in, request)
 	}
-	return b.installBuild(ctx, in, request.Request)
-}
-
-func (b *Builder) installer(target install.Target) install.Installer {
-	return install.Installer{Target: target, Catalog: b.machine.Catalog, Environ: b.machine.Env, Notes: b.notes}
-}
-
-func (b *Builder) place(ctx context.Context, in install.Installer, a artifact.Artifact, targetsFrom string) (*Installation, error) {
-	if runtime := b.lastPlace(spec.Decode(a.Inputs).Settings().Toolchain).Runtime; files.Exists(runtime) {
-		in.CUDALib = filepath.Dir(runtime)
-	}
-	a = b.named(a)
-	done, err := in.Install(ctx, a, targetsFrom)
-	if err != nil {
-		return nil, err
-	}
-	return &Installation{
-		Changed: done.Changed, Library: done.Library, Tag: done.Tag, Loaded: done.Loaded, Key: a.Key, SHA256: a.SHA256(),
-		Build: install.BuildOf(a),
-	}, nil
-}
-
-// installBuild refuses before the compile what the installer would refuse after it.
-func (b *Builder) installBuild(ctx context.Context, in install.Installer, request Request) (*Installation, error) {
-	if err := in.CheckEffect(b.machine.Loader(ctx)); err != nil {
-		return nil, err
-	}
-	request.NoGuess = true
-	request.NoPython = request.NoPython || in.Kind == install.Prefix
-	callers := request.Approve
-	request.Approve = func(p *Plan) error {
-		if err := checkPlan(in, p, len(request.Patches) > 0); err != nil || callers == nil {
-			return err
+	if r.leavesAllToLock() && r.Sign+request.From == "" {
+		if lock, err := readLock(r.Lock); err == nil && !r.contradictsFallback(lock.Spec) { // obtain reports any fault
+			order.Lock = &lock.File
 		}
-		return callers(p)
 	}
-	result, err := b.Build(ctx, request)
-	if result == nil || ctx.Err() != nil {
-		return nil, cmp.Or(err, ctx.Err())
+	done, err := install.Run(ctx, b.machine, b.once, order)
+	if err == nil && order.Lock != nil {
+		repository.MarkUsed(r.Store, done.Key)
 	}
-	if err != nil {
-		fmt.Fprintln(b.notes, "warning:", err) // it is built, and only publishing failed
-	}
-	a, err := artifact.ReadManifest(result.Dir)
-	if err != nil {
-		return nil, err
-	}
-	a.Origin = result.Origin
-	return b.place(ctx, in, a, result.Why.Targets)
+	return done, err
 }
 
-func checkPlan(in install.Installer, p *Plan, patched bool) error {
-	if p.Only != "" && !in.Partial {
-		return artifact.RefusePartial("install")
+// obtain gets the library that is to be installed.
+func (b *Builder) obtain(ctx context.Context, request InstallRequest, need install.Need) (a artifact.Artifact, err error) {
+	r := request.Request
+	if request.From == "" {
+		r.NoGuess, r.NoPython, r.use, r.check = true, r.NoPython || need.IsPrefix, toInstall, need.Check
+		if len(need.Keep) > 0 {
+			r.Keep = need.Keep
+		}
+		result, err := b.Build(ctx, r)
+		if err != nil {
+			return a, err
+		}
+		return result.Artifact()
 	}
-	// Only the library itself can tell which functions a fork or a patched release has.
-	return in.CheckOffer(install.Offer{Library: p.Library(), Name: p.Tag, IsStock: p.Pinned && !patched, TargetsFrom: p.Why.Targets})
+	path, err := b.client.TrustedCopy(ctx, r.Trust, request.From)
+	if err != nil {
+		return a, err
+	}
+	scratch, err := b.client.Scratch(ctx)
+	if err != nil {
+		return a, err
+	}
+	if a, err = install.OpenPrebuilt(path, scratch, b.machine.Home); err != nil {
+		return a, err
+	}
+	return a, r.checkPrebuilt(b.machine, a)
+}
+
+// Place is a Python environment or a plain Prefix. The zero value is the active Python environment.
+type Place = install.Place
+
+// RollbackRequest says in which Place to undo an install. Its other fields mean what the options of the same names do.
+type RollbackRequest = install.RollbackRequest
+
+// RolledBack says what Rollback did, as `ncclbuild rollback -json` does.
+type RolledBack = install.RolledBack
+
+// Rollback undoes the latest install, or all of them. With nothing to undo it changes nothing.
+func (b *Builder) Rollback(ctx context.Context, request RollbackRequest) (*RolledBack, error) {
+	return install.Undo(ctx, b.machine, b.once, request)
 }

@@ -3,6 +3,7 @@ package builder
 import (
 	"cmp"
 	"context"
+	"path/filepath"
 
 	"ncclbuild/builder/internal/method"
 	"ncclbuild/builder/internal/resolve"
@@ -24,14 +25,13 @@ func readLock(path string) (*resolve.Lock, error) {
 		return nil, err
 	}
 	locked := file.Spec.Settings()
-	m, known := method.Find(locked.Method)
-	if !known {
+	if !method.Exists(locked.Method) {
 		return nil, fault.Unable("the lock names build method %d, which this version of ncclbuild does not have", locked.Method).Fix("use a newer ncclbuild")
 	}
 	if locked.Platform != platform {
 		return nil, fault.Unable("the lock is for %s, and this machine is %s", locked.Platform, platform).Fix("write a lock for each platform")
 	}
-	return &resolve.Lock{File: file, Path: path, Method: m}, nil
+	return &resolve.Lock{File: file, Path: path}, nil
 }
 
 // Lock writes the lock file for a request, after downloading its toolchain if need be. It holds the artifact's hashes if
@@ -41,7 +41,7 @@ func (b *Builder) Lock(ctx context.Context, request Request, path string) (*Plan
 	if err := lockfile.CheckPlace(path); err != nil {
 		return nil, err
 	}
-	request.Lock = ""
+	request.Lock, request.NoGuess = "", true
 	r, err := b.resolve(ctx, request, untilSpec)
 	if err == nil && !r.FixesRelease() {
 		// A lock that names a release whose source cannot be had would be of no use.
@@ -54,29 +54,39 @@ func (b *Builder) Lock(ctx context.Context, request Request, path string) (*Plan
 		return nil, err
 	}
 	fetched := r.SourceOf(*r.Choices).Release
-	toolkit, compiler := downloadedPrefixes(r.Choices.Toolchain)
+	toolkit, compiler := r.Choices.Toolchain.Prefixes()
 	lock := lockfile.File{
 		Release:  cmp.Or(resolve.Fetches(r.Choices.Release).Tag, fetched.Commit, fetched.Tag),
 		Spec:     *r.Spec,
 		Toolkit:  b.machine.Receipt(toolkit),
 		Compiler: b.machine.Receipt(compiler),
 	}
+	for _, patch := range r.patches {
+		lock.Patches = append(lock.Patches, lockfile.Patch{Name: filepath.Base(patch.Path), Text: patch.Text()})
+	}
 	if old, err := lockfile.Read(path); err == nil && old.Spec.Key() == r.Spec.Key() {
 		lock.Library, lock.Files = old.Library, old.Files
 	}
-	built, found, err := b.find(ctx, r.Spec.Key(), r.task, &resolve.Lock{File: lock})
+	built, found, err := r.repo.Find(ctx, b.query(ctx, r.task, *r.Spec, &resolve.Lock{File: lock}))
 	if found && err == nil {
 		err = checkLocked(lock, built.Manifest)
+	}
+	if !found && err == nil && len(r.patches) > 0 && r.facts.Source() == nil {
+		// Only the source can tell whether the patches apply, since no artifact shows that they do.
+		if r, err = b.advance(ctx, r, untilSource); err == nil {
+			err = b.checkAgainstSource(ctx, r)
+		}
 	}
 	switch {
 	case err != nil:
 		return nil, err
 	case found && built.Reproducible:
 		lock.Record(built.Manifest)
+		r.repo.WithOrigin(ctx, built, b.origin(ctx, r.task)) // commands that give only the lock will go by this one's source and patches
 	case found:
-		b.say("warning: the artifact's hashes are left out of the lock, since it is not reproducible: %s", built.Reason)
+		b.once.Say("warning: the artifact's hashes are left out of the lock, since it is not reproducible: %s", built.Reason)
 	}
-	return b.describe(r), lock.Write(path)
+	return r.describe(b.machine), lock.Write(path)
 }
 
 // checkLocked checks an artifact against a lock. The lock's hashes leave out the manifest, which is therefore checked
@@ -103,9 +113,9 @@ func (b *Builder) settleLock(lock *resolve.Lock, a artifact.Artifact) error {
 	file := lock.File
 	file.Record(a.Manifest)
 	if err := file.Write(lock.Path); err != nil {
-		b.say("could not add the artifact's hashes to the lock: %v", err)
+		b.once.Say("could not add the artifact's hashes to the lock: %v", err)
 	} else {
-		b.say("added the artifact's hashes to %s", lock.Path)
+		b.once.Say("added the artifact's hashes to %s", lock.Path)
 	}
 	return nil
 }

@@ -4,20 +4,27 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 
+	"ncclbuild/builder/internal/method"
 	"ncclbuild/builder/internal/resolve"
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/system/cache"
+	"ncclbuild/toolchain"
 )
 
 // meet finds out or downloads what the planner needs, and returns the facts with the answer in them.
 func (b *Builder) meet(ctx context.Context, r resolution) (resolve.Facts, error) {
 	switch need := r.Need.(type) {
 	case resolve.NeedToolkits:
-		toolkits, err := b.findToolkits(ctx, r)
+		toolkits, err := findToolkits(ctx, b.machine, r)
 		return r.facts.WithToolkits(toolkits), err
-	case resolve.NeedCompanions:
-		return r.facts.WithCompanions(need, b.findCompanions(need, r.task)), nil
+	case resolve.NeedRuntime:
+		return r.facts.WithRuntime(need, findRuntime(b.machine, need, r.task)), nil
 	case resolve.NeedCompiler:
 		compiler, err := b.machine.ReadCompiler(ctx, need.Path)
 		return r.facts.WithCompiler(need, resolve.Compiler{Compiler: compiler, Err: err}), nil
@@ -30,11 +37,79 @@ func (b *Builder) meet(ctx context.Context, r resolution) (resolve.Facts, error)
 		}
 		return r.facts.WithDownload(need), err
 	case resolve.NeedSource:
-		tree, err := b.fetcher(r.task).Get(ctx, need.Origin, need.Release)
+		tree, err := b.fetcher(r.task).Get(ctx, need.Location, need.Release)
 		if offer, hasOther := errors.AsType[source.NotOffered](err); hasOther {
 			return r.facts.WithUnavailableSource(need, offer.Instead, err), nil
 		}
 		return r.facts.WithSource(tree), err
 	}
 	return r.facts, fmt.Errorf("the need %T cannot be met", r.Need)
+}
+
+// probe hashes a toolchain, and tries it unless the same files have passed before.
+func (b *Builder) probe(ctx context.Context, need resolve.NeedProbe) (p resolve.Probe) {
+	p.Toolchain = b.machine.Join(ctx, need.Toolkit, need.Runtime, need.Compiler)
+	if p.Fingerprint, p.Err = method.TakeFingerprint(ctx, b.machine, p.Toolchain); p.Err != nil {
+		return p
+	}
+	question := []string{"probe", fmt.Sprint(p.Fingerprint.Parts), need.Standard, need.Target.Name()}
+	if b.machine.Home.Recall(question...) != "" {
+		return p
+	}
+	if p.Err = b.compileProbe(ctx, need, p.Toolchain); p.Err == nil {
+		b.machine.Home.Remember("passes", question...)
+	}
+	return p
+}
+
+func (b *Builder) compileProbe(ctx context.Context, need resolve.NeedProbe, chain toolchain.Toolchain) error {
+	dir, err := b.client.Lease.Scratch(ctx)
+	if err != nil {
+		return fault.Failed("cannot make a folder to work in: %w", err).Fix("%s", fault.FixOf(err))
+	}
+	defer os.RemoveAll(dir)
+	if err := method.Probe(ctx, b.machine.Env, chain, need.Target, need.Standard, dir); err != nil {
+		if full := blameDisk(err, dir, false); full != nil {
+			return full
+		}
+		cause := strings.ReplaceAll(err.Error(), dir+"/home", chain.Toolkit.Root)
+		return fmt.Errorf("%s cannot compile a test program: %s", chain.Compiler, cause)
+	}
+	return nil
+}
+
+// download gets a toolchain or a program into the cache, from the store if that has it, and returns its prefix.
+func (b *Builder) download(ctx context.Context, t task, d toolchain.Download) (string, error) {
+	prefix := b.client.Lease.Hold(ctx, cache.Toolchains, d.Name())
+	if _, there := b.machine.Provided(d); there {
+		return prefix, nil
+	}
+	if err := b.machine.Home.CheckWritable(cache.Toolchains); err != nil {
+		return "", err
+	}
+	if t.TrustsStore() && !files.Exists(prefix) {
+		if taken, err := t.repo.TakeToolchain(ctx, d, prefix); taken || err != nil {
+			return prefix, err
+		}
+	}
+	if t.Offline && !b.machine.Offer(d).IsLocal {
+		return "", fault.Unable("%s is needed, and cannot be downloaded with -offline", d).Fix("install it, or run once without -offline")
+	}
+	return b.machine.Provide(ctx, d, b.notes)
+}
+
+func programDownload(name string) toolchain.Download {
+	return toolchain.Program(strings.TrimSuffix(name, "3"))
+}
+
+// program returns make or python3 from PATH, or else downloads the conda package that has it.
+func (b *Builder) program(ctx context.Context, t task, name string) (string, error) {
+	if path := b.machine.Env.Find(name); path != "" {
+		return path, nil
+	}
+	prefix, err := b.download(ctx, t, programDownload(name))
+	if err != nil {
+		return "", fault.Unable("%s is not on PATH, and could not be downloaded: %w", name, err).Fix("install %s", name)
+	}
+	return filepath.Join(prefix, "bin", name), nil
 }

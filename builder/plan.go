@@ -1,12 +1,16 @@
 package builder
 
 import (
-	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"ncclbuild/builder/internal/resolve"
 	"ncclbuild/gencode"
+	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/internal/library"
+	"ncclbuild/internal/repository"
+	"ncclbuild/internal/system/pyenv"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
@@ -38,19 +42,37 @@ type Plan struct {
 	PoolFallback bool `json:"pool_fallback"`
 
 	// These say what the plan will cost. Only Builder.Plan fills them in.
-	Artifact  Whereabouts `json:"artifact"`
-	Downloads []Download  `json:"downloads"`
-	Existing  *Existing   `json:"existing"` // nil if there is no NCCL that counts
+	Artifact  Availability `json:"artifact"`
+	Downloads []Download   `json:"downloads"`
+	Existing  *Existing    `json:"existing"` // nil if there is no NCCL that counts
 
 	from *resolution // for BuildPlan
 }
 
-// Reasons says how each choice of a plan was made.
-type Reasons struct {
-	Release string `json:"release"`
-	Targets string `json:"targets"`
-	Toolkit string `json:"toolkit"`
+// Reasons says how the Release, the Targets and the Toolkit of a plan were chosen.
+type Reasons = resolve.Reasons
+
+// Availability says where a plan's artifact is.
+type Availability = repository.Availability
+
+// The places of an artifact. NotKnown is for a plan that has no key yet, while there are artifacts that it might turn out to be.
+const (
+	Cached    = repository.Cached
+	InStore   = repository.InStore
+	ToCompile = repository.ToCompile
+	NotKnown  = repository.NotKnown
+)
+
+// Download is one thing that a build would download.
+type Download struct {
+	What  string `json:"what"`
+	From  string `json:"from"`
+	Bytes int64  `json:"bytes,omitempty"` // zero if it is not known
 }
+
+// Existing is the NCCL that programs load today. If it Serves the plan's GPUs they need no build, and otherwise Why says
+// what is wrong with it.
+type Existing = library.Summary
 
 // Assumed is the reason for the targets of a plan when there is no GPU and none is named.
 const Assumed = resolve.Assumed
@@ -67,41 +89,37 @@ func (b *Builder) Plan(ctx context.Context, request Request) (*Plan, error) {
 	if err := b.checkAgainstSource(ctx, r); err != nil {
 		return nil, err
 	}
-	p := b.describe(r)
-	b.addCost(ctx, p, r)
+	p := r.describe(b.machine)
+	p.addCost(ctx, b.machine, r)
 	return p, ctx.Err()
 }
 
 // Library describes the library that the plan would give.
-func (p *Plan) Library() recipes.Library {
-	return recipes.Library{Version: p.Version, CUDA: p.CUDA, Code: p.Gencode, PoolFallback: p.PoolFallback}
-}
+func (p *Plan) Library() library.Library { return p.from.Choices.Library }
 
 // describe reports a resolution whose choices are made.
-func (b *Builder) describe(r resolution) *Plan {
+func (r resolution) describe(m toolchain.Machine) *Plan {
 	c := r.Choices
 	p := &Plan{
 		Tag:     c.Release.Name(),
 		Version: c.Release.Version,
 		Pinned:  c.Release.Pinned(),
-		Source:  c.Origin.String(),
+		Source:  c.Location.String(),
 		Gencode: slices.Clone(c.Targets),
 		CUDA:    c.CUDA,
 		NVCC:    c.Toolchain.Toolkit.NVCC,
 		CXX:     c.Toolchain.Compiler.Path,
 		Cudart:  c.Toolchain.Runtime,
 		Only:    r.Only,
+		Make:    spec.MakeWords(r.Make),
 		Fast:    c.Fast,
-		Jobs:    b.jobs(r.task),
-		Why:     Reasons(c.Why),
+		Jobs:    r.jobs(m),
+		Why:     c.Why,
 		Notes:   append([]string{}, c.Notes...),
 
 		WhyNotFast:   c.WhyNotFast,
 		PoolFallback: c.PoolFallback,
 		from:         &r,
-	}
-	for _, o := range r.Make {
-		p.Make = append(p.Make, o.String())
 	}
 	if r.Spec != nil {
 		p.Key, p.KeyText = new(r.Spec.Key()), r.Spec.Text()
@@ -109,31 +127,51 @@ func (b *Builder) describe(r resolution) *Plan {
 	return p
 }
 
-func (b *Builder) jobs(t task) int {
-	if t.given.Jobs > 0 {
-		return t.given.Jobs
+// addCost says what it would take to carry a plan out, and whether that is needed.
+func (p *Plan) addCost(ctx context.Context, m toolchain.Machine, r resolution) {
+	key := p.Key
+	if r.Lock != nil {
+		key = new(r.Lock.Spec.Key())
 	}
-	return b.machine.Jobs()
+	var err error
+	if p.Artifact, err = r.repo.Locate(ctx, key); err != nil {
+		p.Notes = append(p.Notes, "warning: "+err.Error())
+	}
+	p.Existing = r.existing(ctx, m)
+	p.Downloads = []Download{}
+	if p.Artifact == Cached || p.Artifact == InStore {
+		return
+	}
+	if r.facts.Source() == nil {
+		from := strings.Replace(p.Source, "upstream", "NVIDIA's repository", 1)
+		p.Downloads = append(p.Downloads, Download{What: "the source of NCCL " + p.Tag, From: from})
+	}
+	for _, d := range r.Choices.Downloads {
+		p.Downloads = append(p.Downloads, Download{What: d.String(), From: d.From(), Bytes: d.Size()})
+	}
+	for _, name := range []string{"make", "python3"} {
+		d := programDownload(name)
+		_, there := m.Provided(d)
+		isUsed := name == "make" || m.Catalog.Generated(r.Choices.Release)
+		if isUsed && !there && m.Env.Find(name) == "" {
+			p.Downloads = append(p.Downloads, Download{What: d.String(), From: d.From()})
+		}
+	}
 }
 
-// Gencode returns the value of NVCC_GENCODE for a request, and notes on it. When the request's CUDA is a version,
-// or when the machine has no toolkit for the targets, it goes by what is known of CUDA's versions.
-func (b *Builder) Gencode(ctx context.Context, request Request) (gencode.List, []string, error) {
-	t, err := b.read(ctx, Request{Arch: request.Arch, CUDA: request.CUDA, For: request.For, NoGuess: request.NoGuess, Force: request.Force})
-	if err != nil {
-		return nil, nil, err
+// existing judges the NCCL that the environment loads, or that any program would. It gives no verdict for a GPU that was
+// only assumed.
+func (r resolution) existing(ctx context.Context, m toolchain.Machine) *Existing {
+	if r.ForOthers || r.Lock != nil || r.given.NoPython || r.Choices.Why.Targets == Assumed {
+		return nil
 	}
-	r := resolution{task: t}
-	if t.TargetsBy == "" || t.Targets.Native {
-		r.facts.Destination.Hardware = b.Hardware(ctx)
+	path := pyenv.FindNCCL(r.python, m.Loader(ctx), m.Env)
+	if path == "" {
+		return nil
 	}
-	if _, isVersion := toolchain.ParseCUDAVersion(t.CUDA.Value); !isVersion {
-		toolkits, err := b.findToolkits(ctx, r)
-		if err != nil {
-			return nil, nil, err
-		}
-		r.facts = r.facts.WithToolkits(toolkits)
+	host := library.Here(ctx, m, r.facts.Destination.Hardware, r.python)
+	if r.TargetsBy == resolve.ByArch || len(host.GPUs) == 0 { // another tool's variable says nothing of what must be served here
+		host.GPUs, host.Driver = r.Choices.Host.GPUs, r.Choices.Host.Driver
 	}
-	list, notes, err := resolve.Gencode(t.Request, r.facts, b.machine.Catalog)
-	return list, notes, cmp.Or(ctx.Err(), err)
+	return library.JudgeFile(m, path, host).Summary()
 }

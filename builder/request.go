@@ -1,10 +1,16 @@
 package builder
 
 import (
+	"slices"
 	"strings"
 
+	"ncclbuild/builder/internal/resolve"
+	"ncclbuild/gencode"
+	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/fault"
-	"ncclbuild/recipes"
+	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/library"
+	"ncclbuild/internal/repository"
 	"ncclbuild/toolchain"
 )
 
@@ -18,6 +24,7 @@ type Request struct {
 	Make              string
 	Patches           []string
 	Fast              Switch
+	PoolFallback      Switch
 	Symbols           bool
 	Lock, Store       string
 	Jobs              int
@@ -25,27 +32,27 @@ type Request struct {
 	Offline, Force    bool
 	Sign              string   // the path of a secret key
 	Trust             []string // public keys, or the paths of their files
-	Rebuild           bool
+	Rebuild, NoBuild  bool
 
 	// For, if set, describes the machines that will use the library, in place of this one.
 	For *Destination
+	// Keep is GPU code to build besides that of the machine, such as that of an install which the library replaces.
+	Keep gencode.List
 	// NoGuess refuses to assume a target when there is no GPU and none is named.
 	NoGuess bool
 	// NoPython leaves the active Python environment out of the plan.
 	NoPython bool
-	// Approve, if set, may refuse a plan before anything is downloaded or compiled for it. It is asked again after
-	// each download. To look at a plan once, call Plan and then BuildPlan.
-	Approve func(*Plan) error
+	// SignedLater lets an unsigned artifact be published in spite of Trust, for another machine to sign.
+	SignedLater bool
+
+	use Use // empty unless the library is wanted for something besides the cache and the store
+	// check, if set, may refuse the planned library before anything is downloaded or compiled for it. It is asked again after each
+	// download.
+	check func(library.Library) error
 }
 
-// Destination is what a library is built for.
-type Destination struct {
-	Hardware toolchain.Hardware
-	// Wish is what the destination's Python environment asks of NCCL.
-	Wish recipes.Requirements
-	// TorchCUDA is the CUDA that the destination's torch was built with, if it has one.
-	TorchCUDA toolchain.Version
-}
+// Destination is what a library is built for: some Hardware, what its Python environment has Needed of NCCL, and its TorchCUDA.
+type Destination = resolve.Destination
 
 // Switch is a setting that may be left to the tool.
 type Switch string
@@ -59,20 +66,67 @@ const (
 
 // ParseSwitch reads auto, on or off, or one of the usual words for the last two.
 func ParseSwitch(value string) (Switch, error) {
-	switch strings.ToLower(strings.TrimSpace(value)) {
-	case "", "auto":
-		return Auto, nil
-	case "on", "true", "yes", "1":
+	switch isOn, known := text.OnOff(value); {
+	case isOn:
 		return On, nil
-	case "off", "false", "no", "0":
+	case known:
 		return Off, nil
+	case slices.Contains([]string{"", "auto"}, strings.ToLower(strings.TrimSpace(value))):
+		return Auto, nil
 	}
 	return "", fault.Usage("%q is not auto, on or off", value).Fix("use one of those")
 }
 
 // leavesAllToLock reports whether the request names a lock, and nothing that could disagree with it.
-func (r Request) leavesAllToLock() bool {
+// PoolFallback is left out, since a node that only installs needs it for its verdict.
+func (r Request) leavesAllToLock() bool { return r.Lock != "" && !r.choosesSettings() }
+
+// DescribesBuild reports whether the request asks for a particular build, and not just for an NCCL that works.
+func (r Request) DescribesBuild() bool {
+	return r.Lock+r.Source != "" || r.choosesSettings() || r.PoolFallback.choice() != nil
+}
+
+func (r Request) choosesSettings() bool {
 	namesText := r.Arch+r.Tag+r.Only+r.Make+r.CUDA+r.CXX != ""
-	namesMore := r.Symbols || len(r.Patches) > 0 || r.Fast == On || r.Fast == Off
-	return r.Lock != "" && !namesText && !namesMore
+	return namesText || r.Symbols || len(r.Patches) > 0 || r.Fast.choice() != nil
+}
+
+// choice returns nil for a switch that is left to the tool.
+func (s Switch) choice() *bool {
+	if parsed, _ := ParseSwitch(string(s)); parsed == On || parsed == Off {
+		return new(parsed == On)
+	}
+	return nil
+}
+
+// WithKnownPools returns the hardware that a library is judged for. Whoever turns the fallback off knows that their virtual
+// GPUs have memory pools, which are all that sets those apart.
+func (r Request) WithKnownPools(hardware toolchain.Hardware) toolchain.Hardware {
+	if choice := r.PoolFallback.choice(); choice != nil && !*choice {
+		hardware.GPUs = slices.Clone(hardware.GPUs)
+		for i := range hardware.GPUs {
+			hardware.GPUs[i].Virtual = false
+		}
+	}
+	return hardware
+}
+
+// mayBuild is false if the artifact must come from the cache or the store. So it must where the store is to have a signed
+// one, and a new one would not be signed or would be compiled on a node.
+func (r Request) mayBuild() bool {
+	wantsSigned := r.Store != "" && len(r.Trust) > 0 && (r.use == toInstall || r.use == "" && r.Sign == "")
+	return !r.NoBuild && (r.Rebuild || !wantsSigned)
+}
+
+// terms says how the artifact is published. That is required unless the library is wanted only on this machine.
+func (r Request) terms() repository.Terms {
+	wouldLackSignature := len(r.Trust) > 0 && r.Sign == "" && !r.SignedLater
+	isOnlyForHere := r.use != "" || r.Rebuild && wouldLackSignature
+	return repository.Terms{Required: r.Store != "" && (r.Sign != "" || !isOnlyForHere), Partial: r.Partial, SignedLater: r.SignedLater}
+}
+
+// contradictsFallback reports whether the request asks for another setting of the fallback than a lock has.
+func (r Request) contradictsFallback(locked spec.Spec) bool {
+	asked := r.PoolFallback.choice()
+	return asked != nil && *asked != locked.Settings().PoolFallback
 }

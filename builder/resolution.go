@@ -7,9 +7,10 @@ import (
 	"runtime"
 
 	"ncclbuild/builder/internal/resolve"
-	"ncclbuild/builder/internal/source"
+	"ncclbuild/internal/library"
 	"ncclbuild/internal/system/cache"
 	"ncclbuild/internal/system/pyenv"
+	"ncclbuild/toolchain"
 )
 
 // platform is that of this machine, as a key names it.
@@ -21,7 +22,7 @@ type resolution struct {
 	task
 	facts  resolve.Facts
 	python *pyenv.Env // nil if no environment counts
-	resolve.Outcome
+	resolve.Decision
 }
 
 // start reads a request, and gathers the facts that every plan needs.
@@ -29,9 +30,9 @@ func (b *Builder) start(ctx context.Context, request Request) (r resolution, err
 	if r.task, err = b.read(ctx, request); err != nil {
 		return r, err
 	}
-	r.facts.Platform = platform
+	r.facts.Platform, r.facts.Undeclared = platform, b.machine.Undeclared()
 	if r.MustReadSource(b.machine.Catalog) {
-		tree, found, err := b.fetcher(r.task).Known(ctx, r.Origin, resolve.Fetches(r.Release))
+		tree, found, err := b.fetcher(r.task).Known(ctx, r.Location, resolve.Fetches(r.Release))
 		if err != nil {
 			return r, err
 		}
@@ -42,23 +43,24 @@ func (b *Builder) start(ctx context.Context, request Request) (r resolution, err
 	switch d := request.For; {
 	case r.Lock != nil: // a locked build does not depend on the machine that it is for
 	case d != nil:
-		r.facts.Destination = resolve.Destination{Hardware: d.Hardware, Needed: d.Wish, TorchCUDA: d.TorchCUDA}
+		r.facts.Destination = *d
+		r.facts.Destination.Hardware = request.WithKnownPools(d.Hardware)
 	default:
-		r.facts.Destination.Hardware = b.Hardware(ctx)
+		r.facts.Destination.Hardware = request.WithKnownPools(b.machine.Hardware(ctx))
 		if !request.NoPython {
-			return b.withPython(ctx, r)
+			return r.withPython(ctx, b.machine)
 		}
 	}
 	return r, ctx.Err()
 }
 
-func (b *Builder) withPython(ctx context.Context, r resolution) (resolution, error) {
-	python, err := pyenv.Find(ctx, r.given.Python, b.machine.Env)
+func (r resolution) withPython(ctx context.Context, m toolchain.Machine) (resolution, error) {
+	python, err := pyenv.Find(ctx, r.given.Python, m.Env)
 	if python == nil {
 		return r, cmp.Or(err, ctx.Err())
 	}
 	r.python = python
-	r.facts.Destination.Needed = python.Requirements()
+	r.facts.Destination.Needed = library.Here(ctx, m, toolchain.Hardware{}, python).Needs
 	if torch := python.Torch(); torch != nil {
 		r.facts.Destination.TorchCUDA = torch.CUDA
 		if torch.Library != "" {
@@ -89,11 +91,12 @@ const (
 func (b *Builder) advance(ctx context.Context, r resolution, until goal) (_ resolution, err error) {
 	r.WithSource = until == untilSource
 	for {
-		if r.Outcome, err = resolve.Resolve(r.Request, r.facts, b.machine.Catalog); err != nil {
+		r.tree = r.facts.Source()
+		if r.Decision, err = resolve.Resolve(r.Request, r.facts, b.machine.Catalog); err != nil {
 			return r, err
 		}
 		if r.Choices != nil {
-			b.holdToolchain(ctx, r.Choices)
+			b.holdToolchain(ctx, r.Choices.Toolchain)
 			if until == untilChoices {
 				return r, nil
 			}
@@ -108,7 +111,7 @@ func (b *Builder) advance(ctx context.Context, r resolution, until goal) (_ reso
 			return r, err
 		}
 		if err := ctx.Err(); err != nil {
-			return r, err // an answer that was cut short is no fact
+			return r, err // a cancelled probe may have returned part of its output, so it is not recorded
 		}
 	}
 }
@@ -123,11 +126,11 @@ func (b *Builder) resolve(ctx context.Context, request Request, until goal) (res
 }
 
 // holdToolchain keeps clean away from a downloaded toolchain.
-func (b *Builder) holdToolchain(ctx context.Context, c *resolve.Choices) {
-	toolkit, compiler := downloadedPrefixes(c.Toolchain)
+func (b *Builder) holdToolchain(ctx context.Context, chain toolchain.Toolchain) {
+	toolkit, compiler := chain.Prefixes()
 	for _, prefix := range []string{toolkit, compiler} {
 		if prefix != "" {
-			b.lease.Hold(ctx, cache.Toolchains, filepath.Base(prefix))
+			b.client.Lease.Hold(ctx, cache.Toolchains, filepath.Base(prefix))
 		}
 	}
 }
@@ -135,17 +138,13 @@ func (b *Builder) holdToolchain(ctx context.Context, c *resolve.Choices) {
 // announce tells the user of the choices, and lets the caller refuse them.
 func (b *Builder) announce(r resolution) error {
 	if c := r.Choices; c.Replaces != nil {
-		b.say("warning: the source of NCCL %s could not be downloaded, so %s is built instead; add -tag=%[1]s to fail in that case", c.Replaces.Name(), c.Release.Name())
+		b.once.Say("warning: the source of NCCL %s could not be downloaded, so %s is built instead; add -tag=%[1]s to fail in that case", c.Replaces.Name(), c.Release.Name())
 	}
 	for _, note := range r.Choices.Notes {
-		b.say("%s", note)
+		b.once.Say("%s", note)
 	}
-	if r.given.Approve == nil {
+	if r.given.check == nil {
 		return nil
 	}
-	return r.given.Approve(b.describe(r))
-}
-
-func (b *Builder) fetcher(t task) source.Fetcher {
-	return source.Fetcher{Lease: b.lease, Env: b.machine.Env, Catalog: b.machine.Catalog, Store: t.store, Offline: t.Offline, Notes: b.notes}
+	return r.given.check(r.Choices.Library)
 }

@@ -12,11 +12,11 @@ import (
 	"ncclbuild/builder/internal/resolve"
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
-	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/artifact/signing"
-	"ncclbuild/internal/artifact/store"
+	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/repository"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
@@ -26,55 +26,87 @@ type task struct {
 	resolve.Request
 	given   Request
 	patches []source.Patch
-	store   *store.Store // nil if there is none
-	keys    signing.Keys
+	tree    *source.Tree // nil until the source has been read
+	repo    *repository.Repository
+}
+
+// open reads what a request says of sharing: its lock, its keys and its store.
+func (b *Builder) open(ctx context.Context, r Request) (t task, err error) {
+	t.given = r
+	if t.Lock, err = readLock(r.Lock); err != nil {
+		return t, err
+	}
+	t.repo, err = b.client.Open(ctx, repository.Options{Store: r.Store, Sign: r.Sign, Trust: r.Trust, Offline: r.Offline, PassOver: r.Rebuild, Locked: t.Lock != nil})
+	if err == nil && r.use == toInstall && r.Store != "" {
+		err = t.repo.Store().CheckPresent(ctx)
+	}
+	return t, err
 }
 
 // read takes each setting from the request, or else from its lock, or else from the conventional variables. What the
 // request sets itself must later agree with the lock.
 func (b *Builder) read(ctx context.Context, r Request) (t task, err error) {
-	if t, err = b.openShared(ctx, r); err != nil {
+	if t, err = b.open(ctx, r); err != nil {
+		return t, err
+	}
+	damage, err := b.machine.SetAsideDamaged()
+	for _, note := range damage {
+		b.once.Say("%s", note)
+	}
+	if err != nil {
 		return t, err
 	}
 	t.Offline, t.Force, t.NoGuess, t.ForOthers = r.Offline, r.Force, r.NoGuess, r.For != nil
-	t.HasStore, t.ChecksSignatures = t.store != nil, t.keys.Checks()
-	t.CUDA, t.CXX = b.namedToolchain(r, t.Lock)
-	for _, step := range []func(*task) error{readOptions, b.readMakeOptions, readPatches, b.readRelease, b.readTargets} {
-		if err := step(&t); err != nil {
-			return t, err
-		}
+	t.Kept = r.Keep
+	t.HasStore, t.ChecksSignatures = r.Store != "", t.repo.ChecksSignatures()
+	t.CUDA, t.CXX = namedToolchain(b.machine.Env, r, t.Lock)
+	if err := t.readSettings(b.machine.Env); err != nil {
+		return t, err
 	}
-	return t, nil
+	if err := t.readRelease(b.machine.Catalog); err != nil {
+		return t, err
+	}
+	return t, t.readTargets(b.machine.Env)
 }
 
-func readOptions(t *task) (err error) {
-	fast, err := ParseSwitch(string(t.given.Fast))
-	if err != nil {
-		return err
+// readSettings reads all but the release, the targets and the toolchain.
+func (t *task) readSettings(env run.Env) error {
+	return cmp.Or(t.readOptions(), t.readMakeOptions(env), t.readPatches())
+}
+
+func (t task) jobs(m toolchain.Machine) int {
+	if t.given.Jobs > 0 {
+		return t.given.Jobs
 	}
-	if fast != Auto {
-		t.Fast = new(fast == On)
+	return m.Jobs()
+}
+
+func (t *task) readOptions() (err error) {
+	for _, value := range []Switch{t.given.Fast, t.given.PoolFallback} {
+		if _, err := ParseSwitch(string(value)); err != nil {
+			return err
+		}
 	}
-	t.Symbols = t.given.Symbols
+	t.Fast, t.PoolFallback, t.Symbols = t.given.Fast.choice(), t.given.PoolFallback.choice(), t.given.Symbols
 	if t.Only, err = parseOnly(t.given.Only); err != nil || t.Lock == nil {
 		return err
 	}
 	locked := t.Lock.Spec.Settings()
-	t.Fast = cmp.Or(t.Fast, &locked.Fast)
+	t.Fast, t.PoolFallback = cmp.Or(t.Fast, &locked.Fast), cmp.Or(t.PoolFallback, &locked.PoolFallback)
 	t.Symbols = t.Symbols || locked.Symbols
 	t.Only, err = parseOnly(cmp.Or(t.Only, locked.Only))
 	return err
 }
 
 // readMakeOptions reads those of a lock like typed ones, since a lock may come from anywhere.
-func (b *Builder) readMakeOptions(t *task) (err error) {
+func (t *task) readMakeOptions(env run.Env) (err error) {
 	typed := t.given.Make
 	if typed == "" && t.Lock != nil {
-		typed = t.Lock.Spec.Lines().Get(artifact.Make)
+		typed = strings.Join(spec.MakeWords(t.Lock.Spec.Settings().Make), " ")
 	}
 	t.Make, err = makeopt.Parse(typed)
 	t.Symbols = t.Symbols || makeopt.Has(t.Make, "DEBUG")
-	t.Ignored = makeopt.Ignored(b.machine.Env, t.Make)
+	t.Ignored = makeopt.Ignored(env, t.Make)
 	return err
 }
 
@@ -94,7 +126,7 @@ func parseOnly(typed string) (string, error) {
 	return only, nil
 }
 
-func readPatches(t *task) error {
+func (t *task) readPatches() error {
 	for _, path := range t.given.Patches {
 		patch, err := source.ReadPatch(path)
 		if err != nil {
@@ -102,27 +134,36 @@ func readPatches(t *task) error {
 		}
 		t.patches = append(t.patches, patch)
 	}
+	if len(t.patches) == 0 && t.Lock != nil {
+		for _, carried := range t.Lock.Patches {
+			patch, err := source.ParsePatch(carried.Name, carried.Text)
+			if err != nil {
+				return err
+			}
+			t.patches = append(t.patches, patch)
+		}
+	}
 	t.Patches = source.Digests(t.patches)
 	t.PatchesDeviceCode = slices.ContainsFunc(t.patches, source.Patch.ChangesDeviceCode)
 	return nil
 }
 
-func (b *Builder) readRelease(t *task) (err error) {
-	if t.Origin, err = source.ParseOrigin(t.given.Source); err != nil {
+func (t *task) readRelease(catalog recipes.Catalog) (err error) {
+	if t.Location, err = source.ParseLocation(t.given.Source); err != nil {
 		return err
 	}
 	switch {
 	case t.given.Tag != "":
 		t.WhyRelease = "as -tag asks"
-		t.Release, err = b.machine.Catalog.Find(t.given.Tag)
-		isClone := t.Origin.Own() && t.Origin.HasHistory()
+		t.Release, err = catalog.Find(t.given.Tag)
+		isClone := t.Location.Own() && t.Location.HasHistory()
 		if isClone && !t.Release.Pinned() && t.Release.Commit == "" && (err != nil || !t.Force) {
 			// The user vouches for a repository that they name, so any of its tags, branches and commits will do.
-			t.Origin, err = t.Origin.At(cmp.Or(t.Release.Tag, text.Value(t.given.Tag)))
+			t.Location, err = t.Location.At(cmp.Or(t.Release.Tag, text.Value(t.given.Tag)))
 			t.Release = recipes.Release{}
 			return err
 		}
-		if t.Force && !t.Origin.HasHistory() && !t.Release.Pinned() && t.Release.Tag != "" {
+		if t.Force && !t.Location.HasHistory() && !t.Release.Pinned() && t.Release.Tag != "" {
 			t.Release.Commit = "" // files with no history cannot be checked against it
 		}
 		if err == nil && !t.Release.Pinned() && t.Release.Commit == "" && !t.Force {
@@ -132,10 +173,10 @@ func (b *Builder) readRelease(t *task) (err error) {
 	case t.Lock != nil:
 		t.WhyRelease = asLocked
 		if t.Lock.Release != "" {
-			t.Release, err = b.machine.Catalog.Find(t.Lock.Release)
+			t.Release, err = catalog.Find(t.Lock.Release)
 		}
 		t.Release.Tree = t.Lock.Spec.Settings().Source
-	case t.Origin.Own():
+	case t.Location.Own():
 		t.WhyRelease = "the version found in -source"
 	}
 	return err
@@ -147,15 +188,15 @@ var ArchVariables = []string{"NVCC_GENCODE", "TORCH_CUDA_ARCH_LIST", "CUDAARCHS"
 // dialects says whose rules apply to the text of each variable.
 var dialects = map[string]gencode.Dialect{"NVCC_GENCODE": gencode.Flags, "TORCH_CUDA_ARCH_LIST": gencode.Torch, "CUDAARCHS": gencode.CMake}
 
-func (b *Builder) readTargets(t *task) (err error) {
+func (t *task) readTargets(env run.Env) (err error) {
 	var named resolve.Named
 	switch {
 	case t.given.Arch != "":
-		named = resolve.Named{Value: t.given.Arch, By: "-arch"}
+		named = resolve.Named{Value: t.given.Arch, By: resolve.ByArch}
 	case t.Lock != nil:
 		named = resolve.Named{Value: t.Lock.Spec.Settings().Targets.String(), By: resolve.ByLock}
 	case !t.ForOthers:
-		named = b.firstSet(ArchVariables)
+		named = firstSet(env, ArchVariables)
 	}
 	if t.TargetsBy = named.By; named.By == "" {
 		return nil
@@ -166,11 +207,11 @@ func (b *Builder) readTargets(t *task) (err error) {
 	return nil
 }
 
-func (b *Builder) namedToolchain(r Request, lock *resolve.Lock) (cuda, cxx resolve.Named) {
+func namedToolchain(env run.Env, r Request, lock *resolve.Lock) (cuda, cxx resolve.Named) {
 	if lock != nil {
 		cuda = resolve.Named{Value: lock.Spec.Settings().Toolchain.CUDA.Series().String(), By: resolve.ByLock}
 	} else {
-		cuda, cxx = b.firstSet(toolchain.CUDAVariables), b.firstSet(toolchain.CXXVariables)
+		cuda, cxx = firstSet(env, toolchain.CUDAVariables), firstSet(env, toolchain.CXXVariables)
 	}
 	if r.CUDA != "" {
 		cuda = resolve.Named{Value: r.CUDA, By: "-cuda"}
@@ -182,9 +223,9 @@ func (b *Builder) namedToolchain(r Request, lock *resolve.Lock) (cuda, cxx resol
 }
 
 // firstSet returns the first of the variables that holds more than spaces and quotes.
-func (b *Builder) firstSet(variables []string) resolve.Named {
+func firstSet(env run.Env, variables []string) resolve.Named {
 	for _, name := range variables {
-		if value := b.machine.Env.Get(name); text.Value(value) != "" {
+		if value := env.Get(name); text.Value(value) != "" {
 			return resolve.Named{Value: value, By: name}
 		}
 	}

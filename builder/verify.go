@@ -2,41 +2,67 @@ package builder
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sync/errgroup"
+
+	"ncclbuild/builder/internal/method"
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/artifact/compare"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/system/cache"
-	"ncclbuild/recipes"
+	"ncclbuild/internal/verify"
+	"ncclbuild/internal/verify/compare"
 )
 
-// Verdict is the outcome of rebuilding an artifact.
-type Verdict struct {
-	Key    recipes.Digest `json:"key"`
-	SHA256 recipes.Digest `json:"sha256"` // of the rebuilt library
-	Files  int            `json:"files"`
-	// Against names what the rebuild was compared with.
-	Against []string `json:"against"`
-	// Differences name each file that differs, and then the object or section. There are none if all is equal.
-	Differences []string `json:"differences"`
-	// Plain is the comparison with plain make's library. Only VerifyPlain makes it.
-	Plain *Comparison `json:"plain,omitempty"`
-}
+// Verification is the outcome of rebuilding an artifact, as `ncclbuild verify -json` prints it.
+type Verification = verify.Report
 
-// Verify builds a request again, in another folder and with no cached step, and compares the result with the
-// artifact in the cache or the store and with the hashes in the lock. With none of those, it builds the artifact first.
-func (b *Builder) Verify(ctx context.Context, request Request) (*Verdict, error) {
-	return b.verify(ctx, request, false)
-}
-
-// VerifyPlain is Verify with a build by plain `make src.build` beside the rebuild. It also compares those two libraries:
-// their GPU code, what their host code registers, and what they export. It never builds the artifact first.
-func (b *Builder) VerifyPlain(ctx context.Context, request Request) (*Verdict, error) {
-	return b.verify(ctx, request, true)
+// Verify builds a request again, in another folder and with no cached step, and compares the result with the artifact in the
+// cache, with that in the store, and with the hashes in the lock. With none of those, it builds the artifact first.
+//
+// With plain, `make src.build` alone builds it too, and the two libraries are compared: their GPU code, what their host code
+// registers, and what they export. The artifact is then never built first.
+func (b *Builder) Verify(ctx context.Context, request Request, plain bool) (*Verification, error) {
+	r, err := b.resolve(ctx, request, untilSource)
+	if err != nil {
+		return nil, err
+	}
+	// The cached files are compared as they are: were they checked first, a damaged one would be dropped unseen.
+	earlier := verify.Earlier{Cached: b.client.Lease.Hold(ctx, cache.Artifacts, string(r.Spec.Key()))}
+	if r.Lock != nil {
+		earlier.Lock, earlier.LockPath = r.Lock.File, r.Lock.Path
+	}
+	if !files.Exists(earlier.Cached) && !r.HasStore && earlier.Lock.Files == "" && !plain {
+		b.once.Say("there is nothing to compare with yet, so this builds twice")
+		if _, _, err := b.buildOnce(ctx, r); err != nil {
+			return nil, err
+		}
+	}
+	scratch, err := b.client.Lease.Stage(ctx, cache.Work)
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(scratch)
+	if r.HasStore {
+		earlier.Store, earlier.Stored = r.repo.Store().String(), filepath.Join(scratch, "stored")
+		if err := r.repo.Unpack(ctx, r.Spec.Key(), earlier.Stored); err != nil {
+			return nil, err
+		}
+	}
+	var rebuilt artifact.Artifact
+	var comparison *verify.Comparison
+	if plain {
+		rebuilt, comparison, err = b.rebuildBesidePlain(ctx, r, scratch)
+	} else {
+		rebuilt, _, err = b.rebuild(ctx, r, scratch)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return verify.Compare(rebuilt, earlier, comparison)
 }
 
 // rebuild compiles a resolution in an empty folder, with no cached step.
@@ -44,68 +70,55 @@ func (b *Builder) rebuild(ctx context.Context, r resolution, scratch string) (ar
 	return b.compile(ctx, r, filepath.Join(scratch, "steps"), filepath.Join(scratch, "artifact"))
 }
 
-func (b *Builder) verify(ctx context.Context, request Request, withPlain bool) (*Verdict, error) {
-	r, err := b.resolve(ctx, request, untilSource)
+// rebuildBesidePlain builds a resolution in scratch with no cached step, builds it with plain make too, and compares them.
+func (b *Builder) rebuildBesidePlain(ctx context.Context, r resolution, scratch string) (rebuilt artifact.Artifact, _ *verify.Comparison, _ error) {
+	tools, err := verify.FindTools(r.Choices.Toolchain, b.machine.Env)
 	if err != nil {
-		return nil, err
+		return rebuilt, nil, err
 	}
-	// The cached files are compared as they are: were they checked first, a damaged one would be dropped unseen.
-	kept := b.lease.Hold(ctx, cache.Artifacts, string(r.Spec.Key()))
-	locked := r.Lock != nil && r.Lock.Files != ""
-	if !files.Exists(kept) {
-		_, found, err := b.find(ctx, r.Spec.Key(), r.task, nil)
-		if err == nil && !found && !locked && !withPlain {
-			b.say("there is nothing to compare with yet, so this builds twice")
-			_, _, err = b.buildOnce(ctx, r)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	scratch, err := b.lease.Stage(ctx, cache.Work)
+	root, err := b.client.Lease.Scratch(ctx)
 	if err != nil {
-		return nil, err
+		return rebuilt, nil, err
 	}
-	defer os.RemoveAll(scratch)
-	var rebuilt artifact.Artifact
-	var plain *Comparison
-	if withPlain {
-		rebuilt, plain, err = b.rebuildBesidePlain(ctx, r, scratch)
-	} else {
-		rebuilt, _, err = b.rebuild(ctx, r, scratch)
-	}
+	defer os.RemoveAll(root)
+	peer, err := method.PreparePlain(ctx, *r.Spec, r.materials(), b.site(r, root, filepath.Join(scratch, "steps")))
 	if err != nil {
-		return nil, err
+		return rebuilt, nil, err
 	}
-	verdict := &Verdict{Key: rebuilt.Key, SHA256: rebuilt.SHA256(), Files: len(rebuilt.Files) + 1, Against: []string{}, Differences: []string{}, Plain: plain}
-	if files.Exists(kept) {
-		differences, err := compare.Folders(kept, rebuilt.Dir)
-		if err != nil {
-			return nil, err
-		}
-		verdict.Against = append(verdict.Against, kept)
-		verdict.Differences = append(verdict.Differences, differences...)
+	log, err := b.newLog(ctx, r)
+	if err != nil {
+		return rebuilt, nil, err
 	}
-	if locked {
-		verdict.Against = append(verdict.Against, r.Lock.Path)
-		if r.Lock.Library != rebuilt.SHA256() {
-			verdict.Differences = append(verdict.Differences, fmt.Sprintf("%s: the lock has %s", rebuilt.Library, r.Lock.Library))
-		} else if r.Lock.Files != rebuilt.Files.Digest() {
-			verdict.Differences = append(verdict.Differences, "the lock's hash of all the files differs, though that of the library is equal")
-		}
-	}
-	switch {
-	case len(verdict.Differences) > 0:
-		return verdict, mismatch(rebuilt)
-	case plain.differs():
-		return verdict, differsFromPlain(r)
-	}
-	return verdict, plain.incomplete()
-}
+	defer log.Close()
+	b.once.Say("also building with plain make, for comparison; that takes longer\nlog: %s", log.Name())
 
-func mismatch(rebuilt artifact.Artifact) error {
-	if !rebuilt.Reproducible {
-		return fault.Failed("the rebuild differs, and is marked as not reproducible: %s", rebuilt.Reason).Fix("correct that, and build again")
+	c := verify.Comparison{DeviceSHA256: r.facts.Source().DeviceDigest()}
+	var plainLibrary string
+	job := method.Job{Parallel: r.jobs(b.machine), Log: log}
+	both, bothCtx := errgroup.WithContext(ctx)
+	both.Go(func() (err error) {
+		ctx, meter := run.WithMeter(bothCtx)
+		if plainLibrary, err = peer.Make(ctx, job); err != nil && ctx.Err() == nil {
+			return fault.Failed("plain make cannot build this, so there is nothing to compare with: %w", diagnose(log, 0, err)).
+				Fix("read %s; if memory ran out, give a smaller -jobs, since both builds run at once", log.Name())
+		}
+		c.Plain = verify.EffortOf(meter, peer.LongestSeconds())
+		return err
+	})
+	both.Go(func() error {
+		ctx, meter := run.WithMeter(bothCtx)
+		built, stats, err := b.rebuild(ctx, r, scratch)
+		if err == nil {
+			rebuilt, c.Ours = built, verify.EffortOf(meter, stats.LongestSeconds)
+			b.once.Say("waiting for plain make")
+		}
+		return err
+	})
+	if err := both.Wait(); err != nil {
+		return rebuilt, nil, err
 	}
-	return fault.Failed("the rebuild differs").Fix("do not trust the earlier artifact: remove it from the cache and the store, and build it again")
+	b.once.Say("comparing the two libraries")
+	c.Checks, err = compare.Libraries(ctx, tools, root,
+		compare.Library{Name: "plain make's library", Shared: plainLibrary}, compare.Library{Name: "ncclbuild's library", Shared: rebuilt.LibraryPath()})
+	return rebuilt, &c, err
 }

@@ -111,16 +111,33 @@ func (c Code) RunsOn(gpu Capability) bool {
 // List is a value of NVCC_GENCODE.
 type List []Code
 
-// ForGPUs returns machine code for each capability, and PTX for the newest.
-func ForGPUs(capabilities ...Capability) List {
-	if len(capabilities) == 0 {
-		return nil
-	}
-	list := List{PTX(Arch{Capability: slices.Max(capabilities)})}
+// oldestSafePTX is the oldest architecture whose PTX is added without being asked for. NCCL leaves its FP8 and NVLS
+// functions empty below it, so on Hopper and later older PTX would load, and then silently give wrong results.
+const oldestSafePTX Capability = 90
+
+// ForGPUs returns machine code for each capability, and PTX for the newest if that is Hopper or later.
+func ForGPUs(capabilities ...Capability) (list List) {
 	for _, c := range capabilities {
 		list = append(list, Machine(Arch{Capability: c}))
 	}
+	if len(list) > 0 && slices.Max(capabilities) >= oldestSafePTX {
+		list = append(list, PTX(Arch{Capability: slices.Max(capabilities)}))
+	}
 	return list.Sorted()
+}
+
+// WithoutOldPTX returns the list without its PTX for architectures before Hopper.
+func (l List) WithoutOldPTX() List {
+	return slices.DeleteFunc(slices.Clone(l), func(c Code) bool { return c.PTX && c.Arch.Capability < oldestSafePTX })
+}
+
+// Capabilities returns those of the GPUs that the list names, in ascending order.
+func (l List) Capabilities() (list []Capability) {
+	for _, c := range l {
+		list = append(list, c.Arch.Capability)
+	}
+	slices.Sort(list)
+	return slices.Compact(list)
 }
 
 // Sorted returns the list without repeats, in ascending order, machine code before PTX.
@@ -147,16 +164,6 @@ func (l List) Names() string {
 		names[i] = c.Name()
 	}
 	return strings.Join(slices.Compact(names), ", ")
-}
-
-// Oldest returns the oldest capability that the source is compiled for, or zero for an empty list.
-func (l List) Oldest() (oldest Capability) {
-	for _, c := range l {
-		if oldest == 0 || c.From.Capability < oldest {
-			oldest = c.From.Capability
-		}
-	}
-	return oldest
 }
 
 // Support says how well a list serves a GPU.
@@ -195,4 +202,27 @@ func (l *List) UnmarshalText(data []byte) error {
 	request, err := Parse(string(data), Flags)
 	*l = request.Codes
 	return err
+}
+
+// Join writes capabilities as a value of -arch.
+func Join(capabilities []Capability) string {
+	names := make([]string, len(capabilities))
+	for i, c := range capabilities {
+		names[i] = c.String()
+	}
+	return strings.Join(names, ",")
+}
+
+// CMake returns the list as CUDAARCHS and CMAKE_CUDA_ARCHITECTURES take it, such as "70-real;70-virtual".
+// CMake cannot say that machine code is compiled from another architecture's PTX.
+func (l List) CMake() string {
+	var names []string
+	for _, c := range l.Sorted() {
+		kind := "-real"
+		if c.PTX {
+			kind = "-virtual"
+		}
+		names = append(names, c.Arch.String()+kind)
+	}
+	return strings.Join(slices.Compact(names), ";")
 }

@@ -13,19 +13,23 @@ func TestParse(t *testing.T) {
 		want    string
 		inputs  []string
 	}{
-		{Usual, "sm_37, compute_37", []string{"k80", "Tesla K80", " K80\r\n", "\ufeff3.7", "“k80”"}},
-		{Usual, "sm_70, compute_70", []string{"7.0", "70", "sm_70", "SM70", "Tesla V100", "v100", "Tesla V100-SXM2-32GB", "Volta", "-arch=sm_70"}},
-		{Usual, "sm_60, sm_61, compute_61", []string{"pascal", "6.1,6.0", "p100 gtx 1080 ti", "[60, 61]"}},
-		{Usual, "sm_70, sm_80, compute_80", []string{"7.0;8.0+PTX", "8.0 + ptx; 7.0", "A100 80GB, V100", "70-real;80"}},
-		{Usual, "sm_89, compute_89", []string{"RTX 4090", "rtx4090", "L4", "ada"}},
+		{Usual, "sm_37", []string{"k80", "Tesla K80", " K80\r\n", "\ufeff3.7", "“k80”"}},
+		{Usual, "sm_70", []string{"7.0", "70", "sm_70", "SM70", "Tesla V100", "v100", "Tesla V100-SXM2-32GB", "Volta"}},
+		{Usual, "sm_70, compute_70", []string{"7.0+PTX", "v100+ptx", "sm_70,compute_70", "70-real;70-virtual", "-arch=sm_70"}},
+		{Usual, "sm_70, sm_90, compute_90", []string{"v100,h100"}},
+		{Usual, "sm_60, sm_61", []string{"pascal", "6.1,6.0", "p100 gtx 1080 ti", "[60, 61]"}},
+		{Usual, "sm_70, sm_80, compute_80", []string{"7.0;8.0+PTX", "8.0 + ptx; 7.0"}},
+		{Usual, "sm_70, sm_80", []string{"A100 80GB, V100", "70-real;80"}},
+		{Usual, "sm_89", []string{"RTX 4090", "rtx4090", "L4", "ada"}},
 		{Usual, "sm_70", []string{"70-real", "--generate-code arch=compute_70,code=sm_70"}},
 		{Usual, "sm_90a, compute_90a", []string{"9.0a", `-gencode arch=compute_90a,code=\"sm_90a,compute_90a\"`, "-gencode=arch=compute_90a,code=[sm_90a,compute_90a]"}},
 		{Usual, "sm_120, compute_120", []string{"12.0", "120"}},
 		// Case 6.
 		{Usual, "sm_30, sm_35", []string{kepler, strings.ReplaceAll(kepler, "gencode=", "gencode;"), "‘" + kepler + "’", strings.ReplaceAll(kepler, "-", "–")}},
-		{Torch, "sm_70, sm_80", []string{"7.0 8.0"}},
-		{Torch, "sm_60, sm_61, compute_61", []string{"Pascal"}},
-		{CMake, "sm_70, sm_80, compute_70, compute_90", []string{"70;80-real;90-virtual"}},
+		{Torch, "sm_70, sm_80", []string{"7.0 8.0", "7.0;8.0+PTX"}},
+		{Torch, "sm_60, sm_61", []string{"Pascal"}},
+		{Torch, "sm_80, sm_90, compute_90", []string{"8.0+PTX 9.0+PTX"}},
+		{CMake, "sm_70, sm_80, compute_90", []string{"70;80-real;90-virtual", "70-virtual;80;90-virtual"}},
 		{Flags, "sm_75", []string{"-gencode=arch=compute_70,code=sm_75"}},
 	} {
 		for _, input := range c.inputs {
@@ -48,8 +52,8 @@ func TestParseRefuses(t *testing.T) {
 
 func TestFit(t *testing.T) {
 	cuda114 := Abilities{Capabilities: []Capability{35, 37, 70, 72, 75, 80, 86, 87}}
-	for input, want := range map[string]string{"89": "sm_86, compute_86", "70": "sm_70, compute_70", "90": "", "30": "", "86a": "", "all-major": "sm_35, sm_70, sm_80, compute_80",
-		"all": "sm_35, sm_37, sm_70, sm_75, sm_80, sm_86, compute_86"} {
+	for input, want := range map[string]string{"89": "sm_86", "70+ptx": "sm_70, compute_70", "90": "", "30": "", "86a": "", "all-major": "sm_35, sm_70, sm_80",
+		"all": "sm_35, sm_37, sm_70, sm_75, sm_80, sm_86"} {
 		request, _ := Parse(input, Usual)
 		if got, notes, err := request.Fit(cuda114); got.Names() != want || (err != nil) != (want == "") || (len(notes) > 0) != (input == "89") {
 			t.Errorf("%s: %q, %q, %v; want %q", input, got.Names(), notes, err, want)
@@ -63,7 +67,7 @@ func TestServes(t *testing.T) {
 		gpu     Capability
 		want    Support
 	}{
-		{"80-real", 86, MachineCode}, {"86-real", 80, NoCode}, {"80-real", 90, NoCode}, {"80", 90, OnlyPTX},
+		{"80-real", 86, MachineCode}, {"86-real", 80, NoCode}, {"80-real", 90, NoCode}, {"80", 90, NoCode}, {"80+ptx", 90, OnlyPTX},
 		{"80-real", 87, NoCode}, {"90a", 100, NoCode}, {"100f", 103, MachineCode}, {"100f", 120, NoCode},
 	} {
 		if request, _ := Parse(c.targets, Usual); request.Codes.Serves(c.gpu) != c.want {

@@ -75,3 +75,17 @@ func Capabilities() (list []Capability) {
 	slices.Sort(list)
 	return slices.Compact(list)
 }
+
+// bestKnown has the best-known cards of each capability that NCCL is built for.
+var bestKnown = map[Capability]string{
+	35: "K40", 37: "K80", 50: "GTX 750 Ti", 52: "M40", 60: "P100", 61: "P40, GTX 1080", 70: "V100", 75: "T4, RTX 2080", 80: "A100",
+	86: "A10, RTX 3090", 89: "L40, RTX 4090", 90: "H100", 100: "B200", 103: "B300", 120: "RTX 5090", 121: "GB10",
+}
+
+// WithExamples writes a capability with the best-known cards that have it, as in "7.0 (V100)".
+func (c Capability) WithExamples() string {
+	if bestKnown[c] == "" {
+		return c.String()
+	}
+	return c.String() + " (" + bestKnown[c] + ")"
+}

@@ -37,3 +37,13 @@ func TestAMistypedGPUGetsASuggestion(t *testing.T) {
 		}
 	}
 }
+
+func TestTheExamplesOfACapabilityHaveIt(t *testing.T) {
+	for c, names := range bestKnown {
+		for name := range strings.SplitSeq(names, ", ") {
+			if got := ByName(name); got != c {
+				t.Errorf("%s has capability %q, not %s", name, got, c)
+			}
+		}
+	}
+}

@@ -14,7 +14,9 @@ import (
 // Dialect says whose meaning a list of targets has.
 type Dialect int
 
-// The dialects. They share their spellings, and differ in what a plain number or a name means.
+// The dialects. They share their spellings, and differ in what a plain number or a name means. PTX for an architecture
+// before Hopper is given only where nvcc's flags or the usual dialect spell it out: the other tools' is meant for their
+// own kernels.
 const (
 	Usual Dialect = iota // -arch: machine code for each, PTX for the newest
 	Flags                // NVCC_GENCODE: nvcc's flags alone
@@ -64,7 +66,7 @@ func Parse(input string, dialect Dialect) (Request, error) {
 		return Request{}, fault.Usage("%q names no GPU", input).Fix(spellings)
 	}
 	covered := slices.ContainsFunc(p.Codes, func(c Code) bool { return c.PTX && c.Arch.compare(p.newestPlain) >= 0 })
-	if p.newestPlain.Capability != 0 && !covered {
+	if p.newestPlain.Capability >= oldestSafePTX && !covered {
 		p.Codes = append(p.Codes, PTX(p.newestPlain))
 	}
 	p.Codes = p.Codes.Sorted()
@@ -175,7 +177,7 @@ func (p *parser) takeNumber(word string) bool {
 	case !ok:
 		return false
 	case m[3] == "-virtual" || strings.HasPrefix(m[1], "compute"):
-		p.Codes = append(p.Codes, PTX(arch))
+		p.addPTX(arch)
 	case m[3] == "-real":
 		p.Codes = append(p.Codes, Machine(arch))
 	default:
@@ -187,10 +189,15 @@ func (p *parser) takeNumber(word string) bool {
 func (p *parser) addPlain(arch Arch, withPTX bool) {
 	p.Codes = append(p.Codes, Machine(arch))
 	if withPTX || p.dialect == CMake {
-		p.Codes = append(p.Codes, PTX(arch))
+		p.addPTX(arch)
 	} else if p.dialect == Usual && arch.compare(p.newestPlain) > 0 {
 		p.newestPlain = arch
 	}
+}
+
+// addPTX adds machine code in place of the old PTX that another tool's list asks for.
+func (p *parser) addPTX(arch Arch) {
+	p.Codes = append(p.Codes, Code{From: arch, Arch: arch, PTX: p.dialect == Usual || arch.Capability >= oldestSafePTX})
 }
 
 func (p *parser) takeName(words []string) (int, error) {

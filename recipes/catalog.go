@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math/big"
 	"path"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/memo"
 )
 
 // Version is a dotted version number, whose zero value means unknown.
@@ -40,6 +42,7 @@ type tables struct {
 	releases           []releaseRow // oldest first
 	firstTags          map[string]string
 	faults             []faultRow
+	faultSets          memo.Table[string, *big.Int]
 	cudas              []CUDA // oldest first
 	fastVerified       []fastRow
 	torches            []torchRow
@@ -76,7 +79,7 @@ func Load(more ...fs.FS) (Catalog, error) {
 }
 
 // readers gives the reader of a row of each table.
-var readers = map[string]func(*tables, *row){
+var readers = map[string]rowReader{
 	"releases.tsv": (*tables).addRelease,
 	"symbols.tsv":  (*tables).addSymbol,
 	"faults.tsv":   (*tables).addFault,
@@ -94,6 +97,9 @@ func (t *tables) read(folder fs.FS) error {
 		return err
 	}
 	known := strings.Join(slices.Sorted(maps.Keys(readers)), ", ")
+	if err := checkEndings(entries); err != nil {
+		return err
+	}
 	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool {
 		return !strings.EqualFold(path.Ext(e.Name()), ".tsv") || strings.HasPrefix(e.Name(), ".")
 	})
@@ -105,8 +111,20 @@ func (t *tables) read(folder fs.FS) error {
 		if add == nil {
 			return fmt.Errorf("%s is not one of the tables %s", entry.Name(), known)
 		}
-		if err := readTable(folder, entry.Name(), func(r *row) { add(t, r) }); err != nil {
+		if err := t.readTable(folder, entry.Name(), add); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// checkEndings refuses a table that was saved only under another ending, such as faults.csv or faults.tsv.txt.
+func checkEndings(entries []fs.DirEntry) error {
+	for _, entry := range entries {
+		stem, _, _ := strings.Cut(strings.ToLower(entry.Name()), ".")
+		isTable := func(e fs.DirEntry) bool { return strings.EqualFold(e.Name(), stem+".tsv") }
+		if readers[stem+".tsv"] != nil && !slices.ContainsFunc(entries, isTable) {
+			return fmt.Errorf("%s would not be read: it must be named %s.tsv, and have tabs between its cells", entry.Name(), stem)
 		}
 	}
 	return nil

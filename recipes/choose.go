@@ -10,29 +10,34 @@ import (
 
 // Requirements is what a Python environment asks of NCCL.
 type Requirements struct {
-	Version Version  // what its torch pins, or was compiled against
+	Version Version // what its torch pins, or was compiled against
+	// Exact is set if torch pins that very release, so that a package manager accepts no other.
+	Exact   bool
 	Symbols []string // what its libraries need
+	// NeededBy has the path of a library that needs each of the symbols.
+	NeededBy map[string]string
+	// CapturesGraphs is set if a package, such as vLLM, captures NCCL's calls in CUDA graphs.
+	CapturesGraphs bool
 }
-
-// Wish is the earlier name of Requirements.
-type Wish = Requirements
 
 // Choose returns the release for a setup. That is the required one, or else the default, if it builds, has no bad
 // fault and has every symbol; or else the nearest newer one that does. A release that needs the pool fallback comes
 // after those that do not, and one that is older than the required one is the last resort.
 func (c Catalog) Choose(s Setup, needed Requirements) (Release, error) {
-	s.PoolFallback = true
+	s.PoolFallback = !s.NoPoolFallback
+	physical := s // a virtual GPU may well have pools, so it is no reason for an older release
+	physical.VirtualGPU = false
 	var lastResort, newestBuilding Release
 	var obstacle Fault
 	for _, r := range c.inOrderOfPreference(s.CUDA, needed.Version) {
-		switch f, blocked := c.ruleOut(r, s, needed); {
+		switch f, blocked := c.RuleOut(r, s, needed); {
 		case blocked:
 			obstacle = f
 		case len(c.Lacks(r, needed.Symbols)) > 0:
 			if newestBuilding.Version.Less(r.Version) {
 				newestBuilding = r
 			}
-		case !r.Version.Less(needed.Version) && !c.NeedsPoolFallback(r, s):
+		case !r.Version.Less(needed.Version) && !c.NeedsPoolFallback(r, physical):
 			return r, nil
 		default:
 			lastResort = cmp.Or(lastResort, r)
@@ -64,14 +69,8 @@ func (c Catalog) inOrderOfPreference(cuda, required Version) []Release {
 	return slices.Concat(all[split:], all[:split])
 }
 
-// ruleOut returns a fault that keeps the planner from choosing a release. The environment has lived with those faults
-// that every build of its own release has, but not with those that depend on the GPU or the toolchain.
-func (c Catalog) ruleOut(r Release, s Setup, needed Requirements) (Fault, bool) {
-	for _, f := range c.faultRows(r, s) {
-		livedWith := f.isUniversal() && r.Version.Equal(needed.Version)
-		if f.Effect == Fails || f.Effect == Avoid && !livedWith {
-			return f.Fault, true
-		}
-	}
-	return Fault{}, false
+// RuleOut returns a fault that keeps Choose from taking a release.
+func (c Catalog) RuleOut(r Release, s Setup, needed Requirements) (Fault, bool) {
+	isTorchs := needed.Version.Known() && r.Version.Equal(needed.Version)
+	return c.first(r, s, fmt.Sprint("rule out ", isTorchs), func(f *faultRow) bool { return f.RulesOut(r.Version, needed.Version) })
 }

@@ -1,30 +1,15 @@
 package recipes
 
 import (
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
+
+	"ncclbuild/internal/artifact/receipt"
 )
 
 // File is one download: a conda package as name=version=build, or the path of one of NVIDIA's archives.
-type File struct {
-	Name   string `json:"name"`
-	SHA256 Digest `json:"sha256"`
-	Size   int64  `json:"size"`
-}
-
-// Neither form can be taken for an option or a URL, or lead to another channel or folder.
-var (
-	packageForm = regexp.MustCompile(`^\w[\w.+-]*=[\w.+!]+=[\w.+]+$`)
-	archiveForm = regexp.MustCompile(`^(\w[\w.+-]*/)*\w[\w.+-]*\.tar\.[a-z]+$`)
-)
-
-// IsPackage reports whether the file's name is that of an exact conda package.
-func (f File) IsPackage() bool { return packageForm.MatchString(f.Name) }
-
-// IsArchive reports whether the file's name is the relative path of a compressed tarball.
-func (f File) IsArchive() bool { return archiveForm.MatchString(f.Name) }
+type File = receipt.File
 
 // pinRow is one file of a toolchain for this machine's processor. Part names what a later row would replace.
 type pinRow struct {

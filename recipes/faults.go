@@ -1,6 +1,7 @@
 package recipes
 
 import (
+	"fmt"
 	"runtime"
 	"slices"
 
@@ -14,105 +15,176 @@ type Effect string
 // The effects of a fault.
 const (
 	Fails Effect = "fails" // it does not compile
-	Avoid Effect = "avoid" // it misbehaves at run time, or is reported not to compile
+	Avoid Effect = "avoid" // it misbehaves at run time
 	Note  Effect = "note"
+)
+
+// Trigger is what brings a fault out in a release. Of a fault's conditions, it is the one that comes last here.
+type Trigger int
+
+// The triggers.
+const (
+	Always       Trigger = iota // every build of the release has the fault
+	ByBuild                     // the toolkit, the compiler or a make option
+	ByDriver                    // the driver
+	ByGPU                       // the GPU, or the code that serves it
+	ByVirtualGPU                // a virtual GPU, depending on settings of its host that a guest cannot see
+	ByTorch                     // the release that torch was compiled with
 )
 
 // Fault is something known to go wrong with a release.
 type Fault struct {
-	Effect Effect `json:"effect"`
-	What   string `json:"what"`
+	Effect  Effect  `json:"effect"`
+	What    string  `json:"what"`
+	Trigger Trigger `json:"-"`
 }
 
-// Setup is what a release would be built with. A fault that depends on an unknown field does not apply.
+// Setup is what a release would be built with, and where it would run. A fault that depends on an unknown field does
+// not apply.
 type Setup struct {
 	CUDA    Version
 	Targets gencode.List
 	GCC     Version
-	// Headers is the release that the environment's torch was compiled with.
-	Headers Version
+	Make    []string // NCCL's own options, as NAME=value
+	// Undeclared lists what the system's headers lack on the machine that builds.
+	Undeclared []Declaration
+	Driver     Version
+	VirtualGPU bool
+	// TorchNCCL is the release that the environment's torch was compiled with.
+	TorchNCCL Version
 	// PoolFallback is set if ncclbuild's fallback for GPUs without memory pools is linked in.
 	PoolFallback bool
+	// NoPoolFallback keeps Choose from counting on that fallback.
+	NoPoolFallback bool
 }
+
+// Declaration is a name in one of the system's headers.
+type Declaration struct{ Header, Name string }
 
 // faultRow is a fault with the conditions under which it applies.
 type faultRow struct {
 	Fault
-	nccl, cuda, gcc, headers dotted.Constraint
-	target, compiledAs       capabilities
-	cpu                      string
-	fixedByPoolFallback      bool
+	nccl, cuda, gcc, driver, headers dotted.Constraint
+	target, compiledAs               capabilities
+	make                             []makeCondition
+	undeclared                       Declaration
+	cpu                              string
+	onVirtualGPU                     bool
+	fixedByPoolFallback              bool
 }
-
-// capabilities is a condition on a GPU's capability. Nil allows every one.
-type capabilities func(gencode.Capability) bool
-
-func (allows capabilities) has(a gencode.Arch) bool { return allows == nil || allows(a.Capability) }
 
 func (t *tables) addFault(r *row) {
-	effect := r.oneOf("effect", string(Fails), string(Avoid), string(Note))
-	t.faults = append(t.faults, faultRow{
-		Fault:               Fault{Effect(effect), r.text("what")},
-		nccl:                r.constraint("nccl"),
-		cuda:                r.constraint("cuda"),
-		gcc:                 r.constraint("gcc"),
-		headers:             r.constraint("headers"),
+	f := faultRow{
+		Fault:               Fault{Effect: Effect(r.oneOf("effect", string(Fails), string(Avoid), string(Note))), What: r.text("what")},
+		nccl:                r.constraint("nccl", 3),
+		cuda:                r.constraint("cuda", 2),
+		gcc:                 r.constraint("gcc", 3),
+		driver:              r.constraint("driver", 3),
+		headers:             r.constraint("headers", 3),
 		target:              r.capabilities("sm"),
 		compiledAs:          r.capabilities("compiled_as"),
+		make:                r.makeConditions("make"),
+		undeclared:          r.declaration("undeclared"),
 		cpu:                 r.oneOf("cpu", "", "amd64", "arm64"),
+		onVirtualGPU:        r.oneOf("gpu", "", "virtual") != "",
 		fixedByPoolFallback: r.oneOf("workaround", "", "pool-fallback") != "",
-	})
+	}
+	if f.undeclared.Name != "" && f.Effect != Fails {
+		r.reject("effect", `"fails", since the system's headers are looked at only before a build`)
+	}
+	f.Trigger = f.trigger()
+	t.faults = append(t.faults, f)
 }
 
-func (f faultRow) dependsOnGPU() bool { return f.target != nil || f.compiledAs != nil }
-
-// isUniversal reports whether the fault is in every build of a release, whatever the toolchain and the GPU.
-func (f faultRow) isUniversal() bool {
-	return !f.dependsOnGPU() && f.cuda.Empty() && f.gcc.Empty() && f.headers.Empty()
+func (f *faultRow) trigger() Trigger {
+	switch {
+	case !f.headers.Empty():
+		return ByTorch
+	case f.onVirtualGPU:
+		return ByVirtualGPU
+	case f.dependsOnTarget():
+		return ByGPU
+	case !f.driver.Empty():
+		return ByDriver
+	case !f.cuda.Empty() || !f.gcc.Empty() || len(f.make) > 0 || f.undeclared.Name != "":
+		return ByBuild
+	}
+	return Always
 }
 
-func (f faultRow) applies(r Release, s Setup) bool {
-	onTarget := !f.dependsOnGPU() || slices.ContainsFunc(s.Targets, func(c gencode.Code) bool {
+func (f *faultRow) dependsOnTarget() bool { return f.target != nil || f.compiledAs != nil }
+
+func (f *faultRow) appliesToBuild(s Setup) bool {
+	withOptions := !slices.ContainsFunc(f.make, func(c makeCondition) bool { return !c.holds(s.Make) })
+	withHeaders := f.undeclared.Name == "" || slices.Contains(s.Undeclared, f.undeclared)
+	return withOptions && withHeaders && f.gcc.Allows(s.GCC) && f.cuda.Allows(s.CUDA)
+}
+
+func (f *faultRow) appliesToMachine(s Setup, isOlderThanTorchs bool) bool {
+	if f.fixedByPoolFallback && s.PoolFallback {
+		return false
+	}
+	onTarget := !f.dependsOnTarget() || slices.ContainsFunc(s.Targets, func(c gencode.Code) bool {
 		return f.target.has(c.Arch) && f.compiledAs.has(c.From)
 	})
 	onCPU := f.cpu == "" || f.cpu == runtime.GOARCH
-	workedAround := f.fixedByPoolFallback && s.PoolFallback
-	if !onTarget || !onCPU || workedAround {
-		return false
-	}
-	withHeaders := f.headers.Empty() || f.headers.Allows(s.Headers) && r.Version.Known() && r.Version.Less(s.Headers)
-	return withHeaders && f.gcc.Allows(s.GCC) && f.cuda.Allows(s.CUDA) && f.nccl.Allows(r.Version)
+	withTorch := f.headers.Empty() || f.headers.Allows(s.TorchNCCL) && isOlderThanTorchs
+	return onTarget && onCPU && withTorch && (s.VirtualGPU || !f.onVirtualGPU) && f.driver.Allows(s.Driver)
 }
 
-func (c Catalog) faultRows(r Release, s Setup) (rows []faultRow) {
-	for _, f := range c.tables().faults {
-		if f.applies(r, s) {
-			rows = append(rows, f)
-		}
-	}
-	return rows
-}
+// mostAlike is how many faults with one effect and one trigger are told one by one.
+const mostAlike = 10
 
-// Faults returns what is known to go wrong when a release is built that way.
+// Faults returns what is known to go wrong when a release is built that way. Many alike are summed up in one.
 func (c Catalog) Faults(r Release, s Setup) (faults []Fault) {
-	for _, f := range c.faultRows(r, s) {
-		faults = append(faults, f.Fault)
+	rows, counts := c.applying(r, s), map[Fault]int{}
+	for i := range rows.BitLen() {
+		if rows.Bit(i) == 0 {
+			continue
+		}
+		f := c.tables().faults[i].Fault
+		sort := Fault{Effect: f.Effect, Trigger: f.Trigger, What: "faults.tsv has more such faults"}
+		if counts[sort]++; counts[sort] <= mostAlike {
+			faults = append(faults, f)
+		} else if counts[sort] == mostAlike+1 {
+			faults = append(faults, sort)
+		}
 	}
 	return faults
 }
 
 // Obstacle returns the first fault that has one of those effects.
 func (c Catalog) Obstacle(r Release, s Setup, effects ...Effect) (Fault, bool) {
-	for _, f := range c.Faults(r, s) {
-		if slices.Contains(effects, f.Effect) {
-			return f, true
-		}
-	}
-	return Fault{}, false
+	return c.first(r, s, fmt.Sprint("have the effects ", effects), func(f *faultRow) bool { return slices.Contains(effects, f.Effect) })
 }
 
-// NeedsPoolFallback reports whether a release runs on the setup's targets only with the fallback for memory pools.
+// RulesOut reports whether a fault keeps a release from being used. An environment has lived with the faults that every
+// build of its torch's own release has, so those do not.
+func (f Fault) RulesOut(release, ofTorch Version) bool {
+	livedWith := f.Trigger == Always && ofTorch.Known() && release.Equal(ofTorch)
+	return f.Effect == Fails || f.Effect == Avoid && !livedWith
+}
+
+// NeedsPoolFallback reports whether a release runs on the setup's GPUs only with the fallback for memory pools.
 func (c Catalog) NeedsPoolFallback(r Release, s Setup) bool {
 	s.PoolFallback = false
-	return slices.ContainsFunc(c.faultRows(r, s), func(f faultRow) bool { return f.fixedByPoolFallback })
+	_, found := c.first(r, s, "need the fallback", func(f *faultRow) bool { return f.fixedByPoolFallback })
+	return found
+}
+
+// LeavesOutFeatures reports whether the setup's toolkit is too old for a feature of the release, such as NVLS.
+func (c Catalog) LeavesOutFeatures(r Release, s Setup) bool {
+	_, found := c.first(r, s, "leave out a feature", func(f *faultRow) bool { return f.Effect == Note && !f.cuda.Empty() })
+	return found
+}
+
+// Declarations lists the names in the system's headers on which a fault depends.
+func (c Catalog) Declarations() (list []Declaration) {
+	seen := map[Declaration]bool{{}: true}
+	for _, f := range c.tables().faults {
+		if !seen[f.undeclared] {
+			list, seen[f.undeclared] = append(list, f.undeclared), true
+		}
+	}
+	return list
 }

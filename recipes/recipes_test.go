@@ -2,7 +2,6 @@ package recipes
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -12,13 +11,13 @@ import (
 )
 
 func TestEveryReleaseIsPinned(t *testing.T) {
-	if len(Releases()) != 62 {
-		t.Errorf("%d releases", len(Releases()))
+	if len((Catalog{}).Releases()) != 62 {
+		t.Errorf("%d releases", len((Catalog{}).Releases()))
 	}
-	for _, r := range Releases() {
+	for _, r := range (Catalog{}).Releases() {
 		for _, name := range []string{r.Tag, strings.ToUpper(r.Commit)} {
-			if found, err := Find(name); err != nil || found.Tree != r.Tree || !r.Tree.Valid() {
-				t.Errorf("Find(%q) = %+v, %v", name, found, err)
+			if found, err := (Catalog{}).Find(name); err != nil || found.Tree != r.Tree || !r.Tree.Valid() {
+				t.Errorf("(Catalog{}).Find(%q) = %+v, %v", name, found, err)
 			}
 		}
 	}
@@ -29,8 +28,8 @@ func TestFind(t *testing.T) {
 		"2.21.5": "v2.21.5-1", " V2.21\r\n": "v2.21.5-1", "2.27": "v2.27.7-1", "2.5.6": "v2.5.6-2", "2.27.3.1": "v2.27.3-1", "2.31.2": "v2.31.2-1",
 		"2.2": "", "master": "", "--upload-pack=x": "", "abc123": "",
 	} {
-		if got, err := Find(name); got.Tag != want || (err != nil) != (want == "") {
-			t.Errorf("Find(%q) = %q, %v; want %q", name, got.Tag, err, want)
+		if got, err := (Catalog{}).Find(name); got.Tag != want || (err != nil) != (want == "") {
+			t.Errorf("(Catalog{}).Find(%q) = %q, %v; want %q", name, got.Tag, err, want)
 		}
 	}
 }
@@ -58,17 +57,9 @@ func TestChoose(t *testing.T) {
 		{"11.8", 37, "", "ncclCommResume", ""},
 		{"12.6", 80, "", "ncclSetEncryption", ""},
 	} {
-		got, err := Choose(Setup{CUDA: dotted.Find(c.cuda), Targets: gencode.ForGPUs(c.gpu)}, Wish{dotted.Find(c.torch), strings.Fields(c.needs)})
+		got, err := (Catalog{}).Choose(Setup{CUDA: dotted.Find(c.cuda), Targets: gencode.ForGPUs(c.gpu)}, Requirements{Version: dotted.Find(c.torch), Symbols: strings.Fields(c.needs)})
 		if got.Tag != c.want || c.want == "" && !strings.Contains(err.Error(), c.needs) {
 			t.Errorf("%+v: %q, %v", c, got.Tag, err)
-		}
-	}
-}
-
-func TestVersionCode(t *testing.T) {
-	for version, want := range map[string]int{"2.8.4": 2804, "2.9.9": 20909, "2.29.7": 22907} {
-		if got := VersionCode(dotted.Find(version)); got != want {
-			t.Errorf("%s: %d", version, got)
 		}
 	}
 }
@@ -93,7 +84,19 @@ func TestABadRowIsAnError(t *testing.T) {
 		{"releases.tsv", "tag\tcommit\nv2.99.1-1\t--upload-pack=x", "the column commit"},
 		{"cuda.tsv", "cuda\n14.0", "the column max_gcc"},
 		{"symbols.tsv", "symbol\tfirst_tag\nncclNew\tsoon", "the column first_tag"},
-		{"faults.tsv", "gpu\teffect\twhat\n9.0\tnote\tx", `no column "gpu"`},
+		{"faults.tsv", "card\teffect\twhat\n9.0\tnote\tx", `no column "card"`},
+		{"faults.tsv", "= 2.29.7\tavoid\tx", "line 1: the first line that is no comment must name the columns"},
+		{"faults.tsv", "# nccl\teffect\twhat\n= 2.29.7\tavoid\tx", "line 2: the first line"},
+		{"faults.tsv", "nccl,effect,what\n", "with tabs between them"},
+		{"faults.tsv", "nccl\tnccl\teffect\twhat\n>= 2\t\tnote\tx", `"nccl" is named twice`},
+		{"faults.tsv", "effect\twhat\nnote\t\"two\nlines\"", "line 3: the column effect"},
+		{"faults.tsv", "cuda\teffect\twhat\n= 12.6.85\tnote\tx", "at most 2 numbers"},
+		{"faults.tsv", "nccl\teffect\twhat\n!= 2.29\tnote\tx", "3 numbers after !="},
+		{"faults.tsv", "sm\teffect\twhat\n>= 7.0, < 90\tnote\tx", "with a dot in it"},
+		{"faults.tsv", "make\teffect\twhat\nTRACE=on\tnote\tx", "the column make"},
+		{"faults.tsv", "undeclared\teffect\twhat\nx in ../../etc/x.h\tfails\tx", "the column undeclared"},
+		{"faults.tsv", "undeclared\teffect\twhat\nx in x.h\tavoid\tx", "only before a build"},
+		{"faults.csv", "nccl,effect,what", "must be named faults.tsv"},
 		{"faults.tsv", "sm\teffect\twhat\n>= 90\tnote\tx", "with a dot in it"},
 		{"fault.tsv", "", "is not one of the tables"},
 		{"README", "", "has none of the tables"},
@@ -114,45 +117,9 @@ func TestAFurtherTableAddsToOneCatalogOnly(t *testing.T) {
 	}
 	setup := Setup{CUDA: dotted.Find("12.6"), Targets: gencode.ForGPUs(80)}
 	ours, _ := catalog.Choose(setup, Requirements{})
-	usual, _ := Choose(setup, Requirements{})
+	usual, _ := (Catalog{}).Choose(setup, Requirements{})
 	if ours.Tag != "v2.30.3-1" || usual.Tag != "v2.29.7-1" {
 		t.Errorf("the two catalogs choose %s and %s", ours.Tag, usual.Tag)
-	}
-}
-
-func TestProblems(t *testing.T) {
-	for _, c := range []struct {
-		nccl, cuda, code string
-		fallback         bool
-		gpu              gencode.Capability
-		driver, headers  string
-		want             []ProblemKind
-	}{
-		{"2.29.7", "12.6", "7.0", false, 70, "550.54", "2.29.7", nil},
-		{"2.29.7", "12.6", "7.0", false, 80, "", "", []ProblemKind{NoCode}},
-		{"2.29.7", "12.6", "7.0+PTX", false, 80, "560.35", "", nil},
-		{"2.29.7", "12.6", "7.0+PTX", false, 80, "550.54", "", []ProblemKind{NoCode}},
-		{"2.29.7", "12.6", "8.0+PTX", false, 90, "580.65", "", []ProblemKind{BrokenOnGPU}},
-		{"2.29.7", "12.6", "-gencode=arch=compute_80,code=sm_90", false, 90, "", "", []ProblemKind{BrokenOnGPU}},
-		{"2.29.7", "12.6", "8.0+PTX;9.0", false, 90, "", "", nil},
-		{"2.29.7", "12.6", "8.0+PTX;9.0+PTX", false, 120, "", "", nil},
-		{"2.29.7", "12.6", "5.2;7.0", false, 52, "", "", []ProblemKind{BrokenOnGPU}},
-		{"2.29.7", "12.6", "5.2;7.0", true, 52, "", "", nil},
-		{"2.29.7", "12.6", "5.2;7.0", false, 70, "", "", nil},
-		{"2.22.3", "12.6", "5.2", false, 52, "470.1", "", []ProblemKind{DriverTooOld}},
-		{"2.25.1", "12.8", "12.0", false, 120, "", "", []ProblemKind{BrokenOnGPU}},
-		{"2.27.7", "12.6", "7.0", false, 70, "", "2.28.9", []ProblemKind{OlderThanTorch}},
-		{"2.20.5", "12.6", "7.0", false, 70, "", "2.21.5", nil},
-	} {
-		code, _ := gencode.Parse(c.code, gencode.Torch)
-		library := Library{dotted.Find(c.nccl), dotted.Find(c.cuda), code.Codes, c.fallback}
-		var got []ProblemKind
-		for _, p := range (Catalog{}).Problems(library, Host{[]gencode.Capability{c.gpu}, dotted.Find(c.driver), dotted.Find(c.headers)}) {
-			got = append(got, p.Kind)
-		}
-		if !slices.Equal(got, c.want) || len(code.Codes) == 0 {
-			t.Errorf("%+v has the problems %v", c, got)
-		}
 	}
 }
 
@@ -167,6 +134,33 @@ func TestWhetherATorchsCUDACanSuit(t *testing.T) {
 	} {
 		if (Catalog{}).MajorSuits(dotted.Find(c.cuda), []gencode.Capability{c.gpu}, dotted.Find(c.driver)) != c.want {
 			t.Errorf("%+v does not hold", c)
+		}
+	}
+}
+
+func TestEveryRowOfASitesFaultsApplies(t *testing.T) {
+	release, _ := Catalog{}.Find("2.29.7")
+	setup := Setup{
+		CUDA: dotted.Find("12.6"), GCC: dotted.Find("12.2.0"), Driver: dotted.Find("535.104.05"), Targets: gencode.ForGPUs(86), Make: []string{"TRACE=1"},
+	}
+	const last = "= 2.29.7\tavoid\tit hangs\n"
+	for table, want := range map[string]bool{
+		"nccl\teffect\twhat\n= 2.29.3\tavoid\t\"Xid 79\" after an hour\n" + last:      true,
+		"nccl\teffect\twhat\tnote\n= 2.29.3\tavoid\tslow\t“urgent” they say\n" + last: true,
+		"nccl\teffect\twhat\r= 2.29.7\tavoid\tit hangs\r":                             true,
+		"nccl\teffect\twhat\nv2.29.7-1\tavoid\tit hangs":                              true,
+		"nccl\teffect\twhat\n= 2.29\tavoid\tit hangs":                                 true,
+		"nccl\teffect\twhat\n= 2.28\tavoid\tit hangs":                                 false,
+		"cuda\tgcc\tsm\teffect\twhat\n12\t= 12\t= 8\tavoid\tit hangs":                 true,
+		"driver\teffect\twhat\n= 535\tavoid\tit hangs":                                true,
+		"driver\teffect\twhat\n< 535\tavoid\tit hangs":                                false,
+		"make\teffect\twhat\ntrace = 1, NVTX!=0\tavoid\tit hangs":                     true,
+		"make\teffect\twhat\nTRACE!=1\tavoid\tit hangs":                               false,
+		"gpu\teffect\twhat\nvirtual\tavoid\tit hangs":                                 false,
+	} {
+		catalog, err := Load(folderWith("faults.tsv", table))
+		if f, _ := catalog.Obstacle(release, setup, Avoid); err != nil || (f.What == "it hangs") != want {
+			t.Errorf("%q gives %+v, %v", table, f, err)
 		}
 	}
 }

@@ -152,11 +152,3 @@ func (c Catalog) Find(name string) (Release, error) {
 	}
 	return Release{Tag: tag, Version: dotted.Find(tag)}, nil
 }
-
-// VersionCode returns what ncclGetVersion gives for a version. The formula changed with 2.9.
-func VersionCode(v Version) int {
-	if v.Major() == 2 && v.Minor() <= 8 {
-		return v.Major()*1000 + v.Minor()*100 + v.Patch()
-	}
-	return v.Major()*10000 + v.Minor()*100 + v.Patch()
-}

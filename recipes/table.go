@@ -1,7 +1,6 @@
 package recipes
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
@@ -12,9 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"ncclbuild/gencode"
 	"ncclbuild/internal/base/dotted"
-	"ncclbuild/internal/base/memo"
 	"ncclbuild/internal/base/text"
 )
 
@@ -28,8 +25,14 @@ type row struct {
 	err   error
 }
 
-// readTable passes each row of a tab-separated file to add.
-func readTable(folder fs.FS, name string, add func(*row)) error {
+// maxRows limits every table but faults.tsv. It is four times the rows of the longest built-in one.
+const maxRows = 1000
+
+// rowReader adds a row of one table.
+type rowReader func(*tables, *row)
+
+// readTable passes each row of a tab-separated file to add. No line is passed over but blank ones and comments.
+func (t *tables) readTable(folder fs.FS, name string, add rowReader) error {
 	file, err := folder.Open(name)
 	if err != nil {
 		return err
@@ -43,38 +46,69 @@ func readTable(folder fs.FS, name string, add func(*row)) error {
 		return fmt.Errorf("%s is larger than the limit of %d MiB", name, maxTable>>20)
 	}
 
-	reader := csv.NewReader(strings.NewReader(text.Decode(data)))
-	reader.Comma, reader.Comment = '\t', '#'
-	reader.LazyQuotes, reader.FieldsPerRecord = true, -1
 	var header []string
-	for {
-		cells, err := reader.Read()
+	rows := 0
+	for number, line := range strings.Split(text.Decode(data), "\n") {
 		switch {
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return fmt.Errorf("%s: %w", name, err)
-		case strings.TrimSpace(strings.Join(cells, "")) == "":
+		case strings.TrimSpace(line) == "" || strings.HasPrefix(line, "#"):
 		case header == nil:
-			header = cells
+			header = splitCells(strings.ToLower(line))
+			err = checkHeader(header, add)
 		default:
-			r := newRow(header, cells)
-			add(r)
-			r.rejectUnread()
-			if r.err != nil {
-				line, _ := reader.FieldPos(0)
-				return fmt.Errorf("%s, line %d: %w", name, line, r.err)
+			if rows++; rows > maxRows && !strings.EqualFold(name, "faults.tsv") {
+				return fmt.Errorf("%s has more than the limit of %d rows", name, maxRows)
 			}
+			r := newRow(header, splitCells(line))
+			add(t, r)
+			r.rejectUnread()
+			err = r.err
+		}
+		if err != nil {
+			return fmt.Errorf("%s, line %d: %w", name, number+1, err)
 		}
 	}
+	return nil
 }
 
-func newRow(header, cells []string) *row {
-	r := &row{cells: map[string]string{}, read: map[string]bool{}}
+// quotedCell is a cell as a spreadsheet writes one that holds a quote or a comma.
+var quotedCell = regexp.MustCompile(`^"(?:[^"]|"")*"$`)
+
+// splitCells takes every tab for the end of a cell. A CSV reader would let a stray quote swallow the rows below it.
+func splitCells(line string) []string {
+	cells := strings.Split(line, "\t")
 	for i, cell := range cells {
-		cell = strings.TrimSpace(cell)
-		if i < len(header) {
-			r.cells[strings.ToLower(strings.TrimSpace(header[i]))] = cell
+		cells[i] = strings.TrimSpace(cell)
+		if strings.HasPrefix(cells[i], `"`) && quotedCell.MatchString(cells[i]) {
+			cells[i] = strings.TrimSpace(strings.ReplaceAll(cells[i][1:len(cells[i])-1], `""`, `"`))
+		}
+	}
+	return cells
+}
+
+// checkHeader refuses a first line that is really a row, and a column whose cells another would hide.
+func checkHeader(header []string, add rowReader) error {
+	blank := newRow(nil, nil)
+	add(&tables{firstTags: map[string]string{}}, blank) // which shows the columns that the table has
+	if !slices.ContainsFunc(header, func(column string) bool { return blank.read[column] }) {
+		return fmt.Errorf("the first line that is no comment must name the columns, with tabs between them; this table has %s",
+			strings.Join(slices.Sorted(maps.Keys(blank.read)), ", "))
+	}
+	for i, column := range header {
+		if column != "" && column != "note" && slices.Contains(header[:i], column) {
+			return fmt.Errorf("the column %.80q is named twice", column)
+		}
+	}
+	return nil
+}
+
+// mostColumns is about as many as the widest table has.
+const mostColumns = 14
+
+func newRow(header, cells []string) *row {
+	r := &row{cells: make(map[string]string, len(cells)), read: make(map[string]bool, mostColumns)}
+	for i, cell := range cells {
+		if i < len(header) && header[i] != "" {
+			r.cells[header[i]] = cell
 		} else if cell != "" {
 			r.err = errors.New("it has more cells than the first line has columns")
 		}
@@ -90,10 +124,14 @@ func (r *row) reject(column, want string) {
 
 // rejectUnread refuses a cell in an unknown column. A condition in a mistyped column would otherwise always hold.
 func (r *row) rejectUnread() {
-	for _, column := range slices.Sorted(maps.Keys(r.cells)) {
-		if r.err == nil && r.cells[column] != "" && !r.read[column] && column != "note" {
-			r.err = fmt.Errorf("this table has no column %.80q", column)
+	var unread []string
+	for column, cell := range r.cells {
+		if cell != "" && !r.read[column] && column != "note" {
+			unread = append(unread, column)
 		}
+	}
+	if r.err == nil && len(unread) > 0 {
+		r.err = fmt.Errorf("this table has no column %.80q", slices.Min(unread))
 	}
 }
 
@@ -143,29 +181,6 @@ func (r *row) version(column string) Version {
 		r.reject(column, "a version such as 12.6")
 	}
 	return version
-}
-
-func (r *row) constraint(column string) dotted.Constraint {
-	constraint, err := dotted.ParseConstraint(r.cell(column))
-	if err != nil {
-		r.reject(column, `a condition such as ">= 2.18, < 2.19"`)
-	}
-	return constraint
-}
-
-// capabilities refuses "= 90" for 9.0, which no GPU would ever meet.
-func (r *row) capabilities(column string) capabilities {
-	if dotted.Find(r.cell(column)).Major() >= 20 {
-		r.reject(column, `a capability with a dot in it, as in ">= 9.0"`)
-	}
-	constraint := r.constraint(column)
-	if constraint.Empty() {
-		return nil
-	}
-	var answers memo.Table[gencode.Capability, bool]
-	return func(c gencode.Capability) bool {
-		return answers.Get(c, func() bool { return constraint.Allows(dotted.Find(c.String())) })
-	}
 }
 
 func (r *row) digest(column string) Digest {

@@ -5,6 +5,7 @@ package targets
 import (
 	"context"
 
+	"ncclbuild/internal/cli"
 	"ncclbuild/internal/commands"
 )
 
@@ -19,12 +20,12 @@ func (Nccl) Detect(
 	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "detect",
-		commands.Given("cuda", cuda),
-		commands.Given("cxx", cxx),
-		commands.Given("python", python),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("cuda", cuda),
+		cli.Given("cxx", cxx),
+		cli.Given("python", python),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
 	)
 }
 
@@ -38,11 +39,11 @@ func (Nccl) Gencode(
 	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "gencode",
-		commands.Given("arch", arch),
-		commands.Given("cuda", cuda),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("arch", arch),
+		cli.Given("cuda", cuda),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
 	)
 }
 
@@ -57,12 +58,12 @@ func (Nccl) Releases(
 	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "releases",
-		commands.Given("arch", arch),
-		commands.Given("cuda", cuda),
-		commands.Given("python", python),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("arch", arch),
+		cli.Given("cuda", cuda),
+		cli.Given("python", python),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
 	)
 }
 
@@ -70,7 +71,6 @@ func (Nccl) Releases(
 func (Nccl) Plan(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -78,41 +78,44 @@ func (Nccl) Plan(
 	jobs *string, // how many files to compile at once
 	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
 	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
-	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	partial *bool, // allow a library that was built with -only to be installed, exported, used or put in a store
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
 	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
 	lock *string, // use exactly the build that this lock file describes
 	store *string, // a store in which to look for this build: a folder, or oci://HOST/REPOSITORY for a registry
-	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
+	sign *string, // the file of a minisign secret key, whose own signatures are then trusted
 	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
 	verbose *bool, // also print the full description of the build, whose hash is the build's key
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 ) {
 	commands.Mage(ctx, "plan",
-		commands.Given("arch", arch),
-		commands.Given("tag", tag),
-		commands.Given("source", source),
-		commands.Given("cuda", cuda),
-		commands.Given("cxx", cxx),
-		commands.Given("python", python),
-		commands.Given("jobs", jobs),
-		commands.Given("only", only),
-		commands.Given("make", make),
-		commands.Given("partial", partial),
-		commands.Given("fast", fast),
-		commands.Given("symbols", symbols),
-		commands.Given("patch", patch),
-		commands.Given("lock", lock),
-		commands.Given("store", store),
-		commands.Given("sign", sign),
-		commands.Given("trust", trust),
-		commands.Given("verbose", verbose),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("arch", arch),
+		cli.Given("source", source),
+		cli.Given("cuda", cuda),
+		cli.Given("cxx", cxx),
+		cli.Given("python", python),
+		cli.Given("jobs", jobs),
+		cli.Given("only", only),
+		cli.Given("make", make),
+		cli.Given("partial", partial),
+		cli.Given("fast", fast),
+		cli.Given("poolfallback", poolfallback),
+		cli.Given("symbols", symbols),
+		cli.Given("patch", patch),
+		cli.Given("lock", lock),
+		cli.Given("store", store),
+		cli.Given("sign", sign),
+		cli.Given("trust", trust),
+		cli.Given("verbose", verbose),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
+		cli.Given("tag", tag),
 	)
 }
 
@@ -120,7 +123,6 @@ func (Nccl) Plan(
 func (Nccl) Build(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -128,41 +130,46 @@ func (Nccl) Build(
 	jobs *string, // how many files to compile at once
 	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
 	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
-	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	partial *bool, // allow a library that was built with -only to be installed, exported, used or put in a store
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
 	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
 	lock *string, // use exactly the build that this lock file describes
 	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
 	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
 	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
-	rebuild *bool, // with -trust, build the library here if the store's copy has no trusted signature, in place of refusing
+	rebuild *bool, // with -trust, build the library here if the store has no copy with a trusted signature, in place of refusing
+	nobuild *bool, // take the library from the cache or the store, and fail if it is in neither
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 ) {
 	commands.Mage(ctx, "build",
-		commands.Given("arch", arch),
-		commands.Given("tag", tag),
-		commands.Given("source", source),
-		commands.Given("cuda", cuda),
-		commands.Given("cxx", cxx),
-		commands.Given("python", python),
-		commands.Given("jobs", jobs),
-		commands.Given("only", only),
-		commands.Given("make", make),
-		commands.Given("partial", partial),
-		commands.Given("fast", fast),
-		commands.Given("symbols", symbols),
-		commands.Given("patch", patch),
-		commands.Given("lock", lock),
-		commands.Given("store", store),
-		commands.Given("sign", sign),
-		commands.Given("trust", trust),
-		commands.Given("rebuild", rebuild),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("arch", arch),
+		cli.Given("source", source),
+		cli.Given("cuda", cuda),
+		cli.Given("cxx", cxx),
+		cli.Given("python", python),
+		cli.Given("jobs", jobs),
+		cli.Given("only", only),
+		cli.Given("make", make),
+		cli.Given("partial", partial),
+		cli.Given("fast", fast),
+		cli.Given("poolfallback", poolfallback),
+		cli.Given("symbols", symbols),
+		cli.Given("patch", patch),
+		cli.Given("lock", lock),
+		cli.Given("store", store),
+		cli.Given("sign", sign),
+		cli.Given("trust", trust),
+		cli.Given("rebuild", rebuild),
+		cli.Given("nobuild", nobuild),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
+		cli.Given("tag", tag),
 	)
 }
 
@@ -170,7 +177,6 @@ func (Nccl) Build(
 func (Nccl) Env(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -178,45 +184,50 @@ func (Nccl) Env(
 	jobs *string, // how many files to compile at once
 	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
 	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
-	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	partial *bool, // allow a library that was built with -only to be installed, exported, used or put in a store
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
 	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
 	lock *string, // use exactly the build that this lock file describes
 	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
 	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
 	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
+	nobuild *bool, // take the library from the cache or the store, and fail if it is in neither
 	prefix *string, // print settings for the NCCL that is installed in this folder, and build nothing
 	format *string, // what to print: sh for shell commands, or module for a modulefile
 	toolchain *bool, // also print settings for the CUDA toolkit, the compiler and the GPUs that the library was built with
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 ) {
 	commands.Mage(ctx, "env",
-		commands.Given("arch", arch),
-		commands.Given("tag", tag),
-		commands.Given("source", source),
-		commands.Given("cuda", cuda),
-		commands.Given("cxx", cxx),
-		commands.Given("python", python),
-		commands.Given("jobs", jobs),
-		commands.Given("only", only),
-		commands.Given("make", make),
-		commands.Given("partial", partial),
-		commands.Given("fast", fast),
-		commands.Given("symbols", symbols),
-		commands.Given("patch", patch),
-		commands.Given("lock", lock),
-		commands.Given("store", store),
-		commands.Given("sign", sign),
-		commands.Given("trust", trust),
-		commands.Given("prefix", prefix),
-		commands.Given("format", format),
-		commands.Given("toolchain", toolchain),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("arch", arch),
+		cli.Given("source", source),
+		cli.Given("cuda", cuda),
+		cli.Given("cxx", cxx),
+		cli.Given("python", python),
+		cli.Given("jobs", jobs),
+		cli.Given("only", only),
+		cli.Given("make", make),
+		cli.Given("partial", partial),
+		cli.Given("fast", fast),
+		cli.Given("poolfallback", poolfallback),
+		cli.Given("symbols", symbols),
+		cli.Given("patch", patch),
+		cli.Given("lock", lock),
+		cli.Given("store", store),
+		cli.Given("sign", sign),
+		cli.Given("trust", trust),
+		cli.Given("nobuild", nobuild),
+		cli.Given("prefix", prefix),
+		cli.Given("format", format),
+		cli.Given("toolchain", toolchain),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
+		cli.Given("tag", tag),
 	)
 }
 
@@ -224,7 +235,6 @@ func (Nccl) Env(
 func (Nccl) Install(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -232,45 +242,52 @@ func (Nccl) Install(
 	jobs *string, // how many files to compile at once
 	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
 	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
-	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	partial *bool, // allow a library that was built with -only to be installed, exported, used or put in a store
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
 	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
 	lock *string, // use exactly the build that this lock file describes
-	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
+	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. It must exist. A build that is there is reused, and a new one is added
 	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
 	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
+	rebuild *bool, // with -trust, build the library here if the store has no copy with a trusted signature, in place of refusing
+	nobuild *bool, // take the library from the cache or the store, and fail if it is in neither
 	prefix *string, // install into this folder's lib and include, in place of a Python environment
 	from *string, // build nothing, and install this instead: a tarball from export, a wheel, a libnccl.so, or a folder that NCCL is installed in
 	dryrun *bool, // show what would be installed, and install nothing. NCCL is still built if that is needed
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 ) {
 	commands.Mage(ctx, "install",
-		commands.Given("arch", arch),
-		commands.Given("tag", tag),
-		commands.Given("source", source),
-		commands.Given("cuda", cuda),
-		commands.Given("cxx", cxx),
-		commands.Given("python", python),
-		commands.Given("jobs", jobs),
-		commands.Given("only", only),
-		commands.Given("make", make),
-		commands.Given("partial", partial),
-		commands.Given("fast", fast),
-		commands.Given("symbols", symbols),
-		commands.Given("patch", patch),
-		commands.Given("lock", lock),
-		commands.Given("store", store),
-		commands.Given("sign", sign),
-		commands.Given("trust", trust),
-		commands.Given("prefix", prefix),
-		commands.Given("from", from),
-		commands.Given("dryrun", dryrun),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("arch", arch),
+		cli.Given("source", source),
+		cli.Given("cuda", cuda),
+		cli.Given("cxx", cxx),
+		cli.Given("python", python),
+		cli.Given("jobs", jobs),
+		cli.Given("only", only),
+		cli.Given("make", make),
+		cli.Given("partial", partial),
+		cli.Given("fast", fast),
+		cli.Given("poolfallback", poolfallback),
+		cli.Given("symbols", symbols),
+		cli.Given("patch", patch),
+		cli.Given("lock", lock),
+		cli.Given("store", store),
+		cli.Given("sign", sign),
+		cli.Given("trust", trust),
+		cli.Given("rebuild", rebuild),
+		cli.Given("nobuild", nobuild),
+		cli.Given("prefix", prefix),
+		cli.Given("from", from),
+		cli.Given("dryrun", dryrun),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
+		cli.Given("tag", tag),
 	)
 }
 
@@ -282,35 +299,37 @@ func (Nccl) Rollback(
 	all *bool, // undo every install, and not only the latest
 	dryrun *bool, // show what would be done, and change nothing
 	offline *bool, // accepted, but it has no effect on this command
-	force *bool, // roll back even if that loses an edited file or a backup, or leaves a file unrestored
+	force *bool, // roll back even if that leaves a file unrestored, or replaces an edited one, of which a copy is then kept
 	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "rollback",
-		commands.Given("python", python),
-		commands.Given("prefix", prefix),
-		commands.Given("all", all),
-		commands.Given("dryrun", dryrun),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("python", python),
+		cli.Given("prefix", prefix),
+		cli.Given("all", all),
+		cli.Given("dryrun", dryrun),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
 	)
 }
 
-// Status says what ncclbuild installed, and whether it is still intact.
+// Status checks that the installed NCCL is intact, loads and suits the GPUs.
 func (Nccl) Status(
 	ctx context.Context,
+	arch *string, // other machines' GPUs to judge for, besides this machine's, such as v100, pascal or 7.0
 	python *string, // the Python environment that was installed into, as its folder or its interpreter
 	prefix *string, // the folder that NCCL was installed into, in place of a Python environment
 	offline *bool, // accepted, but it has no effect on this command
-	force *bool, // accepted, but it has no effect on this command
+	force *bool, // only warn of a library that does not suit the machine, or is not the one that loads
 	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "status",
-		commands.Given("python", python),
-		commands.Given("prefix", prefix),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("arch", arch),
+		cli.Given("python", python),
+		cli.Given("prefix", prefix),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
 	)
 }
 
@@ -318,7 +337,6 @@ func (Nccl) Status(
 func (Nccl) Selftest(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -326,45 +344,50 @@ func (Nccl) Selftest(
 	jobs *string, // how many files to compile at once
 	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
 	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
-	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	partial *bool, // allow a library that was built with -only to be installed, exported, used or put in a store
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
 	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
 	lock *string, // use exactly the build that this lock file describes
 	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
 	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
 	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
+	nobuild *bool, // take the library from the cache or the store, and fail if it is in neither
 	prefix *string, // the folder that NCCL was installed into, in place of a Python environment
 	path *string, // the NCCL library to test, which need not come from ncclbuild
-	timeout *string, // how long the test may run on the GPUs, such as 90s or 5m
+	timeout *string, // how long the whole test may take, such as 90s or 5m
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 ) {
 	commands.Mage(ctx, "selftest",
-		commands.Given("arch", arch),
-		commands.Given("tag", tag),
-		commands.Given("source", source),
-		commands.Given("cuda", cuda),
-		commands.Given("cxx", cxx),
-		commands.Given("python", python),
-		commands.Given("jobs", jobs),
-		commands.Given("only", only),
-		commands.Given("make", make),
-		commands.Given("partial", partial),
-		commands.Given("fast", fast),
-		commands.Given("symbols", symbols),
-		commands.Given("patch", patch),
-		commands.Given("lock", lock),
-		commands.Given("store", store),
-		commands.Given("sign", sign),
-		commands.Given("trust", trust),
-		commands.Given("prefix", prefix),
-		commands.Given("path", path),
-		commands.Given("timeout", timeout),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("arch", arch),
+		cli.Given("source", source),
+		cli.Given("cuda", cuda),
+		cli.Given("cxx", cxx),
+		cli.Given("python", python),
+		cli.Given("jobs", jobs),
+		cli.Given("only", only),
+		cli.Given("make", make),
+		cli.Given("partial", partial),
+		cli.Given("fast", fast),
+		cli.Given("poolfallback", poolfallback),
+		cli.Given("symbols", symbols),
+		cli.Given("patch", patch),
+		cli.Given("lock", lock),
+		cli.Given("store", store),
+		cli.Given("sign", sign),
+		cli.Given("trust", trust),
+		cli.Given("nobuild", nobuild),
+		cli.Given("prefix", prefix),
+		cli.Given("path", path),
+		cli.Given("timeout", timeout),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
+		cli.Given("tag", tag),
 	)
 }
 
@@ -372,7 +395,6 @@ func (Nccl) Selftest(
 func (Nccl) Lock(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -380,39 +402,42 @@ func (Nccl) Lock(
 	jobs *string, // how many files to compile at once
 	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
 	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
-	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	partial *bool, // allow a library that was built with -only to be installed, exported, used or put in a store
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
 	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
 	lock *string, // the lock file to write
-	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
-	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
+	store *string, // a store in which to look for this build: a folder, or oci://HOST/REPOSITORY for a registry
+	sign *string, // the file of a minisign secret key, whose own signatures are then trusted
 	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 ) {
 	commands.Mage(ctx, "lock",
-		commands.Given("arch", arch),
-		commands.Given("tag", tag),
-		commands.Given("source", source),
-		commands.Given("cuda", cuda),
-		commands.Given("cxx", cxx),
-		commands.Given("python", python),
-		commands.Given("jobs", jobs),
-		commands.Given("only", only),
-		commands.Given("make", make),
-		commands.Given("partial", partial),
-		commands.Given("fast", fast),
-		commands.Given("symbols", symbols),
-		commands.Given("patch", patch),
-		commands.Given("lock", lock),
-		commands.Given("store", store),
-		commands.Given("sign", sign),
-		commands.Given("trust", trust),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("arch", arch),
+		cli.Given("source", source),
+		cli.Given("cuda", cuda),
+		cli.Given("cxx", cxx),
+		cli.Given("python", python),
+		cli.Given("jobs", jobs),
+		cli.Given("only", only),
+		cli.Given("make", make),
+		cli.Given("partial", partial),
+		cli.Given("fast", fast),
+		cli.Given("poolfallback", poolfallback),
+		cli.Given("symbols", symbols),
+		cli.Given("patch", patch),
+		cli.Given("lock", lock),
+		cli.Given("store", store),
+		cli.Given("sign", sign),
+		cli.Given("trust", trust),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
+		cli.Given("tag", tag),
 	)
 }
 
@@ -420,7 +445,6 @@ func (Nccl) Lock(
 func (Nccl) Verify(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -428,47 +452,51 @@ func (Nccl) Verify(
 	jobs *string, // how many files to compile at once
 	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
 	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
-	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	partial *bool, // allow a library that was built with -only to be installed, exported, used or put in a store
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
 	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
 	lock *string, // use exactly the build that this lock file describes
-	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
-	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
+	store *string, // a store whose copy of this build is compared too: a folder, or oci://HOST/REPOSITORY for a registry
+	sign *string, // the file of a minisign secret key, whose own signatures are then trusted
 	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
 	plain *bool, // also build with NCCL's own make alone, and compare the two libraries
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 ) {
 	commands.Mage(ctx, "verify",
-		commands.Given("arch", arch),
-		commands.Given("tag", tag),
-		commands.Given("source", source),
-		commands.Given("cuda", cuda),
-		commands.Given("cxx", cxx),
-		commands.Given("python", python),
-		commands.Given("jobs", jobs),
-		commands.Given("only", only),
-		commands.Given("make", make),
-		commands.Given("partial", partial),
-		commands.Given("fast", fast),
-		commands.Given("symbols", symbols),
-		commands.Given("patch", patch),
-		commands.Given("lock", lock),
-		commands.Given("store", store),
-		commands.Given("sign", sign),
-		commands.Given("trust", trust),
-		commands.Given("plain", plain),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("arch", arch),
+		cli.Given("source", source),
+		cli.Given("cuda", cuda),
+		cli.Given("cxx", cxx),
+		cli.Given("python", python),
+		cli.Given("jobs", jobs),
+		cli.Given("only", only),
+		cli.Given("make", make),
+		cli.Given("partial", partial),
+		cli.Given("fast", fast),
+		cli.Given("poolfallback", poolfallback),
+		cli.Given("symbols", symbols),
+		cli.Given("patch", patch),
+		cli.Given("lock", lock),
+		cli.Given("store", store),
+		cli.Given("sign", sign),
+		cli.Given("trust", trust),
+		cli.Given("plain", plain),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
+		cli.Given("tag", tag),
 	)
 }
 
 // Doctor finds NCCL problems in a Python environment, a program or a folder.
 func (Nccl) Doctor(
 	ctx context.Context,
+	arch *string, // other machines' GPUs to judge for, besides this machine's, such as v100, pascal or 7.0
 	python *string, // the Python environment to examine, as its folder or its interpreter
 	prefix *string, // examine the NCCL that is installed in this folder, in place of a Python environment
 	program *string, // examine this executable or shared library, in place of a Python environment
@@ -477,12 +505,13 @@ func (Nccl) Doctor(
 	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "doctor",
-		commands.Given("python", python),
-		commands.Given("prefix", prefix),
-		commands.Given("program", program),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("arch", arch),
+		cli.Given("python", python),
+		cli.Given("prefix", prefix),
+		cli.Given("program", program),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
 	)
 }
 
@@ -490,17 +519,19 @@ func (Nccl) Doctor(
 func (Nccl) Inspect(
 	ctx context.Context,
 	arch *string, // the GPUs that the library must run on, such as v100, pascal or 7.0
+	python *string, // the Python environment whose packages the library must serve, as its folder or its interpreter
 	path *string, // what to describe: an NCCL library, a wheel, or a folder that NCCL is installed in
 	offline *bool, // accepted, but it has no effect on this command
 	force *bool, // accepted, but it has no effect on this command
 	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "inspect",
-		commands.Given("arch", arch),
-		commands.Given("path", path),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("arch", arch),
+		cli.Given("python", python),
+		cli.Given("path", path),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
 	)
 }
 
@@ -513,10 +544,10 @@ func (Nccl) Explain(
 	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "explain",
-		commands.Given("log", log),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("log", log),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
 	)
 }
 
@@ -524,7 +555,6 @@ func (Nccl) Explain(
 func (Nccl) Export(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -532,43 +562,50 @@ func (Nccl) Export(
 	jobs *string, // how many files to compile at once
 	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
 	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
-	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	partial *bool, // allow a library that was built with -only to be installed, exported, used or put in a store
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
 	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
 	lock *string, // use exactly the build that this lock file describes
 	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
 	sign *string, // the file of a minisign secret key, with which to sign the exported files and what is put in a store
 	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
+	nobuild *bool, // take the library from the cache or the store, and fail if it is in neither
 	format *string, // the kind of package: tarball, wheel, deb or rpm
+	revision *string, // your own number for a wheel, a deb or an rpm. Among builds of one release, a higher one is an upgrade
 	out *string, // the folder to write into. For a tarball, it may also be the file's name
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 ) {
 	commands.Mage(ctx, "export",
-		commands.Given("arch", arch),
-		commands.Given("tag", tag),
-		commands.Given("source", source),
-		commands.Given("cuda", cuda),
-		commands.Given("cxx", cxx),
-		commands.Given("python", python),
-		commands.Given("jobs", jobs),
-		commands.Given("only", only),
-		commands.Given("make", make),
-		commands.Given("partial", partial),
-		commands.Given("fast", fast),
-		commands.Given("symbols", symbols),
-		commands.Given("patch", patch),
-		commands.Given("lock", lock),
-		commands.Given("store", store),
-		commands.Given("sign", sign),
-		commands.Given("trust", trust),
-		commands.Given("format", format),
-		commands.Given("out", out),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("arch", arch),
+		cli.Given("source", source),
+		cli.Given("cuda", cuda),
+		cli.Given("cxx", cxx),
+		cli.Given("python", python),
+		cli.Given("jobs", jobs),
+		cli.Given("only", only),
+		cli.Given("make", make),
+		cli.Given("partial", partial),
+		cli.Given("fast", fast),
+		cli.Given("poolfallback", poolfallback),
+		cli.Given("symbols", symbols),
+		cli.Given("patch", patch),
+		cli.Given("lock", lock),
+		cli.Given("store", store),
+		cli.Given("sign", sign),
+		cli.Given("trust", trust),
+		cli.Given("nobuild", nobuild),
+		cli.Given("format", format),
+		cli.Given("revision", revision),
+		cli.Given("out", out),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
+		cli.Given("tag", tag),
 	)
 }
 
@@ -576,7 +613,6 @@ func (Nccl) Export(
 func (Nccl) Cluster(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -584,8 +620,9 @@ func (Nccl) Cluster(
 	jobs *string, // how many files to compile at once
 	only *string, // build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is for quick tests: the other kernels do nothing, and report no error
 	make *string, // options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"
-	partial *bool, // allow a library that was built with -only to be installed, exported or put in a store
+	partial *bool, // allow a library that was built with -only to be installed, exported, used or put in a store
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
+	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
 	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
 	lock *string, // not allowed here, because cluster writes a lock file for each kind of node
@@ -597,38 +634,40 @@ func (Nccl) Cluster(
 	partition *string, // the Slurm partition whose nodes to install on
 	slurm *string, // more options for srun, such as "--account=lab --gpus=1"
 	dryrun *bool, // show what would be built and installed. Short jobs still run, to ask the nodes for their GPUs
-	rollback *bool, // undo the latest install on each node, instead of installing
+	rollback *bool, // undo the latest upgrade on the nodes that have it, instead of installing. -tag, -source, -patch and -make name the upgrade
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
 ) {
 	commands.Mage(ctx, "cluster",
-		commands.Given("arch", arch),
-		commands.Given("tag", tag),
-		commands.Given("source", source),
-		commands.Given("cuda", cuda),
-		commands.Given("cxx", cxx),
-		commands.Given("python", python),
-		commands.Given("jobs", jobs),
-		commands.Given("only", only),
-		commands.Given("make", make),
-		commands.Given("partial", partial),
-		commands.Given("fast", fast),
-		commands.Given("symbols", symbols),
-		commands.Given("patch", patch),
-		commands.Given("lock", lock),
-		commands.Given("store", store),
-		commands.Given("sign", sign),
-		commands.Given("trust", trust),
-		commands.Given("prefix", prefix),
-		commands.Given("nodes", nodes),
-		commands.Given("partition", partition),
-		commands.Given("slurm", slurm),
-		commands.Given("dryrun", dryrun),
-		commands.Given("rollback", rollback),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("arch", arch),
+		cli.Given("source", source),
+		cli.Given("cuda", cuda),
+		cli.Given("cxx", cxx),
+		cli.Given("python", python),
+		cli.Given("jobs", jobs),
+		cli.Given("only", only),
+		cli.Given("make", make),
+		cli.Given("partial", partial),
+		cli.Given("fast", fast),
+		cli.Given("poolfallback", poolfallback),
+		cli.Given("symbols", symbols),
+		cli.Given("patch", patch),
+		cli.Given("lock", lock),
+		cli.Given("store", store),
+		cli.Given("sign", sign),
+		cli.Given("trust", trust),
+		cli.Given("prefix", prefix),
+		cli.Given("nodes", nodes),
+		cli.Given("partition", partition),
+		cli.Given("slurm", slurm),
+		cli.Given("dryrun", dryrun),
+		cli.Given("rollback", rollback),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
+		cli.Given("tag", tag),
 	)
 }
 
@@ -641,10 +680,10 @@ func (Nccl) List(
 	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "list",
-		commands.Given("store", store),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("store", store),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
 	)
 }
 
@@ -654,21 +693,21 @@ func (Nccl) Clean(
 	store *string, // the store to work on: a folder, or oci://HOST/REPOSITORY for a registry
 	lock *string, // lock files, separated by commas. The builds that they describe are kept in the store
 	dryrun *bool, // show what would be done, and change nothing
-	age *string, // remove what has not been used for this long, such as 30d or 12h
-	size *string, // remove the oldest entries until no more than this is left, such as 5GB or 500MiB
+	age *string, // remove what has not been used for this long, such as 12h, 30d or 6months
+	size *string, // remove the least recently used entries until no more than this is left, such as 5GB or 500MiB
 	offline *bool, // do not use the network
-	force *bool, // accepted, but it has no effect on this command
+	force *bool, // clean a registry although no -lock says what is in use
 	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "clean",
-		commands.Given("store", store),
-		commands.Given("lock", lock),
-		commands.Given("dryrun", dryrun),
-		commands.Given("age", age),
-		commands.Given("size", size),
-		commands.Given("offline", offline),
-		commands.Given("force", force),
-		commands.Given("json", json),
+		cli.Given("store", store),
+		cli.Given("lock", lock),
+		cli.Given("dryrun", dryrun),
+		cli.Given("age", age),
+		cli.Given("size", size),
+		cli.Given("offline", offline),
+		cli.Given("force", force),
+		cli.Given("json", json),
 	)
 }
 
@@ -679,7 +718,7 @@ func (Nccl) Completion(
 	json *bool, // print the result, or the error, as one JSON object
 ) {
 	commands.Mage(ctx, "completion",
-		commands.Given("shell", shell),
-		commands.Given("json", json),
+		cli.Given("shell", shell),
+		cli.Given("json", json),
 	)
 }

@@ -35,7 +35,7 @@ type Compiler struct {
 	// Prefix is the folder in the cache that holds a downloaded compiler, and is empty for any other.
 	Prefix string `json:"-"`
 
-	includes []string // its search path for <headers>
+	Includes []string `json:"-"` // its search path for <headers>
 }
 
 // CXXVariables are the conventional variables that name a host compiler, in the order in which they count.
@@ -137,11 +137,11 @@ func (m Machine) ReadCompiler(ctx context.Context, path string) (Compiler, error
 	}
 	c.Family, c.Version = Family(version[1]), dotted.Find(version[2])
 	for line := range strings.Lines(list[1]) {
-		c.includes = append(c.includes, strings.TrimSpace(line))
+		c.Includes = append(c.Includes, strings.TrimSpace(line))
 	}
-	library := files.Real(m.compilerFile(ctx, c, "file", "libstdc++.so"))
+	library := files.Real(m.CompilerFile(ctx, c, "file", "libstdc++.so"))
 	c.Private = !slices.ContainsFunc([]string{"/usr/lib", "/usr/lib64", "/lib", "/lib64", "/opt/rh"}, func(dir string) bool { return files.Within(library, dir) }) &&
-		m.compilerFile(ctx, c, "file", "libstdc++.a") != ""
+		m.CompilerFile(ctx, c, "file", "libstdc++.a") != ""
 	return c, nil
 }
 
@@ -149,8 +149,8 @@ func (m Machine) askCompiler(ctx context.Context, c Compiler, args ...string) (r
 	return run.Cmd{Path: c.Path, Args: args, Env: m.toolEnv(), Timeout: askTimeout}.Output(ctx)
 }
 
-// compilerFile returns the path of a "prog" or a "file" that the compiler would use, or "".
-func (m Machine) compilerFile(ctx context.Context, c Compiler, kind, name string) string {
+// CompilerFile returns the path of a "prog" or a "file" that the compiler would use, or "".
+func (m Machine) CompilerFile(ctx context.Context, c Compiler, kind, name string) string {
 	out, _ := m.askCompiler(ctx, c, "-print-"+kind+"-name="+name)
 	path := strings.TrimSpace(out.Stdout)
 	if kind == "prog" && !filepath.IsAbs(path) {

@@ -1,18 +1,24 @@
 package toolchain
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"ncclbuild/internal/artifact/receipt"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/base/transfer"
 	"ncclbuild/recipes"
 )
 
@@ -30,7 +36,7 @@ func (m Machine) Installer() string {
 // condaForge provides packages through the user's own conda client, which knows the user's mirrors.
 type condaForge struct{}
 
-func (condaForge) name() string { return "conda-forge" }
+func (condaForge) name() string { return receipt.CondaForge }
 
 func (condaForge) toolkits(catalog recipes.Catalog) (list []Download) {
 	for _, version := range Providable {
@@ -39,12 +45,7 @@ func (condaForge) toolkits(catalog recipes.Catalog) (list []Download) {
 	return list
 }
 
-func (condaForge) exact(list []recipes.File) (Download, error) {
-	if i := slices.IndexFunc(list, func(f recipes.File) bool { return !f.IsPackage() }); i >= 0 {
-		return Download{}, fmt.Errorf("%.80q is not a conda package", list[i].Name)
-	}
-	return lockedPackages(list), nil
-}
+func (condaForge) exact(list []recipes.File) Download { return lockedPackages(list) }
 
 func (condaForge) obstacle(h host, _ Download) error {
 	if h.installer == "" {
@@ -57,16 +58,16 @@ func (condaForge) obstacle(h host, _ Download) error {
 // conda-forge has now, and a lock's do not.
 func (c condaForge) fetch(ctx context.Context, m Machine, d Download, prefix string, notes io.Writer) error {
 	if len(d.files) == 0 {
-		return m.create(ctx, d, prefix, d.specs)
+		return m.create(ctx, d, prefix, d.specs, notes)
 	}
-	err := m.create(ctx, d, prefix, namesOf(d.files))
+	err := m.create(ctx, d, prefix, namesOf(d.files), notes)
 	if err == nil {
 		return checkPackages(d.files, c.receipt(prefix))
 	}
-	if d.specs == nil || ctx.Err() != nil {
+	if d.specs == nil || ctx.Err() != nil || errors.Is(err, transfer.ErrStalled) {
 		return err
 	}
-	if err := m.create(ctx, d, prefix, d.specs); err != nil {
+	if err := m.create(ctx, d, prefix, d.specs, notes); err != nil {
 		return err
 	}
 	fmt.Fprintf(notes, "warning: a package pinned for %s is not available, so conda chose the package versions itself. "+
@@ -75,12 +76,12 @@ func (c condaForge) fetch(ctx context.Context, m Machine, d Download, prefix str
 }
 
 // create has the conda client make an environment.
-func (m Machine) create(ctx context.Context, d Download, prefix string, specs []string) error {
+func (m Machine) create(ctx context.Context, d Download, prefix string, specs []string, notes io.Writer) error {
 	if err := os.RemoveAll(prefix); err != nil {
 		return err
 	}
 	h := m.host()
-	// The first setting keeps the prefix out of the user's list of environments. The others tell the solver what counts
+	// The first setting keeps the prefix out of conda's list of environments. The others tell the solver what counts
 	// for a build: a compiler needs no driver, so a machine with an old one can still build for others.
 	env := m.Env.With("CONDA_REGISTER_ENVS=false")
 	if d.cuda.Known() {
@@ -90,7 +91,8 @@ func (m Machine) create(ctx context.Context, d Download, prefix string, specs []
 		env = env.With("CONDA_OVERRIDE_GLIBC=" + h.glibc.String())
 	}
 	args := append([]string{"create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix", prefix}, specs...)
-	out, err := run.Cmd{Path: h.installer, Args: args, Env: env}.Output(ctx)
+	out, err := run.Cmd{Path: h.installer, Args: args, Env: env, Notes: notes}.Output(ctx)
+	m.unregister(prefix)
 	if err == nil {
 		return nil
 	}
@@ -100,6 +102,17 @@ func (m Machine) create(ctx context.Context, d Download, prefix string, specs []
 	}
 	return failure.Fix("check the connection to conda-forge, or name an installed toolkit with -cuda; the command was: %s",
 		text.Command(append([]string{h.installer}, args...)...))
+}
+
+// unregister takes a prefix out of the user's list of environments, to which mamba and micromamba always add it.
+func (m Machine) unregister(prefix string) {
+	path := files.Real(filepath.Join("/", m.Env.Get("HOME"), ".conda/environments.txt"))
+	data, err := files.Read(path)
+	lines := slices.Collect(strings.Lines(string(data)))
+	others := slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return files.Real(strings.TrimSpace(line)) == files.Real(prefix) })
+	if err == nil && len(others) < len(lines) {
+		_ = files.Rewrite(path, []byte(strings.Join(others, "")))
+	}
 }
 
 // checkPackages compares the pinned hashes with those that the conda client checked its downloads against.
@@ -135,4 +148,31 @@ func namesOf(list []recipes.File) (names []string) {
 		names = append(names, f.Name)
 	}
 	return names
+}
+
+// RemoveLogins takes the logins and tokens of the user's channels out of a prefix's records, before others get to see it.
+func RemoveLogins(prefix string) error {
+	for _, path := range files.Glob(prefix, "conda-meta/*") {
+		data, _ := files.Read(path)
+		var clean []byte
+		if filepath.Ext(path) == ".json" {
+			clean = secret.RedactJSON(data)
+		} else {
+			clean = []byte(secret.Redact(string(data)))
+		}
+		if bytes.Count(clean, []byte("***")) > bytes.Count(data, []byte("***")) {
+			if err := files.Write(path, clean); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (condaForge) needed(prefix string) (paths []string) {
+	for _, path := range files.Glob(prefix, "conda-meta/*.json") {
+		record, _ := files.ReadJSON[struct{ Files []string }](path)
+		paths = append(paths, slices.DeleteFunc(record.Files, func(rel string) bool { return strings.HasSuffix(rel, ".pyc") })...)
+	}
+	return paths
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -38,7 +37,7 @@ func (m Machine) Runtime(t Toolkit, others []Toolkit) (Runtime, error) {
 	if err != nil {
 		return Runtime{}, fault.Unable("%w", err).Fix("%s", remedy)
 	}
-	own := existing(append(slices.Clone(t.libraries), filepath.Dir(headers)+"/lib64", filepath.Dir(headers)+"/lib")...)
+	own := files.RealFolders(append(slices.Clone(t.Libraries), filepath.Dir(headers)+"/lib64", filepath.Dir(headers)+"/lib")...)
 	var wrong []string
 	for _, pattern := range []string{staticName, "libcudart.so*"} {
 		for path := range m.runtimeFiles(t, own, others, pattern) {
@@ -62,21 +61,21 @@ var headerVersion = regexp.MustCompile(`#\s*define\s+CUDART_VERSION\s+(\d+)`)
 // Spack and Nix keep it in a prefix beside nvcc's.
 func (m Machine) headers(t Toolkit) (string, error) {
 	versionIn := func(dir string) Version {
-		data, _ := os.ReadFile(filepath.Join(dir, "cuda_runtime_api.h"))
+		data, _ := files.Read(filepath.Join(dir, "cuda_runtime_api.h"))
 		if match := headerVersion.FindSubmatch(data); match != nil {
 			code, _ := strconv.Atoi(string(match[1]))
 			return versionOfCode(code)
 		}
 		return Version{}
 	}
-	for _, dir := range t.includes {
+	for _, dir := range t.Includes {
 		if v := versionIn(dir); v.Equal(t.Version) {
 			return dir, nil
 		} else if v.Known() {
 			return "", fmt.Errorf("%s has the headers of CUDA %s in %s", t, v, dir)
 		}
 	}
-	for _, dir := range existing(slices.Concat([]string{t.Root + "/include", "/usr/include"},
+	for _, dir := range files.RealFolders(slices.Concat([]string{t.Root + "/include", "/usr/include"},
 		files.Glob(filepath.Dir(t.Root), "*cuda*/include"), m.Env.Folders("CPATH"))...) {
 		if versionIn(dir).Equal(t.Version) {
 			return dir, nil
@@ -106,12 +105,12 @@ func (m Machine) runtimeFiles(t Toolkit, own []string, others []Toolkit, pattern
 			m.glob("usr/lib/"+loader.CPU()+"-linux-gnu", "usr/lib64", "usr/lib", "usr/local/lib*", "usr/local/cuda*/lib*",
 				"usr/local/cuda*/targets/*/lib", "opt/*/lib*", "opt/*/*/lib*"))
 		for _, other := range others {
-			elsewhere = append(elsewhere, other.libraries...)
+			elsewhere = append(elsewhere, other.Libraries...)
 		}
 		if prefix := m.Env.Get("CONDA_PREFIX"); prefix != "" {
 			elsewhere = append(elsewhere, prefix+"/lib")
 		}
-		inFolders(existing(elsewhere...))
+		inFolders(files.RealFolders(elsewhere...))
 	}
 }
 

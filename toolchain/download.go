@@ -22,14 +22,16 @@ type provider interface {
 	name() string
 	// toolkits lists the CUDA toolkits that it has, the preferred one first.
 	toolkits(recipes.Catalog) []Download
-	// exact returns the download of just those files, or an error if one of them cannot be its own.
-	exact(list []recipes.File) (Download, error)
+	// exact returns the download of just those files.
+	exact(list []recipes.File) Download
 	// obstacle says why a host cannot have a download, or returns nil.
 	obstacle(h host, d Download) error
 	// fetch fills the folder prefix.
 	fetch(ctx context.Context, m Machine, d Download, prefix string, notes io.Writer) error
 	// receipt lists the files from which it filled a prefix, or nothing if the prefix is not its work.
 	receipt(prefix string) []recipes.File
+	// needed lists files that such a prefix must have, for one that has no list of its own.
+	needed(prefix string) []string
 }
 
 // providers are tried in this order.
@@ -39,9 +41,10 @@ var providers = []provider{condaForge{}, nvidia{}}
 type host struct {
 	installer string
 	glibc     Version
+	mirror    mirror
 }
 
-func (m Machine) host() host { return host{m.Installer(), m.Glibc()} }
+func (m Machine) host() host { return host{m.Installer(), m.Glibc(), m.mirror()} }
 
 // Download is a toolkit, a compiler or a program that can be downloaded into the cache.
 type Download struct {
@@ -53,9 +56,6 @@ type Download struct {
 	files       []recipes.File // if they are known beforehand
 	specs       []string       // what conda is to solve if there are no files, or if they are gone
 }
-
-// Order is the earlier name of Download.
-type Order = Download
 
 // Name returns the name of the download's folder in the cache.
 func (d Download) Name() string { return d.name }
@@ -89,6 +89,7 @@ var oldestGlibc = dotted.Find("2.17")
 type Offer struct {
 	Download
 	Obstacle error // why the machine cannot have it, if so
+	IsLocal  bool  // it comes from a folder, and so needs no network
 }
 
 // Offer says whether the machine can have a download.
@@ -96,10 +97,10 @@ func (m Machine) Offer(d Download) Offer { return m.host().offer(d) }
 
 func (h host) offer(d Download) Offer {
 	if h.glibc.Known() && h.glibc.Less(d.glibc) {
-		return Offer{d, fault.Unable("it needs glibc %s, and this machine is too old: it has glibc %s", d.glibc, h.glibc).
+		return Offer{Download: d, Obstacle: fault.Unable("it needs glibc %s, and this machine is too old: it has glibc %s", d.glibc, h.glibc).
 			Fix("build on a machine or in a container with glibc %s or later", d.glibc)}
 	}
-	return Offer{d, d.provider.obstacle(h, d)}
+	return Offer{d, d.provider.obstacle(h, d), d.provider == nvidia{} && !h.mirror.isURL()}
 }
 
 // ToolkitOffers lists the toolkits that the providers have and the cache does not, the preferred one first.

@@ -13,10 +13,12 @@ import (
 	"testing"
 	"time"
 
+	"ncclbuild/internal/artifact/receipt"
 	"ncclbuild/internal/base/archive"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/transfer"
 	"ncclbuild/recipes"
 )
 
@@ -24,11 +26,11 @@ import (
 func smallArchive(t *testing.T) ([]byte, Download) {
 	var packed bytes.Buffer
 	content := machine(t, map[string]string{"bin/nvcc": "nvcc", "lib/libcudart_static.a": "runtime", "LICENSE": "terms"})
-	if err := archive.Pack(&packed, content.Root, "cuda_nvcc-archive"); err != nil {
+	if err := (archive.Tarball{Prefix: "cuda_nvcc-archive"}).Pack(&packed, content.Root); err != nil {
 		t.Fatal(err)
 	}
 	file := recipes.File{Name: "cuda_nvcc/linux/cuda_nvcc-linux-11.8.89-archive.tar.xz", SHA256: files.HashBytes(packed.Bytes()), Size: int64(packed.Len())}
-	d, err := Receipt{"NVIDIA", []recipes.File{file}}.Download()
+	d, err := DownloadOf(receipt.Receipt{Provider: receipt.NVIDIA, Files: []recipes.File{file}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -36,7 +38,7 @@ func smallArchive(t *testing.T) ([]byte, Download) {
 }
 
 func TestDownloadsFromNVIDIA(t *testing.T) {
-	defer func(pause, quiet time.Duration) { firstPause, silence = pause, quiet }(firstPause, silence)
+	defer func(pause, quiet time.Duration) { firstPause, transfer.Window = pause, quiet }(firstPause, transfer.Window)
 	firstPause = 0
 	good, d := smallArchive(t)
 	faults := map[string]http.HandlerFunc{
@@ -56,9 +58,9 @@ func TestDownloadsFromNVIDIA(t *testing.T) {
 	}{
 		{"busy", 0, ""}, {"busy", 3, ""}, {"cut", 1, ""}, {"damaged", 1, ""},
 		{"busy", 4, "503"}, {"missing", 1, "404"}, {"cut", 4, "pinned size"}, {"long", 4, "pinned size"}, {"damaged", 4, "SHA-256"},
-		{"silent", 4, "stopped sending"},
+		{"silent", 4, "too slow or has stopped"},
 	} {
-		silence = map[bool]time.Duration{true: time.Millisecond, false: time.Hour}[c.fault == "silent"]
+		transfer.Window = map[bool]time.Duration{true: time.Millisecond, false: time.Hour}[c.fault == "silent"]
 		var requests atomic.Int32
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if requests.Add(1) <= c.times {
@@ -94,9 +96,30 @@ func TestAFolderAsMirrorAndItsReceipt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	again, err := m.Receipt(prefix + "/bin/nvcc").Download()
+	again, err := DownloadOf(m.Receipt(prefix + "/bin/nvcc"))
 	if found, _ := m.Find(again); err != nil || found != prefix || again.CUDA().String() != "11.8" {
 		t.Errorf("its receipt leads to %q: %v", found, err)
+	}
+}
+
+func TestADamagedToolchainIsDownloadedAgain(t *testing.T) {
+	good, d := smallArchive(t)
+	m := machine(t, map[string]string{"mirror/" + d.files[0].Name: string(good)})
+	m.Env = m.Env.With(MirrorVariable + "=" + m.Root + "/mirror")
+	prefix, err := m.Provide(t.Context(), d, io.Discard)
+	if notes, problem := m.SetAsideDamaged(); err != nil || problem != nil || len(notes) > 0 {
+		t.Fatalf("a whole toolchain: %v, %v, %q", err, problem, notes)
+	}
+	lost := prefix + "/lib64/libcudart_static.a"
+	if err := os.Remove(lost); err != nil {
+		t.Fatal(err)
+	}
+	notes, err := m.SetAsideDamaged()
+	if _, there := m.Provided(d); err != nil || there || len(notes) != 1 || !strings.Contains(notes[0], "libcudart_static.a") {
+		t.Fatalf("it is still there: %t, with %q, %v", there, notes, err)
+	}
+	if _, err := m.Provide(t.Context(), d, io.Discard); err != nil || !files.Exists(lost) {
+		t.Errorf("the second download lacks the file too: %v", err)
 	}
 }
 
@@ -127,7 +150,7 @@ func TestDownloadsFromCondaForge(t *testing.T) {
 			map[bool]string{true: "gone", false: "there"}[c.gone]: "",
 		})
 		m.Env = m.Env.With("CONDA_OVERRIDE_CUDA=11.4")
-		d := ToolkitOrder(dotted.Find("12.6"))
+		d := condaToolkit(recipes.Catalog{}, dotted.Find("12.6"))
 		d.files = []recipes.File{{Name: "cuda-version=12.6=0", SHA256: c.pinned}}
 		if c.lock {
 			d = lockedPackages(d.files)
@@ -148,13 +171,13 @@ func TestEveryDefaultToolchainIsPinned(t *testing.T) {
 		t.Skip("conda-forge's packages are pinned for x86-64 only")
 	}
 	m := machine(t, nil)
-	for _, d := range []Download{ToolkitOrder(dotted.Find("12.6")), ToolkitOrder(dotted.Find("13.0")), m.CompilerOffers()[11].Download} {
+	for _, d := range []Download{condaToolkit(recipes.Catalog{}, dotted.Find("12.6")), condaToolkit(recipes.Catalog{}, dotted.Find("13.0")), m.CompilerOffers()[11].Download} {
 		if d.Size() == 0 {
 			t.Errorf("%s has no pinned files", d.Name())
 		}
 	}
 	for version, archives := range map[string]int{"11.4": 3, "11.8": 3, "12.6": 3, "12.9": 3, "13.0": 5} {
-		d, err := Receipt{"NVIDIA", m.Catalog.Archives(dotted.Find(version))}.Download()
+		d, err := DownloadOf(receipt.Receipt{Provider: receipt.NVIDIA, Files: m.Catalog.Archives(dotted.Find(version))})
 		if err != nil || len(d.files) != archives || d.CUDA().String() != version {
 			t.Errorf("CUDA %s has %+v: %v", version, d, err)
 		}

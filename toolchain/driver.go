@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"time"
 
 	"ncclbuild/internal/base/dotted"
@@ -19,35 +20,45 @@ var driverLibrary = regexp.MustCompile(`^libcuda\.so\.(\d{3,}(?:\.\d+)+)$`)
 // withLoadedDriver judges a running driver by the libcuda.so.1 that programs would load. NVIDIA's forward-compatibility
 // packages bring a newer one than the kernel's module, and it is the library that decides which CUDA can run.
 func (m Machine) withLoadedDriver(ctx context.Context, h Hardware) Hardware {
-	if !h.Driver.Known() {
+	if len(h.GPUs) == 0 && !h.Driver.Known() {
 		return h
 	}
 	process := loader.Start(m.Loader(ctx), "", m.Env)
-	library, _ := process.Open("libcuda.so.1", process.Main, loader.Local)
-	if library == nil {
+	library, failures := process.Open("libcuda.so.1", process.Main, loader.Local)
+	if fault, cannotLoad := driverCannotLoad(h, library, failures); cannotLoad {
+		h.Faults = append(h.Faults, fault)
 		return h
 	}
 	path := files.Real(library.Path)
 	name := driverLibrary.FindStringSubmatch(filepath.Base(path))
-	if name == nil || dotted.Find(name[1]).Equal(h.Driver) {
+	isAnotherSystems := library.Reason.Rule == loader.ByDefault && !files.Within(library.Path, m.path("/"))
+	if name == nil || isAnotherSystems || dotted.Find(name[1]).Equal(h.Driver) {
 		return h
 	}
-	if dotted.Find(name[1]).Less(h.Driver) {
-		// No choice of toolkit would help, so this says nothing about which to use.
-		h.Notes = append(h.Notes, fmt.Sprintf("warning: programs load %s, which is older than the kernel's driver %s, and CUDA will not start with it", path, h.Driver))
-		return h
+	version := dotted.Find(name[1])
+	if fault, mismatched := driverMismatch(h, path, version); mismatched && !h.has(DriverMismatch) {
+		h.Faults = append(h.Faults, fault)
 	}
-	h.Notes = append(h.Notes, fmt.Sprintf("the kernel's driver is %s, but programs load %s, so ncclbuild goes by driver %s", h.Driver, path, name[1]))
-	h.Driver = dotted.Find(name[1])
+	// No choice of toolkit helps with an older library, so that says nothing about which to use.
+	if h.Driver.Less(version) {
+		h.Notes = append(h.Notes, fmt.Sprintf("the kernel's driver is %s, but programs load %s, so ncclbuild goes by driver %s", h.Driver, path, version))
+		h.Driver = version
+	}
 	return h
 }
 
-// Loader returns the settings of the machine's dynamic loader.
+// Loader returns the settings of the machine's dynamic loader. The default folders below the root come before the real
+// ones, which supply what such a root lacks, as the C library.
 func (m Machine) Loader(ctx context.Context) loader.System {
 	system := loader.ReadSystem(ctx, m.path("/"))
-	for i, dir := range system.Defaults {
-		system.Defaults[i] = m.path(dir)
+	if m.path("/") == "/" {
+		return system
 	}
+	var rooted []string
+	for _, dir := range system.Defaults {
+		rooted = append(rooted, m.path(dir))
+	}
+	system.Defaults = append(rooted, system.Defaults...)
 	return system
 }
 
@@ -59,4 +70,10 @@ func (m Machine) Glibc() Version {
 	}
 	out, _ := ask.Output(context.Background())
 	return dotted.Find(out.Stdout)
+}
+
+// BootID tells this machine from any other, even one that was made from the same image.
+func BootID() (string, error) {
+	id, err := files.Read("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id)), err
 }

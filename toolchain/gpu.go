@@ -1,9 +1,9 @@
 package toolchain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -11,6 +11,7 @@ import (
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/base/dotted"
+	"ncclbuild/internal/base/files"
 )
 
 // GPU is one card. A card split by MIG counts once.
@@ -19,6 +20,8 @@ type GPU struct {
 	Capability gencode.Capability `json:"capability"`
 	Bus        string             `json:"bus"`
 	FoundBy    string             `json:"found_by"`
+	// Virtual is set for a share of a card that a hypervisor gives its guest (vGPU).
+	Virtual bool `json:"virtual,omitempty"`
 }
 
 // Hardware is a machine's GPUs and driver.
@@ -29,6 +32,21 @@ type Hardware struct {
 	// Driver is the version of the libcuda.so.1 that programs load, or else that of the kernel's module.
 	Driver Version  `json:"driver"`
 	Notes  []string `json:"notes"` // what was tried and failed, or was left out
+	// Faults are the reasons why CUDA cannot start here, whatever the NCCL.
+	Faults []DriverFault `json:"faults,omitempty"`
+}
+
+// String names the GPU, as in "Tesla K80 (capability 3.7)".
+func (g GPU) String() string {
+	return fmt.Sprintf("%s (capability %s)", cmp.Or(g.Name, "a GPU"), g.Capability)
+}
+
+// byPCIBus is the FoundBy of a GPU that nvidia-smi did not list.
+const byPCIBus = "PCI id in sysfs"
+
+// ListedByDriver reports whether the driver lets this process see a GPU. The PCI bus also shows those that it does not.
+func (h Hardware) ListedByDriver() bool {
+	return slices.ContainsFunc(h.GPUs, func(gpu GPU) bool { return gpu.FoundBy != byPCIBus })
 }
 
 // Capabilities returns the distinct capabilities of the GPUs that are recognised, ascending.
@@ -42,17 +60,12 @@ func (h Hardware) Capabilities() (list []gencode.Capability) {
 	return slices.Compact(list)
 }
 
-// NameOf names the first GPU that has a capability, as in "Tesla K80 (capability 3.7)".
-func (h Hardware) NameOf(c gencode.Capability) string {
-	name := "a GPU"
-	if i := slices.IndexFunc(h.GPUs, func(gpu GPU) bool { return gpu.Capability == c }); i >= 0 {
-		name = h.GPUs[i].Name
-	}
-	return fmt.Sprintf("%s (capability %s)", name, c)
-}
-
 // Hardware asks nvidia-smi, and then the PCI bus, which answers with no driver too.
 func (m Machine) Hardware(ctx context.Context) Hardware {
+	return m.Remembering().hardware.Get(m.Root, func() Hardware { return m.findHardware(ctx) })
+}
+
+func (m Machine) findHardware(ctx context.Context) Hardware {
 	h, err := m.askSMI(ctx)
 	if err != nil {
 		h.Notes = append(h.Notes, fmt.Sprintf("%v; looked at the PCI bus instead", err))
@@ -64,6 +77,7 @@ func (m Machine) Hardware(ctx context.Context) Hardware {
 		h.Driver = dotted.Find(readWord(m.path("/sys/module/nvidia/version")))
 	}
 	h = m.withLoadedDriver(ctx, h)
+	h.Faults = append(h.Faults, m.lostGPUs(h)...)
 	h = m.withoutHidden(ctx, h)
 	for _, gpu := range h.GPUs {
 		if gpu.Capability == 0 {
@@ -84,13 +98,13 @@ func (m Machine) pciGPUs() (gpus []GPU) {
 		if name == "" {
 			name = fmt.Sprintf("NVIDIA device %04x", id)
 		}
-		gpus = append(gpus, GPU{name, capability, filepath.Base(dir), "PCI id in sysfs"})
+		gpus = append(gpus, GPU{Name: name, Capability: capability, Bus: filepath.Base(dir), FoundBy: byPCIBus})
 	}
 	return gpus
 }
 
 func readWord(path string) string {
-	data, _ := os.ReadFile(path)
+	data, _ := files.Read(path)
 	return strings.ToLower(strings.TrimSpace(string(data)))
 }
 

@@ -3,6 +3,7 @@
 package toolchain
 
 import (
+	"bytes"
 	"cmp"
 	"os"
 	"path/filepath"
@@ -11,7 +12,9 @@ import (
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/memo"
 	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/system/cache"
 	"ncclbuild/recipes"
 )
@@ -29,6 +32,14 @@ type Machine struct {
 	Home cache.Dir
 	// Catalog is what is known of releases and toolkits. The zero value is the embedded one.
 	Catalog recipes.Catalog
+
+	hardware *memo.Table[string, Hardware] // by the root; nil unless the machine remembers it
+}
+
+// Remembering returns a machine that looks for its GPUs only once, as do its copies.
+func (m Machine) Remembering() Machine {
+	m.hardware = cmp.Or(m.hardware, new(memo.Table[string, Hardware]))
+	return m
 }
 
 // Local returns this machine, as this process's environment describes it.
@@ -68,4 +79,18 @@ func (m Machine) glob(patterns ...string) (matches []string) {
 // toolEnv is the environment in which compilers are asked about themselves: nothing in it can alter their answers.
 func (m Machine) toolEnv() run.Env {
 	return run.Env{"LC_ALL=C", "PATH=/usr/bin:/bin:" + m.Env.Get("PATH")}
+}
+
+// maxHeader is far above the size of any header that the catalog asks about.
+const maxHeader = 4 << 20
+
+// Undeclared returns those of the catalog's declarations whose header this machine has without them.
+func (m Machine) Undeclared() (lacking []recipes.Declaration) {
+	for _, d := range m.Catalog.Declarations() {
+		path := cmp.Or(m.glob("usr/local/include/"+d.Header, "usr/include/"+d.Header)...)
+		if header, err := text.ReadLimited(path, maxHeader); err == nil && !bytes.Contains(header, []byte(d.Name)) {
+			lacking = append(lacking, d)
+		}
+	}
+	return lacking
 }

@@ -15,9 +15,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/progress"
+	"ncclbuild/internal/base/transfer"
 	"ncclbuild/recipes"
 )
 
@@ -41,30 +44,29 @@ const attempts = 4
 
 var (
 	firstPause = time.Second // between attempts; it doubles each time
-	silence    = time.Minute // after which a connection counts as dropped
 
 	errRefused = errors.New("the server refuses it")
-	errSilent  = errors.New("the server has stopped sending")
 )
 
 // get saves a file that has the right size and hash. It tries again after a fault that may pass.
 func (from mirror) get(ctx context.Context, f recipes.File, to string, notes io.Writer) (err error) {
 	name := path.Base(f.Name)
-	for attempt := 1; ; attempt++ {
-		if err = from.try(ctx, f, to, notes); err == nil || ctx.Err() != nil {
-			return cmp.Or(ctx.Err(), err)
+	tried, pauses := 0, &backoff.ExponentialBackOff{InitialInterval: firstPause, Multiplier: 2, MaxInterval: time.Minute}
+	isLocal := func(err error) bool {
+		local, isPath := errors.AsType[*fs.PathError](err)
+		return isPath && local.Path == to
+	}
+	_, err = backoff.Retry(ctx, func() (struct{}, error) {
+		err := from.try(ctx, f, to, notes)
+		if tried++; isLocal(err) || !from.isURL() || errors.Is(err, errRefused) || tried > 1 && errors.Is(err, transfer.ErrStalled) {
+			err = backoff.Permanent(err)
 		}
-		if local, isLocal := errors.AsType[*fs.PathError](err); isLocal && local.Path == to {
-			return err
-		}
-		if attempt == attempts || !from.isURL() || errors.Is(err, errRefused) {
-			break
-		}
+		return struct{}{}, err
+	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(attempts), backoff.WithMaxElapsedTime(0), backoff.WithNotify(func(err error, _ time.Duration) {
 		fmt.Fprintf(notes, "the download of %s failed (%v), so it is tried again\n", name, err)
-		select {
-		case <-time.After(firstPause << (attempt - 1)):
-		case <-ctx.Done():
-		}
+	}))
+	if err == nil || ctx.Err() != nil || isLocal(err) {
+		return cmp.Or(ctx.Err(), err)
 	}
 	remedy := fmt.Sprintf("set %s to a URL or a folder that holds %s", MirrorVariable, f.Name)
 	if from.isURL() {
@@ -76,10 +78,6 @@ func (from mirror) get(ctx context.Context, f recipes.File, to string, notes io.
 func (from mirror) isURL() bool { return strings.Contains(string(from), "://") }
 
 func (from mirror) try(ctx context.Context, f recipes.File, to string, notes io.Writer) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watchdog := time.AfterFunc(silence, func() { cancel(errSilent) })
-	defer watchdog.Stop()
 	content, err := from.open(ctx, f.Name)
 	if err != nil {
 		return err
@@ -90,7 +88,7 @@ func (from mirror) try(ctx context.Context, f recipes.File, to string, notes io.
 		return err
 	}
 	bar := progress.NewTransfer(notes, path.Base(f.Name), f.Size)
-	arrived := &arrivals{watchdog: watchdog, bar: bar}
+	arrived := &arrivals{bar: bar}
 	sum, err := files.HashReader(io.TeeReader(io.LimitReader(content, f.Size+1), io.MultiWriter(saved, arrived)))
 	_ = bar.Clear()
 	switch err := cmp.Or(err, saved.Close()); {
@@ -105,7 +103,7 @@ func (from mirror) try(ctx context.Context, f recipes.File, to string, notes io.
 	return nil
 }
 
-// open starts to read a file. Go's own client follows HTTPS_PROXY, HTTP_PROXY and NO_PROXY.
+// open starts to read a file.
 func (from mirror) open(ctx context.Context, name string) (io.ReadCloser, error) {
 	if !from.isURL() {
 		return os.Open(filepath.Join(string(from), name))
@@ -118,7 +116,7 @@ func (from mirror) open(ctx context.Context, name string) (io.ReadCloser, error)
 	if err != nil {
 		return nil, err
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := (&http.Client{Transport: transfer.Transport{}}).Do(request)
 	if err != nil {
 		return nil, err
 	}
@@ -132,16 +130,14 @@ func (from mirror) open(ctx context.Context, name string) (io.ReadCloser, error)
 	return nil, fmt.Errorf("%w: %s", errRefused, response.Status)
 }
 
-// arrivals counts and shows the bytes of a download, and keeps its watchdog from ending it.
+// arrivals counts and shows the bytes of a download.
 type arrivals struct {
-	bytes    int64
-	watchdog *time.Timer
-	bar      io.Writer
+	bytes int64
+	bar   io.Writer
 }
 
 func (a *arrivals) Write(p []byte) (int, error) {
 	a.bytes += int64(len(p))
-	a.watchdog.Reset(silence)
 	_, _ = a.bar.Write(p) // it objects to a byte too many, which is told better later
 	return len(p), nil
 }

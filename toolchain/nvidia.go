@@ -9,12 +9,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"ncclbuild/internal/artifact/receipt"
 	"ncclbuild/internal/base/archive"
-	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/recipes"
 )
@@ -27,7 +26,7 @@ const receiptFile = ".ncclbuild-archives.json"
 
 var archiveLimits = archive.Limits{Bytes: 4 << 30, Entries: 100000}
 
-func (nvidia) name() string { return "NVIDIA" }
+func (nvidia) name() string { return receipt.NVIDIA }
 
 // toolkits lists the versions that conda-forge has too in the same order, and then the older ones, newest first.
 func (nvidia) toolkits(catalog recipes.Catalog) (list []Download) {
@@ -46,19 +45,8 @@ func (nvidia) toolkits(catalog recipes.Catalog) (list []Download) {
 	return list
 }
 
-var nvccArchive = regexp.MustCompile(`cuda_nvcc-\S*?-(\d+\.\d+)\.`)
-
-func (nvidia) exact(list []recipes.File) (Download, error) {
-	for _, f := range list {
-		if !f.IsArchive() || !f.SHA256.Valid() || f.Size <= 0 {
-			return Download{}, fmt.Errorf("%.80q is not one of NVIDIA's archives with its hash and size", f.Name)
-		}
-	}
-	version := nvccArchive.FindStringSubmatch(strings.Join(namesOf(list), " "))
-	if version == nil {
-		return Download{}, errors.New("none of NVIDIA's archives in it holds nvcc")
-	}
-	return fromArchives(dotted.Find(version[1]), list), nil
+func (nvidia) exact(list []recipes.File) Download {
+	return fromArchives(receipt.CUDAOfArchives(list), list)
 }
 
 // fromArchives names the folder by the archives' hashes, so that other archives of one version never share it.
@@ -130,4 +118,11 @@ func merge(tarball, name, prefix string) error {
 func (nvidia) receipt(prefix string) []recipes.File {
 	list, _ := files.ReadJSON[[]recipes.File](filepath.Join(prefix, receiptFile))
 	return list
+}
+
+func (n nvidia) needed(prefix string) []string {
+	if len(n.receipt(prefix)) == 0 {
+		return nil
+	}
+	return strings.Fields("bin/nvcc bin/cudafe++ bin/fatbinary bin/nvlink bin/ptxas nvvm/bin/cicc include/cuda_runtime.h lib/libcudart_static.a")
 }

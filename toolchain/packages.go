@@ -13,12 +13,6 @@ import (
 // Providable lists the toolkits that conda-forge has, in order of preference. It has no nvcc before CUDA 12.
 var Providable = []string{"12.6", "12.9", "13.0", "12.8", "13.1", "13.2", "12.5", "12.4", "12.3", "12.2", "12.1", "12.0", "13.3", "13.4"}
 
-// Package is an exact conda package, as name=version=build.
-type Package string
-
-// Valid reports whether p has that form, and so cannot be taken for an option, a URL or another channel.
-func (p Package) Valid() bool { return recipes.File{Name: string(p)}.IsPackage() }
-
 func condaPlatform() string {
 	if runtime.GOARCH == "arm64" {
 		return "linux-aarch64"
@@ -47,7 +41,7 @@ func condaToolkit(catalog recipes.Catalog, cuda Version) Download {
 	}
 }
 
-// The range of g++ that is downloaded by itself. The newest serves every toolkit from CUDA 11.4 on, and conda-forge
+// The range of g++ that is downloaded by itself. The newest serves every toolkit from CUDA 11.6 on, and conda-forge
 // has none before the oldest.
 const oldestGXX, newestGXX = 7, 11
 
@@ -96,29 +90,7 @@ func lockedPackages(list []recipes.File) Download {
 	return d
 }
 
-// ToolkitOrder asks for conda-forge's toolkit of that version, with a compiler.
-func ToolkitOrder(cuda Version) Download { return condaToolkit(recipes.Catalog{}, cuda) }
-
-// ExactOrder asks for exactly those packages.
-func ExactOrder(packages []Package) Download {
-	var list []recipes.File
-	for _, p := range packages {
-		list = append(list, recipes.File{Name: string(p)})
-	}
-	return lockedPackages(list)
-}
-
-// ProgramOrder asks for make or python.
-func ProgramOrder(name string) Download {
+// Program returns the download of make or python.
+func Program(name string) Download {
 	return Download{provider: condaForge{}, name: name, what: name + " (under 200 MB; free software)", specs: []string{name}}
-}
-
-// Packages returns the exact packages of a toolkit that was downloaded from conda-forge, sorted.
-func (t Toolkit) Packages() (packages []Package) {
-	if t.Provided {
-		for _, f := range (condaForge{}).receipt(t.Root) {
-			packages = append(packages, Package(f.Name))
-		}
-	}
-	return packages
 }

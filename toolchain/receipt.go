@@ -1,42 +1,31 @@
 package toolchain
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
+	"ncclbuild/internal/artifact/receipt"
 	"ncclbuild/recipes"
 )
 
-// Receipt says which files a toolkit or a compiler in the cache was made from. A lock holds it, so that another machine
-// can download the same. The zero value stands for something that was not downloaded.
-type Receipt struct {
-	Provider string
-	Files    []recipes.File
-}
-
 // Receipt returns the receipt of the download that holds a path.
-func (m Machine) Receipt(path string) Receipt {
+func (m Machine) Receipt(path string) receipt.Receipt {
 	if prefix := m.prefixOf(path); prefix != "" {
 		for _, p := range providers {
 			if list := p.receipt(prefix); len(list) > 0 {
-				return Receipt{p.name(), list}
+				return receipt.Receipt{Provider: p.name(), Files: list}
 			}
 		}
 	}
-	return Receipt{}
+	return receipt.Receipt{}
 }
 
-// Empty reports whether nothing was downloaded.
-func (r Receipt) Empty() bool { return len(r.Files) == 0 }
-
-// Download returns the download of exactly the receipt's files.
-func (r Receipt) Download() (Download, error) {
-	i := slices.IndexFunc(providers, func(p provider) bool { return strings.EqualFold(p.name(), r.Provider) })
-	if i < 0 {
-		return Download{}, fmt.Errorf("%.80q is not a provider that this ncclbuild knows", r.Provider)
+// DownloadOf returns the download of exactly a receipt's files.
+func DownloadOf(r receipt.Receipt) (Download, error) {
+	if err := r.Check(); err != nil {
+		return Download{}, err
 	}
-	return providers[i].exact(r.Files)
+	return providers[slices.IndexFunc(providers, func(p provider) bool { return strings.EqualFold(p.name(), r.Provider) })].exact(r.Files), nil
 }
 
 // Find returns the prefix in the cache that has exactly the files of a download, under whatever name it came.

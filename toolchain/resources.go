@@ -2,12 +2,13 @@ package toolchain
 
 import (
 	"math"
-	"os"
 	"path"
 	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
+
+	"ncclbuild/internal/base/files"
 )
 
 // memoryPerJob is twice the largest compiler process measured, to leave room for newer targets and toolkits.
@@ -16,7 +17,7 @@ const memoryPerJob = 1 << 30
 // Jobs returns how many compiles fit the machine's CPUs, its free memory and the limits of this process's cgroups.
 func (m Machine) Jobs() int {
 	cpus, memory := int64(runtime.NumCPU()), int64(math.MaxInt64)
-	info, _ := os.ReadFile(m.path("/proc/meminfo"))
+	info, _ := files.Read(m.path("/proc/meminfo"))
 	if match := availableLine.FindSubmatch(info); match != nil {
 		kib, _ := strconv.ParseInt(string(match[1]), 10, 64)
 		memory = kib << 10
@@ -44,7 +45,7 @@ var availableLine = regexp.MustCompile(`MemAvailable:\s*(\d+) kB`)
 
 // cgroups returns the folders of this process's cgroups, of either version, and of all their ancestors.
 func (m Machine) cgroups() (dirs []string) {
-	data, _ := os.ReadFile(m.path("/proc/self/cgroup"))
+	data, _ := files.Read(m.path("/proc/self/cgroup"))
 	for line := range strings.Lines(string(data)) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		if len(fields) < 3 {

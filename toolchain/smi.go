@@ -45,6 +45,7 @@ func (m Machine) askSMI(ctx context.Context) (Hardware, error) {
 		out, err = query(fields) // drivers before 510 lack that field
 	}
 	h := parseSMI([]byte(out.Stdout))
+	h.Faults = faultsInSMI(out.All())
 	if err == nil && len(h.GPUs) == 0 {
 		err = fmt.Errorf("nvidia-smi lists no GPU: %.200q", text.FirstLine(out.All()))
 	}
@@ -55,13 +56,16 @@ func (m Machine) askSMI(ctx context.Context) (Hardware, error) {
 var smiRow = regexp.MustCompile(`(?i)^"?(.+?)"?\s*,\s*(?:[0-9a-f]*([0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.\d)|\[?N/A\]?)` +
 	`\s*,\s*(?:0x([0-9a-f]{4})10de|[^,]*?)\s*,\s*([^,]*?)(?:\s*,\s*([^,]*))?$`)
 
+// virtualProfile ends the name of a virtual GPU with its memory and its series, as in "GRID V100-16Q" or "NVIDIA H100XM-80C".
+var virtualProfile = regexp.MustCompile(`-\d{1,3}[ABCQ]\d?( |$)`)
+
 func parseSMI(output []byte) (h Hardware) {
 	for line := range strings.Lines(text.Decode(output)) {
 		m := smiRow.FindStringSubmatch(strings.TrimSpace(line))
 		if m == nil {
 			continue
 		}
-		gpu := GPU{Name: m[1], Bus: strings.ToLower(m[2]), FoundBy: "nvidia-smi"}
+		gpu := GPU{Name: m[1], Bus: strings.ToLower(m[2]), FoundBy: "nvidia-smi", Virtual: virtualProfile.MatchString(m[1])}
 		_ = gpu.Capability.UnmarshalText([]byte(m[5]))
 		if id, err := strconv.ParseUint(m[3], 16, 16); gpu.Capability == 0 && err == nil {
 			_, gpu.Capability = gencode.ByDeviceID(uint16(id))

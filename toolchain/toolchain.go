@@ -2,11 +2,10 @@ package toolchain
 
 import (
 	"context"
-	"os"
-	"path/filepath"
+	"encoding/json"
 
-	"ncclbuild/internal/base/run"
-	"ncclbuild/internal/system/elfx"
+	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/internal/base/files"
 )
 
 // Toolchain is everything that turns NCCL's source into a library.
@@ -18,51 +17,39 @@ type Toolchain struct {
 	Archiver string
 }
 
-// Join puts a toolchain together. Probe tells whether it works.
+// Join puts a toolchain together.
 func (m Machine) Join(ctx context.Context, t Toolkit, r Runtime, c Compiler) Toolchain {
-	return Toolchain{t, r, c, m.compilerFile(ctx, c, "prog", "ld"), m.compilerFile(ctx, c, "prog", "ar")}
+	return Toolchain{t, r, c, m.CompilerFile(ctx, c, "prog", "ld"), m.CompilerFile(ctx, c, "prog", "ar")}
 }
 
-// Mounted is a toolchain as reached through links in one folder. nvcc and make hand paths to a shell, and nvlink
-// writes them into its output, so they only ever see these.
-type Mounted struct {
-	Home    string // CUDA_HOME
-	NVCC    string
-	Include string
-	Lib     string // holds the chosen runtime and nothing else
-	Runtime string
-	CXX     string
+// Prefixes returns the folders in the cache that hold the toolkit and, if that came apart from it, the compiler. Each is empty if
+// there is none.
+func (tc Toolchain) Prefixes() (toolkit, compiler string) {
+	if tc.Toolkit.Provided {
+		toolkit = tc.Toolkit.Root
+	}
+	if prefix := tc.Compiler.Prefix; prefix != "" && files.Real(prefix) != toolkit {
+		compiler = prefix
+	}
+	return toolkit, compiler
 }
 
-// Mount makes the links in dir.
-func (tc Toolchain) Mount(dir string) (Mounted, error) {
-	runtimeName := staticName
-	if !tc.Runtime.Static {
-		file, err := elfx.Read(tc.Runtime.Path)
-		if err != nil {
-			return Mounted{}, err
-		}
-		runtimeName = filepath.Base(file.Soname)
+// Paths is where a toolchain was last used on this machine. A key names files by their hashes alone, so this is the only way back
+// to a toolchain that lies in no usual folder. It is a hint, and may be out of date.
+type Paths struct{ NVCC, CXX, Runtime string }
+
+func pathsQuestion(t spec.Toolchain) []string { return []string{"place", spec.TextOf(t.Lines())} }
+
+// RememberPaths records where the toolchain of a spec lies.
+func (m Machine) RememberPaths(t spec.Toolchain, chain Toolchain) {
+	paths := Paths{chain.Toolkit.NVCC, chain.Compiler.Path, chain.Runtime.Path}
+	if data, err := json.Marshal(paths); err == nil && paths != m.LastPaths(t) {
+		m.Home.Remember(string(data), pathsQuestion(t)...)
 	}
-	mounted := Mounted{
-		Home: dir + "/home", NVCC: dir + "/home/bin/nvcc", Include: dir + "/include",
-		Lib: dir + "/lib", Runtime: dir + "/lib/" + runtimeName, CXX: dir + "/host/c++",
-	}
-	for link, target := range map[string]string{
-		mounted.Home: tc.Toolkit.Root, mounted.Include: tc.Runtime.Headers, mounted.Runtime: tc.Runtime.Path, mounted.CXX: tc.Compiler.Path,
-	} {
-		if err := os.MkdirAll(filepath.Dir(link), 0o755); err != nil {
-			return Mounted{}, err
-		}
-		if err := os.Symlink(target, link); err != nil {
-			return Mounted{}, err
-		}
-	}
-	return mounted, nil
 }
 
-// BuildEnv returns the environment for compilers: the system's programs, a plain locale and clock, and nothing of the user's
-// but PATH, which comes last, for systems that keep no programs in /usr/bin.
-func (m Machine) BuildEnv(temp string) run.Env {
-	return m.toolEnv().With("TMPDIR="+temp, "HOME="+temp, "TZ=UTC", "SOURCE_DATE_EPOCH=0")
+// LastPaths returns the zero value for a toolchain that has not been used here.
+func (m Machine) LastPaths(t spec.Toolchain) (paths Paths) {
+	_ = json.Unmarshal([]byte(m.Home.Recall(pathsQuestion(t)...)), &paths)
+	return paths
 }

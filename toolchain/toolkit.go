@@ -29,8 +29,10 @@ type Toolkit struct {
 	Provided  bool              `json:"provided"` // by this tool, in its cache
 	Abilities gencode.Abilities `json:"-"`
 
-	includes, libraries, programs []string // folders, those that nvcc itself names first
-	libdevice                     string
+	// These are its folders, with those that nvcc itself names first.
+	Includes, Libraries []string `json:"-"`
+	Libdevice           string   `json:"-"`
+	programs            []string
 }
 
 const (
@@ -97,27 +99,17 @@ func (t *Toolkit) layOut(settings map[string]string) {
 		}
 		return dirs
 	}
-	t.includes = named("INCLUDES")
-	if t.includes == nil {
-		t.includes = existing(target+"/include", t.Root+"/include")
-		t.includes = t.includes[:min(len(t.includes), 1)]
+	t.Includes = named("INCLUDES")
+	if t.Includes == nil {
+		t.Includes = files.RealFolders(target+"/include", t.Root+"/include")
+		t.Includes = t.Includes[:min(len(t.Includes), 1)]
 	}
-	t.includes = existing(t.includes...)
-	t.libraries = existing(append(named("LIBRARIES"), target+"/lib", t.Root+"/lib64", t.Root+"/lib")...)
-	t.programs = existing(append([]string{t.Root + "/bin", settings["CICC_PATH"], t.Root + "/nvvm/bin"}, filepath.SplitList(settings["PATH"])...)...)
-	if dirs := existing(settings["NVVMIR_LIBRARY_DIR"], t.Root+"/nvvm/libdevice"); dirs != nil {
-		t.libdevice = dirs[0]
+	t.Includes = files.RealFolders(t.Includes...)
+	t.Libraries = files.RealFolders(append(named("LIBRARIES"), target+"/lib", t.Root+"/lib64", t.Root+"/lib")...)
+	t.programs = files.RealFolders(append([]string{t.Root + "/bin", settings["CICC_PATH"], t.Root + "/nvvm/bin"}, filepath.SplitList(settings["PATH"])...)...)
+	if dirs := files.RealFolders(settings["NVVMIR_LIBRARY_DIR"], t.Root+"/nvvm/libdevice"); dirs != nil {
+		t.Libdevice = dirs[0]
 	}
-}
-
-// existing returns the distinct real paths of those folders that exist.
-func existing(dirs ...string) (list []string) {
-	for _, dir := range dirs {
-		if resolved := files.Real(dir); filepath.IsAbs(dir) && files.IsDir(resolved) && !slices.Contains(list, resolved) {
-			list = append(list, resolved)
-		}
-	}
-	return list
 }
 
 // Program returns the path of one of the toolkit's programs, such as ptxas or cuobjdump, or "".

@@ -121,3 +121,9 @@ func (m Machine) MIGInstances(ctx context.Context) (instances []string) {
 	}
 	return instances
 }
+
+// HidesAllGPUs reports whether CUDA_VISIBLE_DEVICES has one of the values by which people and Slurm turn the GPUs off.
+func (m Machine) HidesAllGPUs() bool {
+	value, isSet := m.Env.Lookup(VisibleVariable)
+	return isSet && slices.Contains([]string{"", "-1", "none", "nodevfiles"}, strings.ToLower(strings.TrimSpace(value)))
+}

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"ncclbuild/gencode"
+	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/archive"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
@@ -43,7 +45,7 @@ const maxManifest = 4 << 20
 type Manifest struct {
 	Format       int            `json:"format"`
 	Key          files.Digest   `json:"key"`
-	Inputs       Inputs         `json:"inputs"`
+	Spec         spec.Spec      `json:"inputs"`
 	Tag          string         `json:"tag"`
 	Pinned       bool           `json:"pinned"`
 	Version      dotted.Version `json:"version"`
@@ -54,21 +56,36 @@ type Manifest struct {
 }
 
 // Targets returns the GPU code that was asked for and found in the library.
-func (m Manifest) Targets() gencode.List {
-	request, _ := gencode.Parse(m.Inputs.Get(Gencode), gencode.Flags)
-	return request.Codes
-}
+func (m Manifest) Targets() gencode.List { return m.Spec.Settings().Targets }
 
 // CUDA returns the version of the toolkit that built it.
-func (m Manifest) CUDA() dotted.Version { return dotted.Find(m.Inputs.Get(CUDA)).Series() }
+func (m Manifest) CUDA() dotted.Version { return m.Spec.Settings().Toolchain.CUDA.Series() }
 
 // Partial reports whether kernels were left out. Those do nothing, silently.
-func (m Manifest) Partial() bool { return m.Inputs.Get(Only) != "" }
+func (m Manifest) Partial() bool { return m.Spec.Settings().Only != "" }
 
 // SHA256 returns the hash of the shared library.
 func (m Manifest) SHA256() files.Digest {
 	entry, _ := m.Files.Find(m.Library)
 	return entry.SHA256
+}
+
+// Input is a file that a compiler read, with the hash that it had then.
+type Input struct {
+	Path   string
+	SHA256 files.Digest
+}
+
+// NotCovered ends the Reason of a build that read a header outside its key.
+const NotCovered = ", which the key does not cover"
+
+// ReadOutsideKey reports whether that is why the artifact is not reproducible.
+func (m Manifest) ReadOutsideKey() bool { return strings.HasSuffix(m.Reason, NotCovered) }
+
+// ManifestHash returns the hash of the manifest in a folder, which stands for every file of the artifact.
+func ManifestHash(dir string) files.Digest {
+	sum, _ := files.Hash(filepath.Join(dir, ManifestFile))
+	return sum
 }
 
 // RefusePartial is the error for letting a library with few kernels out without -partial.
@@ -100,7 +117,7 @@ func isManifest(rel string) bool { return rel == ManifestFile }
 
 // Seal lists the files of dir and writes the manifest.
 func Seal(dir string, m Manifest) (_ Artifact, err error) {
-	m.Format, m.Key = Format, m.Inputs.Key()
+	m.Format, m.Key = Format, m.Spec.Key()
 	if m.Files, err = files.ReadTree(dir, isManifest); err != nil {
 		return Artifact{}, err
 	}
@@ -120,7 +137,7 @@ func ReadManifest(dir string) (Artifact, error) {
 	if a.Format != Format {
 		return Artifact{}, fault.Failed("%s has format %d, and this ncclbuild reads format %d", ManifestFile, a.Format, Format).Fix("use a newer ncclbuild")
 	}
-	if library, _ := a.Files.Find(a.Library); a.Key != a.Inputs.Key() || library.Kind == "" || library.Kind == files.Link {
+	if library, _ := a.Files.Find(a.Library); a.Key != a.Spec.Key() || library.Kind == "" || library.Kind == files.Link {
 		return Artifact{}, fmt.Errorf("%s is inconsistent, so it was edited or damaged", ManifestFile)
 	}
 	return a, nil
@@ -150,23 +167,35 @@ func OpenAmong(dir string, others []string) (Artifact, error) {
 	return a, nil
 }
 
+// VersionCode returns what ncclGetVersion gives for a version. The formula changed with 2.9.
+func VersionCode(v dotted.Version) int {
+	if v.Major() == 2 && v.Minor() <= 8 {
+		return v.Major()*1000 + v.Minor()*100 + v.Patch()
+	}
+	return v.Major()*10000 + v.Minor()*100 + v.Patch()
+}
+
 // PkgConfigText returns nccl.pc for a prefix, which may hold pkg-config's own variables.
 func PkgConfigText(prefix string, version dotted.Version) []byte {
 	return fmt.Appendf(nil, "prefix=%s\nlibdir=${prefix}/lib\nincludedir=${prefix}/include\n\nName: nccl\n"+
 		"Description: NVIDIA Collective Communications Library\nVersion: %s\nLibs: -L${libdir} -lnccl\nCflags: -I${includedir}\n", prefix, version)
 }
 
-// WheelVersion returns the version of the artifact's wheel. Its local part tells the wheel from NVIDIA's.
-func (m Manifest) WheelVersion() string {
-	local := "ncclbuild"
-	if m.Partial() {
-		local = "partial"
-	}
-	return fmt.Sprintf("%s+%s.k%s", m.Version, local, m.Key.Short())
-}
+// The words that start the local part of an exported wheel's version. pip prefers the one that sorts last.
+const (
+	WholeWheel   = "ncclbuild"
+	PartialWheel = "incomplete"
+)
 
-// ReadWheelVersion reports whether a wheel's version is one that WheelVersion gives, and whether for a partial build.
-func ReadWheelVersion(version string) (isOurs, partial bool) {
-	partial = strings.Contains(version, "+partial.k")
-	return partial || strings.Contains(version, "+ncclbuild.k"), partial
+// wheelVersion also matches "partial", which version 0.1 wrote for PartialWheel.
+var wheelVersion = regexp.MustCompile(`\+(ncclbuild|incomplete|partial)(?:\.\d+)*\.k([0-9a-f]+)$`)
+
+// ReadWheelVersion returns the start of the key in an exported wheel's version, and whether that was for a partial
+// build. The key is empty for any other version.
+func ReadWheelVersion(version string) (key files.Digest, partial bool) {
+	m := wheelVersion.FindStringSubmatch(version)
+	if m == nil {
+		return "", false
+	}
+	return files.Digest(m[2]), m[1] != WholeWheel
 }

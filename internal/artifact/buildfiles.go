@@ -71,7 +71,7 @@ func (m Manifest) BuildFiles(layout Layout) []BuildFile {
 	facts.Up = ".." + strings.Repeat("/..", strings.Count(facts.Lib, "/"))
 	facts.CUDALib = cmp.Or(layout.CUDALib, "/usr/local/cuda-"+m.CUDA().String()+"/lib64")
 	_, facts.HasStatic = m.Files.Find(StaticLibrary)
-	if m.Inputs.Get(StaticRuntime) == "off" {
+	if m.Spec.Settings().Toolchain.SharedRuntime {
 		facts.Runtime = "cudart"
 	}
 	list := []BuildFile{facts.fill("cmake/NCCL/NCCLConfig.cmake"), facts.fill("cmake/NCCL/NCCLConfigVersion.cmake"), facts.fill("pkgconfig/nccl.pc")}
@@ -103,8 +103,8 @@ var optionFlags = map[string]string{
 }
 
 func (m Manifest) staticNeeds() (flags []string) {
-	for _, option := range m.Inputs.All(Make) {
-		if name, value, _ := strings.Cut(option, "="); optionFlags[name] != "" && value != "0" {
+	for _, option := range m.Spec.Settings().Make {
+		if name := strings.ToLower(option.Name); optionFlags[name] != "" && option.Value != "0" {
 			flags = append(flags, optionFlags[name])
 		}
 	}

@@ -5,19 +5,21 @@ import (
 	"strings"
 	"testing"
 
+	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/files"
 )
 
 func TestStaticLinkFollowsTheBuild(t *testing.T) {
 	for _, c := range []struct {
-		inputs Inputs
+		inputs []string
 		want   string
 	}{
-		{Inputs{"static-cudart on"}, " -lcudart_static -lstdc++ "},
-		{Inputs{"static-cudart off"}, " -lcudart -lstdc++ "},
-		{Inputs{"make mlx5dv=0", "make rdma_core=1", "make trace=1"}, " -lcudart_static -libverbs -lstdc++ "},
+		{[]string{"static-cudart on"}, " -lcudart_static -lstdc++ "},
+		{[]string{"static-cudart off"}, " -lcudart -lstdc++ "},
+		{[]string{"make mlx5dv=0", "make rdma_core=1", "make trace=1"}, " -lcudart_static -libverbs -lstdc++ "},
 	} {
-		list := Manifest{Inputs: c.inputs, Files: files.Tree{{Path: StaticLibrary}}}.BuildFiles(Layout{})
+		built, _ := spec.Read(c.inputs)
+		list := Manifest{Spec: built, Files: files.Tree{{Path: StaticLibrary}}}.BuildFiles(Layout{})
 		pc := list[slices.IndexFunc(list, func(f BuildFile) bool { return f.Path == PkgConfig })]
 		if !strings.Contains(string(pc.Data), c.want) {
 			t.Errorf("%q: nccl.pc lacks %q:\n%s", c.inputs, c.want, pc.Data)

@@ -1,14 +1,16 @@
 package artifact
 
 import (
+	"fmt"
 	"path/filepath"
-	"strings"
+	"regexp"
+	"slices"
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/system/elfx"
-	"ncclbuild/recipes"
 )
 
 // CodeIn lists the GPU code in any library. Kinds with under a tenth of the bytes of the largest of their sort are
@@ -31,38 +33,60 @@ func CodeIn(path string, strays bool) (list gencode.List, err error) {
 // HasPoolFallback reports whether the fallback for GPUs without memory pools is linked into a library.
 func HasPoolFallback(path string) bool { return elfx.HasText(path, "ncclbuild pool fallback") }
 
-// ReadLibrary describes any NCCL library, without loading it.
-func ReadLibrary(path string) (recipes.Library, error) {
-	banner, err := elfx.ReadBanner(path)
-	if err != nil {
-		return recipes.Library{}, err
-	}
-	library := recipes.Library{Version: banner.NCCL, CUDA: banner.CUDA, PoolFallback: HasPoolFallback(path)}
-	if suffix := strings.TrimPrefix(filepath.Base(files.Real(path)), LinkName); !library.Version.Known() && strings.Count(suffix, ".") == 3 {
-		library.Version = dotted.Find(suffix)
-	}
-	library.Code, err = CodeIn(path, false)
-	return library, err
-}
-
-// Describe returns what the manifest says of its library.
-func (m Manifest) Describe() recipes.Library {
-	return recipes.Library{Version: m.Version, CUDA: m.CUDA(), Code: m.Targets(), PoolFallback: m.Inputs.Get(PoolFallback) != ""}
-}
+// HasOldPoolFallback reports whether a library has the fallback of the build methods before 5.
+func HasOldPoolFallback(path string) bool { return elfx.HasText(path, "ncclbuild pool fallback 1") }
 
 // libraryFolders are where a prefix, a wheel or a tree that make has built keeps NCCL's library.
 var libraryFolders = []string{"lib", "lib64", "lib/*-linux-gnu", "nvidia/nccl/lib", "build/lib", "targets/*/lib", "."}
 
-// LibraryIn returns the path of the shared NCCL below a folder, or "".
+// LibraryIn returns the path of the shared NCCL below a folder, or "". Of several there, it takes the one that the loader
+// would, or else the linker, or else the newest.
 func LibraryIn(dir string) string {
 	if dir == "" {
 		return ""
 	}
-	for _, name := range []string{Soname, Soname + ".*[0-9]", LinkName} {
+	for _, name := range []string{Soname, LinkName, Soname + ".*[0-9]"} {
 		for _, folder := range libraryFolders {
-			if found := files.Glob(dir, filepath.Join(folder, name)); len(found) > 0 {
-				return found[len(found)-1]
+			found := files.Glob(dir, filepath.Join(folder, name))
+			if name == LinkName { // it may be a linker script, or lead to NCCL 1
+				found = slices.DeleteFunc(found, func(path string) bool { return !isNCCL2(path) })
 			}
+			if len(found) > 0 {
+				return slices.MaxFunc(found, func(a, b string) int { return versionInName(a).Compare(versionInName(b)) })
+			}
+		}
+	}
+	return ""
+}
+
+func isNCCL2(path string) bool {
+	file, err := elfx.Read(path)
+	return err == nil && file.Soname != LinkName+".1"
+}
+
+func versionInName(path string) dotted.Version { return dotted.Find(filepath.Base(path)) }
+
+var headerVersion = regexp.MustCompile(`#\s*define\s+NCCL_(?:MAJOR|MINOR|PATCH)\s+(\d+)`)
+
+// MaxHeader is twenty times the size of the largest nccl.h.
+const MaxHeader = 1 << 20
+
+// HeaderVersion returns the release that the nccl.h below a prefix states, if there is one that does.
+func HeaderVersion(prefix string) dotted.Version {
+	header, _ := text.ReadLimited(filepath.Join(prefix, Header), MaxHeader)
+	m := headerVersion.FindAllSubmatch(header, 3)
+	if len(m) < 3 {
+		return dotted.Version{}
+	}
+	return dotted.Find(fmt.Sprintf("%s.%s.%s", m[0][1], m[1][1], m[2][1]))
+}
+
+// PrefixOf returns the folder above a library that has nccl.h below it, or "".
+func PrefixOf(library string) string {
+	lib := filepath.Dir(library)
+	for _, top := range []string{filepath.Dir(lib), filepath.Dir(filepath.Dir(lib))} { // the second is for lib/x86_64-linux-gnu
+		if files.Exists(filepath.Join(top, Header)) {
+			return top
 		}
 	}
 	return ""

@@ -13,6 +13,7 @@ import (
 	"ncclbuild/internal/base/progress"
 	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/cli"
 )
 
 type buildOutput struct {
@@ -29,23 +30,23 @@ func releaseName(tag string, pinned bool) string {
 	return tag
 }
 
-func (o buildOutput) writeText(w io.Writer) {
+func (o buildOutput) WriteText(w io.Writer) {
 	how := "found in the cache"
 	if st := o.Stats; st != nil {
 		how = fmt.Sprintf("built in %s", seconds(st.Seconds))
 	}
 	fmt.Fprintf(w, "NCCL %s for %s, %s\n", releaseName(o.Tag, o.Pinned), o.Gencode.Names(), how)
-	writeRows(w, "library", "", o.Library)
+	cli.WriteRows(w, "library", "", o.Library)
 	if st := o.Stats; st != nil {
-		writeRows(w, "work", "", fmt.Sprintf("%s compiled, %d reused from earlier builds", counted(st.Compiled, "object", "objects"), st.Reused),
+		cli.WriteRows(w, "work", "", fmt.Sprintf("%s compiled, %d reused from earlier builds", cli.Counted(st.Compiled, "object", "objects"), st.Reused),
 			"more CPUs could cut this build to about "+seconds(st.LongestSeconds+st.SerialSeconds)+" (its critical path)")
 	}
-	writeRows(w, "sha256", "", string(o.SHA256))
-	writeRows(w, "key", "", string(o.Key))
+	cli.WriteRows(w, "sha256", "", string(o.SHA256))
+	cli.WriteRows(w, "key", "", string(o.Key))
 	fmt.Fprintf(w, "\nTo install it into the active Python environment, run:\n  %s\n", o.Install)
 }
 
-func (s *session) build(ctx context.Context) (output, error) {
+func (s *session) build(ctx context.Context) (cli.Output, error) {
 	result, err := s.builder.Build(ctx, s.request)
 	if result == nil {
 		return nil, err
@@ -55,30 +56,30 @@ func (s *session) build(ctx context.Context) (output, error) {
 
 // installCommand spells out the choices that the planner made, since it might make others in a Python environment.
 func (s *session) installCommand(result *builder.Result) string {
-	v := maps.Clone(s.values)
+	v := maps.Clone(s.Values)
 	delete(v, optJobs)
 	delete(v, optJSON)
 	delete(v, optSign)
-	if !v.has(optLock) {
+	if !v.Has(optLock) {
 		if result.Pinned {
 			v[optTag] = []string{result.Tag}
 		}
 		if result.Why.Targets == builder.Assumed {
-			v[optArch] = []string{"8.0"}
+			v[optArch] = []string{"YOUR_GPU"} // a guess is not for pasting
 		}
-		v[optCUDA] = []string{cmp.Or(v.text(optCUDA), result.NVCC)}
+		v[optCUDA] = []string{cmp.Or(v.Text(optCUDA), result.NVCC)}
 	}
 	if result.Partial {
 		v[optPartial] = []string{"true"}
 	}
-	if strings.ContainsAny(v.text(optSource), "@?") && result.Pinned {
+	if strings.ContainsAny(v.Text(optSource), "@?") && result.Pinned {
 		delete(v, optSource) // it may hold a password, and the artifact no longer needs it
 	}
-	words := []string{string(s.frontEnd) + "install"}
-	for _, o := range optionsOf("install") {
-		if v.has(o) {
+	words := []string{string(s.Through) + "install"}
+	for _, o := range s.Program.OptionsOf("install") {
+		if v.Has(o) {
 			value := secret.Redact(strings.Join(v[o], ",")) // before it is quoted, so that the quotes still match
-			words = append(words, o.argumentFor(text.Quote(value)))
+			words = append(words, o.With(text.Quote(value)))
 		}
 	}
 	return strings.Join(words, " ")

@@ -12,12 +12,12 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"ncclbuild/internal/artifact/inventory"
-	"ncclbuild/internal/artifact/lockfile"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/progress"
 	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/cli"
+	"ncclbuild/internal/repository"
 	"ncclbuild/internal/system/cache"
 )
 
@@ -40,18 +40,28 @@ func parseSize(value string) (int64, error) {
 
 const day = 24 * time.Hour
 
+// timeUnits lacks "m", which people write both for minutes and for months.
 var timeUnits = map[string]time.Duration{
-	"s": time.Second, "m": time.Minute, "min": time.Minute, "mins": time.Minute, "h": time.Hour, "hour": time.Hour, "hours": time.Hour,
-	"d": day, "day": day, "days": day, "w": 7 * day, "week": 7 * day, "weeks": 7 * day,
+	"s": time.Second, "min": time.Minute, "minute": time.Minute, "h": time.Hour, "hour": time.Hour, "d": day, "day": day,
+	"w": 7 * day, "week": 7 * day, "mo": 30 * day, "month": 30 * day, "y": 365 * day, "year": 365 * day,
 }
 
+// clockForm is a time such as 1h30m, in which the m can only be minutes.
+var clockForm = regexp.MustCompile(`^\d+h\d+m(\d+s)?$`)
+
 func parseAge(value string) (time.Duration, error) {
-	if m := quantityForm.FindStringSubmatch(value); m != nil && timeUnits[m[2]] != 0 {
-		number, _ := strconv.ParseFloat(m[1], 64)
-		return time.Duration(min(number*float64(timeUnits[m[2]]), math.MaxInt64/2)), nil
-	}
-	if age, err := time.ParseDuration(value); err == nil && age >= 0 || zeroForm.MatchString(value) {
+	m := quantityForm.FindStringSubmatch(value)
+	if age, err := time.ParseDuration(value); err == nil && clockForm.MatchString(value) || zeroForm.MatchString(value) {
 		return age, nil
+	}
+	if m != nil && m[2] == "m" {
+		return 0, fault.Usage("-age=%s may mean minutes or months", value).Fix("write -age=%smin or -age=%[1]smonths", m[1])
+	}
+	for name, unit := range timeUnits {
+		if m != nil && (m[2] == name || m[2] == name+"s") {
+			number, _ := strconv.ParseFloat(m[1], 64)
+			return time.Duration(min(number*float64(unit), math.MaxInt64/2)), nil
+		}
 	}
 	return 0, fault.Usage("-age=%q is not a length of time", value).Fix("give a number and a unit, as in -age=30d or -age=12h")
 }
@@ -61,7 +71,7 @@ type cleanOutput struct {
 	DryRun bool `json:"dry_run,omitempty"`
 }
 
-func entries(n int) string { return counted(n, "entry", "entries") }
+func entries(n int) string { return cli.Counted(n, "entry", "entries") }
 
 func removalVerb(dryRun bool) string {
 	if dryRun {
@@ -70,7 +80,7 @@ func removalVerb(dryRun bool) string {
 	return "removed"
 }
 
-func (o cleanOutput) writeText(w io.Writer) {
+func (o cleanOutput) WriteText(w io.Writer) {
 	fmt.Fprintf(w, "%s %s (%s), which leaves %s in the cache\n", removalVerb(o.DryRun), entries(o.Removed), progress.Bytes(o.Freed), progress.Bytes(o.Left))
 	if o.InUse > 0 {
 		fmt.Fprintf(w, "kept %s that a running command is using\n", entries(o.InUse))
@@ -80,39 +90,42 @@ func (o cleanOutput) writeText(w io.Writer) {
 	}
 }
 
-func (s *session) clean(ctx context.Context) (_ output, err error) {
-	if s.has(optWhichStore) { // the variables are set with the cache in mind
-		maps.DeleteFunc(s.values, func(o *option, _ []string) bool { return (o == optAge || o == optSize) && !s.typed.has(o) })
+func (s *session) clean(ctx context.Context) (_ cli.Output, err error) {
+	if s.Has(optWhichStore) { // the variables are set with the cache in mind
+		maps.DeleteFunc(s.Values, func(o *cli.Option, _ []string) bool { return (o == optAge || o == optSize) && !s.Typed.Has(o) })
 	}
-	limits := cache.Limits{Age: defaultAge, Size: -1, DryRun: s.has(optDryRun)}
-	if s.has(optSize) {
+	limits := cache.Limits{Age: defaultAge, Size: -1, DryRun: s.Has(optDryRun)}
+	if s.Has(optSize) {
 		limits.Age = -1
-		if limits.Size, err = parseSize(s.text(optSize)); err != nil {
+		if limits.Size, err = parseSize(s.Text(optSize)); err != nil {
 			return nil, err
 		}
 	}
-	if s.has(optAge) {
-		if limits.Age, err = parseAge(s.text(optAge)); err != nil {
+	if s.Has(optAge) {
+		if limits.Age, err = parseAge(s.Text(optAge)); err != nil {
 			return nil, err
 		}
 	}
-	if s.has(optWhichStore) {
+	if s.Has(optWhichStore) {
 		return s.cleanStore(ctx, limits)
 	}
-	if s.typed.has(optKeep) {
+	if s.Typed.Has(optKeep) {
 		return nil, fault.Usage("-lock keeps builds in a store, but no -store is given").
-			Fix("add -store=WHERE to clean a store, or run `%sclean` without -lock to clean the cache", s.frontEnd)
+			Fix("add -store=WHERE to clean a store, or run `%sclean` without -lock to clean the cache", s.Through)
+	}
+	if s.machine.Home == "" {
+		return nil, cache.ErrNone
 	}
 	cleaned, err := s.machine.Home.Clean(ctx, limits)
 	return cleanOutput{cleaned, limits.DryRun}, err
 }
 
 type cleanStoreOutput struct {
-	inventory.Trimmed
+	repository.Trimmed
 	DryRun bool `json:"dry_run,omitempty"`
 }
 
-func (o cleanStoreOutput) writeText(w io.Writer) {
+func (o cleanStoreOutput) WriteText(w io.Writer) {
 	verb := removalVerb(o.DryRun)
 	for _, name := range o.Names {
 		fmt.Fprintln(w, verb, name)
@@ -122,29 +135,19 @@ func (o cleanStoreOutput) writeText(w io.Writer) {
 		fmt.Fprintf(w, "kept %s that the lock files need\n", entries(o.Locked))
 	}
 	if o.Undated > 0 {
-		writeWrapped(w, "", "kept "+entries(o.Undated)+" whose age the registry does not record; -size removes such entries first")
+		cli.WriteWrapped(w, "", "kept "+entries(o.Undated)+" whose age the registry does not record; -size removes such entries first")
 	}
 }
 
-func (s *session) cleanStore(ctx context.Context, limits cache.Limits) (output, error) {
-	if !s.has(optAge) && !s.has(optSize) {
+func (s *session) cleanStore(ctx context.Context, limits cache.Limits) (cli.Output, error) {
+	if !s.Has(optAge) && !s.Has(optSize) {
 		return nil, fault.Usage("clean needs -age or -size for a store, because other people may depend on what is in it").
 			Fix("see what would go with `%sclean -store=%s -age=90d -dryrun`, and add -lock=FILES to keep the builds that are in use",
-				s.frontEnd, text.Quote(secret.Redact(s.text(optWhichStore))))
+				s.Through, text.Quote(secret.Redact(s.Text(optWhichStore))))
 	}
-	var locks []lockfile.File
-	for _, path := range s.values[optKeep] {
-		lock, err := lockfile.Read(path)
-		if err != nil {
-			return nil, err
-		}
-		locks = append(locks, lock)
-	}
-	shared, err := s.openStore()
-	if err != nil {
-		return nil, err
-	}
-	trimmed, err := inventory.Trim(ctx, shared, limits, locks)
+	trimmed, err := repository.Trim(ctx, repository.TrimRequest{
+		Store: s.Text(optWhichStore), Limits: limits, Locks: s.Values[optKeep], Offline: s.request.Offline, Force: s.request.Force,
+	})
 	if trimmed == nil {
 		return nil, err
 	}

@@ -5,23 +5,25 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"text/tabwriter"
 
-	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
-	"ncclbuild/internal/deploy/cluster"
-	"ncclbuild/internal/system/cache"
+	"ncclbuild/internal/cli"
+	"ncclbuild/internal/cluster"
+	"ncclbuild/internal/install"
+	"ncclbuild/internal/selftest"
+	"ncclbuild/internal/system/pyenv"
 )
 
-type clusterOutput struct{ *cluster.Report }
+type clusterOutput struct {
+	*cluster.Report
+	isRollback bool
+}
 
-func (o clusterOutput) writeText(w io.Writer) {
+func (o clusterOutput) WriteText(w io.Writer) {
 	for _, b := range o.Builds {
 		how := "is in the store"
 		switch {
@@ -34,15 +36,24 @@ func (o clusterOutput) writeText(w io.Writer) {
 		}
 		fmt.Fprintf(w, "NCCL %s for %s %s\n", o.Tag, b.Targets, how)
 	}
+	header := "NODE\tGPUS\tOUTCOME\tKEY\tALL-REDUCE\tGLIBC"
+	if o.isRollback {
+		header = "NODE\tGPUS\tOUTCOME\tLEFT WITH"
+		if u := o.Upgrade; u != nil {
+			fmt.Fprintf(w, "the upgrade to undo is NCCL %s%s, of %s\n", u.Tag, departures(u.Build), installTime(*u))
+		} else {
+			fmt.Fprintln(w, "no node has an upgrade to undo that the options describe")
+		}
+	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NODE\tGPUS\tOUTCOME\tKEY\tALL-REDUCE\tGLIBC")
+	fmt.Fprintln(table, header)
 	down := 0
 	for _, n := range o.Nodes {
-		glibc := "-"
-		if n.Glibc.Known() {
-			glibc = n.Glibc.String()
+		rest := []string{cmp.Or(n.Key.Short(), "-"), cmp.Or(string(n.Selftest), "-"), cmp.Or(n.Glibc.String(), "-")}
+		if o.isRollback {
+			rest = []string{leftWith(n.InPlace)}
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", n.Name, cmp.Or(n.GPUs, "-"), n.Outcome, cmp.Or(n.Key.Short(), "-"), cmp.Or(string(n.Selftest), "-"), glibc)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", n.Name, cmp.Or(n.GPUs, "-"), n.Outcome, strings.Join(rest, "\t"))
 		if n.Outcome == cluster.PoweredDown {
 			down++
 		}
@@ -51,86 +62,71 @@ func (o clusterOutput) writeText(w io.Writer) {
 	if down > 0 {
 		fmt.Fprintf(w, "The plan leaves out the powered-down nodes (%d). Without -dryrun they are booted, and may need other builds.\n", down)
 	}
+	for _, a := range o.Across {
+		switch a.AllReduce { // the nodes' own rows tell of a failure
+		case selftest.Skipped:
+			cli.WriteRows(w, "allreduce", "", describeOutcome(&a.Result))
+		case selftest.Passed:
+			cli.WriteRows(w, "allreduce", "", fmt.Sprintf("%s of %s; bus bandwidth %.2f GB/s", describeOutcome(&a.Result), a.Partition, a.Collectives[0].BusGBPerSecond))
+			cli.WriteRows(w, "transport", "", describeRoute(a.Route))
+		}
+	}
 	for _, n := range o.Nodes {
 		if n.Outcome == cluster.Failed {
-			writeRows(w, n.Name, "", n.Message, "fix: "+n.Fix)
+			cli.WriteRows(w, n.Name, "", n.Message, "fix: "+n.Fix)
 		}
 	}
 }
 
-func (s *session) cluster(ctx context.Context) (output, error) {
+func leftWith(p *install.InPlace) string {
+	switch {
+	case p == nil:
+		return "-"
+	case p.From == install.ByInstall:
+		return "NCCL " + describeInstall(*p.Install)
+	case p.From == install.ByNothing:
+		return "no NCCL"
+	}
+	return cmp.Or(p.Package, "NCCL "+cmp.Or(p.Version.String(), "of unknown version"))
+}
+
+func (s *session) cluster(ctx context.Context) (cli.Output, error) {
 	c := cluster.Cluster{
 		Builder:   s.builder,
 		Catalog:   s.machine.Catalog,
 		Request:   s.request,
-		Prefix:    absolute(s.text(optPrefix)),
+		Prefix:    absolute(s.Text(optPrefix)),
 		Glibc:     s.machine.Glibc(),
-		Nodes:     s.text(optNodes),
-		Partition: s.text(optPartition),
-		Slurm:     s.text(optSlurm),
-		DryRun:    s.has(optDryRun),
-		Rollback:  s.has(optRollback),
-		FromMage:  s.frontEnd == mage,
-		Notes:     s.notes,
+		Nodes:     s.Text(optNodes),
+		Partition: s.Text(optPartition),
+		Slurm:     s.Text(optSlurm),
+		DryRun:    s.Has(optDryRun),
+		Rollback:  s.Has(optRollback),
+		FromMage:  s.Through == s.Program.Mage(),
+		Notes:     s.Notes,
 	}
 	// A locked build reads no conventional variable, so these become options.
-	c.Request.CUDA, _ = s.textOrConventional(optCUDA)
-	c.Request.CXX, _ = s.textOrConventional(optCXX)
+	c.Request.CUDA, _ = s.OrConventional(optCUDA)
+	c.Request.CXX, _ = s.OrConventional(optCXX)
 	if c.Prefix == "" {
-		c.Request.Python, _ = s.textOrConventional(optPython)
+		c.Request.Python, _ = pyenv.Choose(s.Text(optPython), s.machine.Env)
 	}
 	if name := c.Request.Python; !strings.HasPrefix(name, "python") || strings.Contains(name, "/") {
 		c.Request.Python = absolute(name)
 	}
-	if err := checkCluster(c); err != nil {
+	if err := c.Check(); err != nil {
 		return nil, err
-	}
-	if c.Rollback && slices.ContainsFunc(choosing, s.typed.has) {
-		// This is no error, since a rollback is often the install's own command line with -rollback added.
-		fmt.Fprintln(s.notes, "warning: -rollback undoes each node's latest install, whichever build the other options describe")
 	}
 	c.Forward, c.Env = s.forNodes()
-	// The nodes get the text of the public keys, since they may not see their files.
-	accepted, err := s.builder.AcceptedKeys(ctx, s.request)
-	if err != nil {
+	var err error
+	if c.Repository, err = s.openRepository(ctx); err != nil {
 		return nil, err
 	}
-	for _, key := range accepted {
-		for _, command := range []string{"build", "install"} {
-			c.Forward[command] = append(c.Forward[command], optTrust.argumentFor(key))
-		}
-	}
-	if s.has(optSign) {
-		c.Forward["build"] = append(c.Forward["build"], optRebuild.argumentFor(""))
-	}
-	lease := &cache.Lease{Dir: s.machine.Home}
-	defer lease.Close()
-	if c.Scratch, err = lease.Stage(ctx, cache.Work); err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(c.Scratch)
 	report, err := c.Run(ctx)
 	if report == nil {
 		return nil, err
 	}
-	return clusterOutput{report}, err
-}
-
-func checkCluster(c cluster.Cluster) error {
-	switch r := c.Request; {
-	case c.Nodes == "" && c.Partition == "":
-		return fault.Usage("no nodes are chosen").Fix("give -nodes or -partition")
-	case (r.Python == "") == (c.Prefix == ""):
-		return fault.Usage("cluster needs one place to install into").Fix("give -python or -prefix; %%n in it stands for the node's name")
-	case r.Store == "" && !c.Rollback:
-		return fault.Usage("cluster needs a store that the nodes can reach").Fix("give -store a shared folder or oci://HOST/REPOSITORY")
-	case r.Lock != "":
-		return fault.Usage("cluster makes a lock for each kind of node, so it takes none").
-			Fix("leave out -lock; to use one lock everywhere, run `ncclbuild install -lock` through srun")
-	case r.Only != "" && !r.Partial:
-		return artifact.RefusePartial("install")
-	}
-	return nil
+	return clusterOutput{report, c.Rollback}, err
 }
 
 // absolute makes a path good for a job, which does not start in this folder.
@@ -145,44 +141,64 @@ func absolute(location string) string {
 // that they need by options and by the lock, so they get no variable that stands for a forwarded option.
 func (s *session) forNodes() (forward map[string][]string, env run.Env) {
 	forward, env = map[string][]string{}, s.machine.Env
-	for _, o := range options {
-		env = env.Without(o.variable())
-		if len(o.forward) == 0 {
+	for _, o := range s.Program.Options {
+		env = env.Without(o.Variable)
+		if len(o.Forward) == 0 {
 			continue
 		}
-		env = env.Without(o.conventional...)
-		value, _ := s.textOrConventional(o)
+		env = env.Without(o.Conventional...)
+		value, _ := s.OrConventional(o)
 		// The lock has a tool's version, so only a path need be passed on. That path must be on the nodes too.
-		if value == "" || o.kind == tool && !files.Exists(value) {
+		if value == "" || o.Kind == cli.Tool && !files.Exists(value) {
 			continue
 		}
-		if o.kind == location || o.kind == tool {
+		if o.Kind == cli.Location || o.Kind == cli.Tool {
 			value = absolute(value)
 		}
-		for _, command := range o.forward {
-			forward[command] = append(forward[command], o.argumentFor(value))
+		for _, command := range o.Forward {
+			forward[command] = append(forward[command], o.With(value))
 		}
 	}
 	return forward, env
 }
 
-// surveyCommand is what cluster runs on each node. It is not part of the interface.
-var surveyCommand = command{name: cluster.SurveyCommand, run: (*session).survey}
+// nodeCommands are what only cluster runs, on nodes. They are not part of the interface.
+var nodeCommands = map[string]*cli.Command{
+	cluster.SurveyCommand: {Name: cluster.SurveyCommand, Run: inSession((*session).survey)},
+	cluster.AcrossCommand: {Name: "selftest", Run: inSession((*session).selftestAcross)},
+	cluster.BuildToSignCommand: {Name: "build", Run: inSession(func(s *session, ctx context.Context) (cli.Output, error) {
+		s.request.SignedLater, s.request.Rebuild = true, true
+		return s.build(ctx)
+	})},
+}
 
 type surveyOutput struct{ cluster.Survey }
 
-func (o surveyOutput) writeText(w io.Writer) {
+func (o surveyOutput) WriteText(w io.Writer) {
 	fmt.Fprintln(w, o.Place.Path)
 	if o.Glibc.Known() {
 		fmt.Fprintln(w, "glibc", o.Glibc)
 	}
 }
 
-func (s *session) survey(ctx context.Context) (output, error) {
-	target, err := s.recordedTarget(ctx)
+func (s *session) survey(ctx context.Context) (cli.Output, error) {
+	target, err := install.Locate(ctx, s.place(), s.machine.Env, install.Recorded)
 	if err != nil {
 		return nil, err
 	}
 	survey, err := cluster.TakeSurvey(ctx, s.machine, target)
 	return surveyOutput{survey}, err
+}
+
+type acrossOutput struct{ cluster.Across }
+
+func (o acrossOutput) WriteText(w io.Writer) { selftestOutput{Result: &o.Result}.WriteText(w) }
+
+func (s *session) selftestAcross(ctx context.Context) (cli.Output, error) {
+	request, err := s.selftestRequest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	across, err := cluster.TakePart(ctx, request)
+	return acrossOutput{across}, err
 }

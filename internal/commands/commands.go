@@ -1,168 +1,96 @@
-// Package commands is the tool's interface, shared by the binary and the Mage targets.
+// Package commands is the tool's interface, shared by the binary and the Mage targets. It has the tables of commands and options,
+// and for each command a file that reads its options, makes one call, and prints the result.
 package commands
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"os"
-	"os/signal"
-	"runtime/debug"
 	"slices"
-	"strings"
-	"syscall"
+	"sync"
 
-	"ncclbuild/builder"
-	"ncclbuild/internal/artifact/signing"
 	"ncclbuild/internal/base/fault"
-	"ncclbuild/internal/base/secret"
-	"ncclbuild/internal/system/cache"
-	"ncclbuild/toolchain"
+	"ncclbuild/internal/cli"
+	"ncclbuild/internal/cluster"
+	"ncclbuild/internal/selftest/meeting"
 )
 
-// output is a command's result. It is printed as text, or else marshalled as a JSON object.
-type output interface{ writeText(w io.Writer) }
+// Program returns the description of the command line.
+var Program = sync.OnceValue(func() *cli.Program {
+	return cli.New(cli.Program{
+		Name: "ncclbuild", Namespace: "nccl", Version: writeVersion,
+		Purpose:  "builds NCCL for your GPUs and installs it where Python loads it",
+		Start:    "To start, activate a Python environment and run `ncclbuild install`.",
+		Commands: table, Hidden: nodeCommands, Options: options, JSON: optJSON,
+		Groups:    []cli.Group{{Title: "the commands that build", Commands: building}, {Title: "nearly every command", Commands: every}},
+		Variables: otherVariables, Statuses: exitStatuses,
+		CommandSynonyms: commandSynonyms, OptionSynonyms: optionSynonyms, GuessOption: guessOption, Sample: "build -arch=v100",
+	})
+})
 
-// session is one run of one command.
-type session struct {
-	values
-	typed    values // those that the command line gave, before they were cleaned
-	request  builder.Request
-	machine  toolchain.Machine
-	builder  *builder.Builder
-	notes    io.Writer
-	frontEnd frontEnd
+// exitStatuses says what each exit status means.
+var exitStatuses = []string{
+	fault.Done:         "The command succeeded.",
+	fault.StatusFailed: "The work failed, or a check found a problem.",
+	fault.StatusUsage:  "An option, a variable or an input file is wrong.",
+	fault.StatusUnable: "This machine cannot do what was asked. ncclbuild finds that out before it compiles NCCL.",
 }
 
-// frontEnd is the program through which the user reaches the commands. Its value is how a command's name is preceded.
-type frontEnd string
+// otherVariables are the environment variables that belong to no option.
+var otherVariables = []cli.Variable{
+	{Name: "NCCLBUILD_HOME", Meaning: "The folder of the cache. The default is ~/.cache/ncclbuild."},
+	{Name: "NCCLBUILD_UPSTREAM", Meaning: "A git mirror to use in place of NVIDIA's repository of NCCL."},
+	{Name: "NCCLBUILD_CUDA_MIRROR", Meaning: "A URL or a folder to use in place of NVIDIA's server of CUDA archives."},
+	{Name: "NCCLBUILD_CATALOG", Meaning: "A folder of tables that add releases, faults or CUDA versions to those that ncclbuild knows."},
+	{Name: "NCCLBUILD_ROOT", Meaning: "A folder that stands for / when ncclbuild looks in /sys, /proc, /etc, /usr and /opt."},
+	{Name: meeting.SecretVariable, Meaning: "The secret by which the tasks of a selftest across nodes know each other, if the nodes do not share your home folder."},
+	{Name: "NCCLBUILD_SIGN_PASSWORD", Meaning: "The password of the key that -sign names."},
+	{Name: "NCCLBUILD_TRACE", Meaning: "Set it to 1 to see the programs that ncclbuild runs."},
+}
 
-const (
-	binary frontEnd = "ncclbuild "
-	mage   frontEnd = "go tool mage nccl:"
+// These are the words that other tools use for ncclbuild's commands and options. By spelling alone, "uninstall" would
+// lead to install.
+var (
+	commandSynonyms = map[string]string{
+		"uninstall": "rollback", "remove": "rollback", "undo": "rollback", "revert": "rollback", "compile": "build", "make": "build",
+		"test": "selftest", "check": "doctor", "info": "detect", "ls": "list", "prune": "clean", "package": "export",
+	}
+	optionSynonyms = map[string]string{
+		"gpu": "arch", "gpus": "arch", "gencode": "arch", "target": "arch", "version": "tag", "release": "tag", "branch": "tag",
+		"nvcc": "cuda", "compiler": "cxx", "venv": "python", "j": "jobs", "debug": "symbols",
+	}
 )
 
 // Main runs the binary's command line, and returns the exit status.
-func Main(args []string) int {
-	if len(args) > 0 && args[0] == completeRequest {
-		return int(finish(complete(args[1:]), nil, false))
+func Main(args []string) int { return Program().Main(args) }
+
+// Mage runs a command for a Mage target, or the job that cluster has sent this program to a node for.
+func Mage(ctx context.Context, name string, given ...[]string) {
+	args := slices.Concat([]string{name}, slices.Concat(given...))
+	if job, isJob := cluster.MageJob(os.Environ()); isJob {
+		args = job
 	}
-	args = commandFirst(args)
-	if len(args) > 0 && (strings.EqualFold(args[0], "help") || isHelp(args[0])) {
-		if args = commandFirst(args[1:]); len(args) == 0 || args[0] == "help" || optionName(args[0]) != "" {
-			return int(finish(textResult(writeUsage), nil, false))
-		}
-		args = append(args, "--help")
-	}
-	if len(args) == 0 || isJSONOption(args[0]) {
-		return int(refuseNoCommand(wantsJSON(args)))
-	}
-	if strings.TrimLeft(args[0], "-") == "version" {
-		return int(finish(textResult(writeVersion), nil, false))
-	}
-	return int(runCommand(context.Background(), args, binary))
+	Program().RunTarget(ctx, name, args)
 }
 
-func isHelp(word string) bool { return slices.Contains([]string{"-h", "-help", "--help"}, word) }
+// MageTargets returns the Go source of targets/generated.go.
+func MageTargets() ([]byte, error) {
+	return Program().MageTargets(`// Code generated by "go tool mage dev:generate" from the option table in internal/commands. DO NOT EDIT.
 
-func isJSONOption(word string) bool { return optionName(word) == optJSON.name }
+package targets
 
-// commandFirst moves a -json that comes before the command to just after it.
-func commandFirst(args []string) []string {
-	at := slices.IndexFunc(args, func(word string) bool { return !isJSONOption(word) })
-	if at <= 0 {
-		return args
-	}
-	return slices.Concat(args[at:at+1], args[:at], args[at+1:])
+import (
+	"context"
+
+	"ncclbuild/internal/cli"
+	"ncclbuild/internal/commands"
+)
+`, "commands.Mage")
 }
 
-func refuseNoCommand(asJSON bool) fault.Status {
-	if asJSON {
-		return finish(nil, fault.Usage("no command was given").Fix("run `ncclbuild --help` to list the commands"), true)
-	}
-	writeUsage(os.Stderr)
-	return fault.StatusUsage
-}
-
-// runCommand runs the command that a command line names.
-func runCommand(ctx context.Context, args []string, through frontEnd) (status fault.Status) {
-	asJSON := wantsJSON(args)
-	defer onPanic(func(err error) { status = finish(nil, err, asJSON) })
-	c, err := find(args[0], through)
-	if err != nil {
-		return finish(nil, err, asJSON)
-	}
-	if slices.ContainsFunc(args[1:], isHelp) {
-		return finish(textResult(c.writeUsage), nil, false)
-	}
-	debug.SetMemoryLimit(memoryTarget)
-	ctx, stop := withSignals(ctx)
-	defer stop()
-	s, err := c.newSession(args[1:], through)
-	if err != nil {
-		return finish(nil, err, asJSON)
-	}
-	defer s.builder.Close()
-	result, err := c.run(s, ctx)
-	if err != nil && ctx.Err() != nil {
-		err = fmt.Errorf("interrupted: %w", context.Canceled)
-	}
-	return finish(result, err, asJSON)
-}
-
-// onPanic, when it is deferred, turns a panic into an error. The stack goes to standard error, for a bug report.
-func onPanic(report func(error)) {
-	if cause := recover(); cause != nil {
-		fmt.Fprintf(secret.NewWriter(os.Stderr), "panic: %v\n\n%s\n", cause, debug.Stack())
-		report(fault.Failed("ncclbuild stopped because of a bug in its own code: %v", cause).
-			Fix("report the bug, with the command that you ran and the stack trace from standard error"))
-	}
-}
-
-// newSession reads the options and the variables.
-func (c command) newSession(args []string, through frontEnd) (*session, error) {
-	given, parseErr := c.parseArguments(args, through)
-	machine, machineErr := toolchain.Local()
-	if errors.Is(machineErr, cache.ErrNone) && !slices.Contains(needCache, c.name) {
-		machineErr = nil // if the command comes to need one after all, it says so then
-	}
-	settled, settleErr := c.settle(given, machine.Env)
-	s := &session{values: settled, typed: given, machine: machine, notes: standardError(), frontEnd: through}
-	c.warnOfRepeats(given, s.notes)
-	s.builder = builder.New(machine, s.notes)
-	s.machine.Env = machine.Env.Without(signing.PasswordVariable) // only the builder needs it
-	return s, cmp.Or(parseErr, machineErr, settleErr, c.refuseDryRun(machine.Env), s.fillRequest(c))
-}
-
-func find(name string, through frontEnd) (command, error) {
-	if name == surveyCommand.name {
-		return surveyCommand, nil
-	}
-	i := slices.IndexFunc(table, func(c command) bool { return c.name == strings.TrimPrefix(strings.ToLower(name), "nccl:") })
-	if i < 0 {
-		return command{}, unknownCommand(name, through)
-	}
-	return table[i], nil
-}
-
-// withSignals returns a context that ends with Ctrl-C, SIGTERM or a hang-up that is not being ignored.
-func withSignals(ctx context.Context) (context.Context, context.CancelFunc) {
-	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) {
-		signals = append(signals, syscall.SIGHUP)
-	}
-	return signal.NotifyContext(ctx, signals...)
-}
-
-// memoryTarget makes the collector work harder before the process nears the 100 MB that it promises to stay under.
-const memoryTarget = 60 << 20
-
-// orEmpty keeps an empty list from becoming null in JSON.
-func orEmpty[T any](list []T) []T {
-	if list == nil {
-		return []T{}
-	}
-	return list
+// Reference returns docs/reference/commands.md.
+func Reference() []byte {
+	return Program().Reference("# Commands and options\n\n" +
+		"This page is generated from the tables in `internal/commands` by `go tool mage dev:generate`. Do not edit it.\n\n" +
+		"`ncclbuild COMMAND --help` prints the same text for one command. In a checkout, `go tool mage nccl:COMMAND` runs " +
+		"the same command with the same options.\n\n")
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/cli"
 )
 
 //go:embed completions
@@ -32,10 +33,10 @@ type completionOutput struct {
 	Script string `json:"script"`
 }
 
-func (o completionOutput) writeText(w io.Writer) { _, _ = io.WriteString(w, o.Script) }
+func (o completionOutput) WriteText(w io.Writer) { _, _ = io.WriteString(w, o.Script) }
 
-func (s *session) completion(context.Context) (output, error) {
-	shell := cmp.Or(s.text(optShell), strings.TrimSpace(s.machine.Env.Get("SHELL")))
+func (s *session) completion(context.Context) (cli.Output, error) {
+	shell := cmp.Or(s.Text(optShell), strings.TrimSpace(s.machine.Env.Get("SHELL")))
 	if shell == "" {
 		return nil, fault.Usage("no shell is named, and the variable SHELL is not set").
 			Fix("name bash, zsh or fish, as in `ncclbuild completion -shell=bash`")

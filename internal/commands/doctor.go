@@ -5,15 +5,17 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"ncclbuild/gencode"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
-	"ncclbuild/internal/diagnose/doctor"
-	"ncclbuild/internal/diagnose/explain"
+	"ncclbuild/internal/cli"
+	"ncclbuild/internal/doctor"
+	"ncclbuild/internal/explain"
+	"ncclbuild/internal/library"
 	"ncclbuild/internal/system/pyenv"
 	"ncclbuild/toolchain"
 )
@@ -27,15 +29,16 @@ func writeFindings(w io.Writer, findings []explain.Finding) {
 		} else if f.Line > 0 {
 			evidence = fmt.Sprintf("line %d: %s", f.Line, evidence)
 		}
-		writeWrapped(w, fmt.Sprintf("%d. ", i+1), f.Message)
-		writeWrapped(w, "   seen: ", evidence)
+		cli.WriteWrapped(w, fmt.Sprintf("%d. ", i+1), f.Message)
+		cli.WriteWrapped(w, "   seen: ", evidence)
 		fmt.Fprintf(w, "   fix:  %s\n", f.Fix)
 	}
 }
 
 type doctorOutput struct {
 	doctor.Report
-	site string // the Python environment's own site-packages folder, if there is one
+	site  string // the Python environment's own site-packages folder, if there is one
+	named []gencode.Capability
 }
 
 // ownSite returns the site-packages folder that is inside an environment, or "".
@@ -58,21 +61,21 @@ func (o doctorOutput) shorten(text string) string {
 	return strings.ReplaceAll(" "+text, " "+o.site+"/", " "+filepath.Base(o.site)+"/")[1:]
 }
 
-func (o doctorOutput) writeText(w io.Writer) {
-	writeRows(w, "python", "", o.Python)
-	writeRows(w, "program", "", o.Program)
-	writeRows(w, "prefix", "", o.Prefix)
+func (o doctorOutput) WriteText(w io.Writer) {
+	cli.WriteRows(w, "python", "", o.Python)
+	cli.WriteRows(w, "program", "", o.Program)
+	cli.WriteRows(w, "prefix", "", o.Prefix)
 	if o.Torch != nil {
-		writeRows(w, "torch", "", o.Torch.String())
+		cli.WriteRows(w, "torch", "", o.Torch.String())
 	}
-	if len(o.Hardware.GPUs) == 0 {
-		writeRows(w, "GPUs", "none found, so the checks of GPU code are skipped")
-	} else {
-		writeRows(w, "GPUs", "", toolchain.DescribeGPUs(o.Hardware.GPUs)+", driver "+cmp.Or(o.Hardware.Driver.String(), "not loaded"))
+	gpus := cli.Each(o.named, func(c gencode.Capability) string { return "capability " + c.WithExamples() + ", as -arch asks" })
+	if len(o.Hardware.GPUs) > 0 {
+		gpus = slices.Insert(gpus, 0, toolchain.DescribeGPUs(o.Hardware.GPUs)+", driver "+cmp.Or(o.Hardware.Driver.String(), "not loaded"))
 	}
-	writeRows(w, "examined", "", "which NCCL is loaded by "+strings.Join(o.Examined, ", and by "))
+	cli.WriteRows(w, "GPUs", "none found, so the checks of GPU code are skipped; -arch names GPUs to judge for", gpus...)
+	cli.WriteRows(w, "examined", "", "which NCCL is loaded by "+strings.Join(o.Examined, ", and by "))
 	if len(o.Copies) == 0 {
-		writeRows(w, "NCCL", "no copy found")
+		cli.WriteRows(w, "NCCL", "no copy found")
 	}
 	for _, c := range o.Copies {
 		fmt.Fprintf(w, "\n%s\n", c.Path)
@@ -80,19 +83,19 @@ func (o doctorOutput) writeText(w io.Writer) {
 			fmt.Sprintf("NCCL %s, built with CUDA %s", cmp.Or(c.Version.String(), "unknown"), cmp.Or(c.CUDA.String(), "unknown")),
 			"code for " + cmp.Or(c.Code.Names(), "no GPU"), c.Owner,
 		}
-		branches = append(branches, each(c.LoadedBy, func(u doctor.Use) string { return "LOADED by " + u.Package + ", through " + u.Why })...)
+		branches = append(branches, cli.Each(c.LoadedBy, func(u doctor.Use) string { return "LOADED by " + u.Package + ", through " + u.Why })...)
 		if len(c.LoadedBy) == 0 && len(c.AlsoFor) > 0 {
 			branches = append(branches, "LOADED by "+c.AlsoFor[0].Package+", through "+c.AlsoFor[0].Why)
 		} else if len(c.LoadedBy) == 0 {
 			branches = append(branches, "nothing here loads it")
 		}
 		for i, branch := range branches {
-			writeWrapped(w, map[bool]string{false: "├─ ", true: "└─ "}[i == len(branches)-1], o.shorten(branch))
+			cli.WriteWrapped(w, map[bool]string{false: "├─ ", true: "└─ "}[i == len(branches)-1], o.shorten(branch))
 		}
 	}
 	fmt.Fprintln(w)
 	for _, note := range o.Notes {
-		writeWrapped(w, "note: ", o.shorten(note))
+		cli.WriteWrapped(w, "note: ", o.shorten(note))
 	}
 	findings := slices.Clone(o.Findings)
 	for i, f := range findings {
@@ -103,32 +106,32 @@ func (o doctorOutput) writeText(w io.Writer) {
 	}
 }
 
-// subject returns what the options name. doctor changes nothing, so with no environment active it may look at the
-// project's .venv, or else at the Python on PATH.
+// subject returns what the options name. doctor changes nothing, so where other commands would find no environment
+// it may look at the Python on PATH.
 func (s *session) subject(ctx context.Context) (doctor.Subject, error) {
-	named := slices.DeleteFunc([]*option{optProgram, optPrefix, optPython}, func(o *option) bool { return !s.typed.has(o) })
+	named := slices.DeleteFunc([]*cli.Option{optProgram, optPrefix, optPython}, func(o *cli.Option) bool { return !s.Typed.Has(o) })
 	if len(named) > 1 {
-		return doctor.Subject{}, fault.Usage("both -%s and -%s are given", named[0].name, named[1].name).Fix("give one of them")
+		return doctor.Subject{}, fault.Usage("both -%s and -%s are given", named[0].Name, named[1].Name).Fix("give one of them")
 	}
 	switch {
-	case s.has(optProgram) && (len(named) == 0 || s.typed.has(optProgram)):
-		return doctor.Subject{Program: s.text(optProgram)}, nil
-	case s.typed.has(optPrefix): // its variable may be set for install
-		return doctor.Subject{Prefix: s.text(optPrefix)}, nil
+	case s.Has(optProgram) && (len(named) == 0 || s.Typed.Has(optProgram)):
+		return doctor.Subject{Program: s.Text(optProgram)}, nil
+	case s.Typed.Has(optPrefix): // its variable may be set for install
+		return doctor.Subject{Prefix: s.Text(optPrefix)}, nil
 	}
-	env, err := pyenv.Find(ctx, s.text(optPython), s.machine.Env)
-	if here, _ := os.Getwd(); env == nil && err == nil && here != "" {
-		env, err = pyenv.OfProject(ctx, here, s.machine.Env)
-	}
+	env, err := pyenv.Find(ctx, s.Text(optPython), s.machine.Env)
 	if env == nil && err == nil {
 		env, err = pyenv.Require(ctx, s.machine.Env.Find("python3"), s.machine.Env)
 	}
 	return doctor.Subject{Env: env}, err
 }
 
-func (s *session) doctor(ctx context.Context) (output, error) {
+func (s *session) doctor(ctx context.Context) (cli.Output, error) {
 	subject, err := s.subject(ctx)
 	if err != nil {
+		return nil, err
+	}
+	if subject.GPUs, _, err = library.ParseGPUs(s.Text(optArch)); err != nil {
 		return nil, err
 	}
 	report, err := doctor.Examine(ctx, s.machine, subject)
@@ -138,5 +141,5 @@ func (s *session) doctor(ctx context.Context) (output, error) {
 	if len(report.Findings) > 0 {
 		err = fault.Failed("faults found: %d", len(report.Findings)).Fix("%s", report.Findings[0].Fix)
 	}
-	return doctorOutput{report, ownSite(subject.Env)}, err
+	return doctorOutput{report, ownSite(subject.Env), subject.GPUs}, err
 }

@@ -9,14 +9,15 @@ import (
 
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/progress"
-	"ncclbuild/internal/diagnose/explain"
+	"ncclbuild/internal/cli"
+	"ncclbuild/internal/explain"
 )
 
 type explainOutput struct{ explain.Report }
 
-func (o explainOutput) writeText(w io.Writer) {
+func (o explainOutput) WriteText(w io.Writer) {
 	for _, library := range o.Libraries {
-		writeWrapped(w, "", "This log comes from "+library.String()+".")
+		cli.WriteWrapped(w, "", "This log comes from "+library.String()+".")
 	}
 	if len(o.Libraries) > 0 {
 		fmt.Fprintln(w)
@@ -44,16 +45,16 @@ func (o explainOutput) writeText(w io.Writer) {
 	}
 	writeFindings(w, o.Findings)
 	for _, note := range o.Notes {
-		writeWrapped(w, "note: ", note)
+		cli.WriteWrapped(w, "note: ", note)
 	}
 }
 
 // explain reads in the background, because a read of standard input or of a pipe cannot be cancelled.
-func (s *session) explain(ctx context.Context) (output, error) {
+func (s *session) explain(ctx context.Context) (cli.Output, error) {
 	var report explain.Report
 	done := make(chan error, 1)
 	go func() {
-		defer onPanic(func(err error) { done <- err })
+		defer s.Program.OnPanic(func(err error) { done <- err })
 		var err error
 		report, err = s.explainLog()
 		done <- err
@@ -72,16 +73,16 @@ func (s *session) explain(ctx context.Context) (output, error) {
 func (s *session) explainLog() (report explain.Report, err error) {
 	const remedy = "name a file, as in `%sexplain -log=train.log`, or pipe the log in, as in `make 2>&1 | %[1]sexplain`"
 	log := os.Stdin
-	if path := s.text(optLog); path == "" && progress.Width(os.Stdin) > 0 {
-		return report, fault.Usage("there is no log to read").Fix(remedy, s.frontEnd)
+	if path := s.Text(optLog); path == "" && progress.Width(os.Stdin) > 0 {
+		return report, fault.Usage("there is no log to read").Fix(remedy, s.Through)
 	} else if path != "" && path != "-" {
 		if log, err = os.Open(path); err != nil {
-			return report, fault.Usage("cannot read the log: %w", err).Fix(remedy, s.frontEnd)
+			return report, fault.Usage("cannot read the log: %w", err).Fix(remedy, s.Through)
 		}
 		defer log.Close()
 	}
 	if report, err = explain.Log(log, s.machine.Catalog); err != nil {
-		return report, fault.Usage("cannot read the log: %w", err).Fix(remedy, s.frontEnd)
+		return report, fault.Usage("cannot read the log: %w", err).Fix(remedy, s.Through)
 	}
 	return report, nil
 }

@@ -13,6 +13,7 @@ import (
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
 
+	"ncclbuild/internal/cli"
 	"ncclbuild/internal/dev/kit"
 )
 
@@ -23,12 +24,12 @@ func helpOf(write func(io.Writer)) string {
 }
 
 func TestHelpFits80Columns(t *testing.T) {
-	all := helpOf(writeUsage)
-	for _, c := range table {
-		if !strings.Contains(all, c.summary) {
-			t.Errorf("the summary of %s takes more than one line", c.name)
+	all := helpOf(Program().WriteHelp)
+	for _, c := range Program().Commands {
+		if !strings.Contains(all, c.Summary) {
+			t.Errorf("the summary of %s takes more than one line", c.Name)
 		}
-		all += helpOf(c.writeUsage)
+		all += helpOf(c.WriteHelp)
 	}
 	for line := range strings.SplitSeq(all, "\n") {
 		if len(line) > 80 {
@@ -45,17 +46,17 @@ func TestHelpSpeaksOfTheCommandAtHand(t *testing.T) {
 		{"build", "Variables: NCCLBUILD_JOBS, MAX_JOBS", "no effect"},
 		{"detect", "to list first. Variables:", "Default: the best"},
 	} {
-		help := strings.Join(strings.Fields(helpOf(kit.Must(find(c.command, binary))(t).writeUsage)), " ")
+		help := strings.Join(strings.Fields(helpOf(kit.Must(Program().Find(c.command, Program().Binary()))(t).WriteHelp)), " ")
 		if !strings.Contains(help, c.has) || strings.Contains(help, c.lacks) {
 			t.Errorf("the help of %s should have %q and not %q:\n%s", c.command, c.has, c.lacks, help)
 		}
 	}
 	for _, o := range options {
 		var named []string
-		for commands := range o.in {
+		for commands := range o.In {
 			for _, name := range only(commands) {
-				if !slices.Contains(o.commands, name) || slices.Contains(named, name) {
-					t.Errorf("-%s has words for %s twice, or though that command lacks it", o.name, name)
+				if !slices.Contains(o.Commands, name) || slices.Contains(named, name) {
+					t.Errorf("-%s has words for %s twice, or though that command lacks it", o.Name, name)
 				}
 				named = append(named, name)
 			}
@@ -74,25 +75,25 @@ func callsIn(t *testing.T, line string) (calls [][]string) {
 }
 
 func TestEveryExampleParses(t *testing.T) {
-	for _, c := range table {
-		if len(c.examples) < 1 || len(c.examples) > 2 {
-			t.Errorf("%s has %d examples", c.name, len(c.examples))
+	for _, c := range Program().Commands {
+		if len(c.Examples) < 1 || len(c.Examples) > 2 {
+			t.Errorf("%s has %d examples", c.Name, len(c.Examples))
 		}
-		for _, e := range c.examples {
-			calls := callsIn(t, e.line)
-			if len(calls) != 1 || calls[0][0] != c.name {
-				t.Fatalf("%q is no example of %s", e.line, c.name)
+		for _, e := range c.Examples {
+			calls := callsIn(t, e.Line)
+			if len(calls) != 1 || calls[0][0] != c.Name {
+				t.Fatalf("%q is no example of %s", e.Line, c.Name)
 			}
 			s, err := read(t, calls[0]...)
-			if err != nil || s.has(optArch) && !namesGPUs(s.text(optArch)) {
-				t.Errorf("%q does not parse: %v", e.line, err)
+			if err != nil || s.Has(optArch) && !namesGPUs(s.Text(optArch)) {
+				t.Errorf("%q does not parse: %v", e.Line, err)
 			}
 		}
 	}
 }
 
 func TestManShowsEachPageWithoutWarnings(t *testing.T) {
-	pages := ManPages()
+	pages := Program().ManPages()
 	show := func(name string, wanted ...string) {
 		man := exec.Command(kit.Program(t, "man"), "--warnings=w", "--local-file", "-")
 		man.Stdin, man.Env = bytes.NewReader(pages[name]), []string{"PATH=" + kit.SystemPath, "LC_ALL=C.UTF-8", "MANWIDTH=120"}
@@ -101,9 +102,9 @@ func TestManShowsEachPageWithoutWarnings(t *testing.T) {
 		}
 	}
 	show("ncclbuild.1", "ncclbuild-install(1)", "NCCLBUILD_HOME", "EXIT STATUS")
-	for _, c := range table {
-		lines := each(c.examples, func(e example) string { return e.line }) // with ASCII dashes and quotes, to be pasted
-		show("ncclbuild-"+c.name+".1", append(lines, each(c.options(), func(o *option) string { return o.argumentFor(o.argument) })...)...)
+	for _, c := range Program().Commands {
+		lines := cli.Each(c.Examples, func(e cli.Example) string { return e.Line }) // with ASCII dashes and quotes, to be pasted
+		show("ncclbuild-"+c.Name+".1", append(lines, cli.Each(c.Options(), func(o *cli.Option) string { return o.With(o.Argument) })...)...)
 	}
 }
 

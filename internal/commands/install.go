@@ -7,21 +7,25 @@ import (
 
 	"ncclbuild/builder"
 	"ncclbuild/internal/base/fault"
-	"ncclbuild/internal/base/text"
-	"ncclbuild/internal/deploy/install"
+	"ncclbuild/internal/cli"
+	"ncclbuild/internal/install"
 	"ncclbuild/toolchain"
 )
 
 type installOutput struct {
 	*builder.Installation
-	DryRun bool          `json:"dry_run,omitempty"`
-	Loader *loaderAdvice `json:"loader,omitempty"` // only for a prefix
-	undo   string        // the command that rolls it back
+	DryRun bool            `json:"dry_run,omitempty"`
+	Loader *install.Advice `json:"loader,omitempty"` // only for a prefix
+	undo   string          // the command that rolls it back
+	anyway string          // the command that builds one, if the NCCL that was there already serves
 }
 
-func (o installOutput) writeText(w io.Writer) {
+func (o installOutput) WriteText(w io.Writer) {
 	name := o.Tag + departures(o.Build)
 	switch {
+	case o.AlreadyServes:
+		fmt.Fprintf(w, "NCCL %s (%s) already serves this machine; nothing changed\n", name, o.Library)
+		fmt.Fprintln(w, "to build and install one anyway, run:", o.anyway)
 	case !o.Changed:
 		fmt.Fprintf(w, "NCCL %s is already installed as %s; nothing changed\n", name, o.Library)
 	case o.DryRun:
@@ -34,62 +38,64 @@ func (o installOutput) writeText(w io.Writer) {
 		fmt.Fprintln(w, "to undo this, run:", o.undo)
 	}
 	if o.Loader != nil {
-		o.Loader.writeText(w)
+		writeAdvice(w, o.Loader)
 	}
 }
 
-func (s *session) install(ctx context.Context) (output, error) {
-	request := builder.InstallRequest{Request: s.request, Prefix: s.text(optPrefix), From: s.text(optFrom), DryRun: s.has(optDryRun)}
+func writeAdvice(w io.Writer, a *install.Advice) {
+	switch {
+	case a.Found && a.Needs == install.NoStep:
+		fmt.Fprintln(w, "programs find the library without LD_LIBRARY_PATH")
+	case a.Found:
+		fmt.Fprintf(w, "programs started from this shell find it through %s, but others do not\n", a.Through)
+	case a.Loads != "":
+		fmt.Fprintf(w, "programs do not load it yet: they get %s through %s\n", a.Loads, a.Through)
+	default:
+		fmt.Fprintln(w, "the dynamic loader does not find the library yet, so a program that needs it will not start")
+	}
+	if a.SystemCommand != "" {
+		fmt.Fprintf(w, "for the whole machine, run:\n  %s\n", a.SystemCommand)
+	}
+	if a.ShellCommand != "" {
+		fmt.Fprintf(w, "for this shell, run:\n  %s\n", a.ShellCommand)
+	}
+}
+
+func (s *session) install(ctx context.Context) (cli.Output, error) {
+	request := builder.InstallRequest{Request: s.request, Prefix: s.Text(optPrefix), From: s.Text(optFrom), DryRun: s.Has(optDryRun)}
 	if request.From != "" {
 		if err := s.refuseBuildTools(); err != nil {
 			return nil, err
 		}
 		if s.request.Store != "" {
-			fmt.Fprintln(s.notes, "warning: with -from, nothing is taken from the store or put in it")
+			fmt.Fprintln(s.Notes, "warning: with -from, nothing is taken from the store or put in it")
 		}
 	}
 	done, err := s.builder.Install(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	result := installOutput{Installation: done, DryRun: request.DryRun, undo: s.rollbackCommand()}
+	result := installOutput{Installation: done, DryRun: request.DryRun, undo: s.place().In(string(s.Through) + "rollback")}
+	result.anyway = s.place().In(string(s.Through)+"install") + " " + optArch.With(done.BuildAnyway)
 	if request.Prefix != "" && !request.DryRun {
-		result.Loader, err = s.adviseOnLoader(ctx, request.Prefix)
+		result.Loader, err = install.Advise(ctx, s.machine, request.Prefix, string(s.Through))
 	}
 	return result, err
 }
 
 // refuseBuildTools is for install -from, which builds nothing. An export records the content of its source and its
-// toolchain, but not their places, so it cannot be checked against those. Variables do not count, since they may be set
-// for the builds of a whole shell.
+// toolchain, but not their places, so it cannot be checked against those.
 func (s *session) refuseBuildTools() error {
-	tools := []*option{optSource, optCXX}
-	if _, isVersion := toolchain.ParseCUDAVersion(s.text(optCUDA)); !isVersion {
+	tools := []*cli.Option{optSource, optCXX}
+	if _, isVersion := toolchain.ParseCUDAVersion(s.Text(optCUDA)); !isVersion {
 		tools = append(tools, optCUDA)
 	}
-	for _, o := range tools {
-		if s.typed.has(o) && s.has(o) {
-			return fault.Usage("cannot use -%s with -from, which installs a library that is already built", o.name).Fix("leave out -%s", o.name)
-		}
+	if typed := s.typedOf(tools...); len(typed) > 0 {
+		return fault.Usage("cannot use -%s with -from, which installs a library that is already built", typed[0].Name).Fix("leave out -%s", typed[0].Name)
 	}
 	return nil
 }
 
-func (s *session) rollbackCommand() string {
-	command := string(s.frontEnd) + "rollback"
-	for _, o := range []*option{optPython, optPrefix} {
-		if s.has(o) {
-			command += " " + o.argumentFor(text.Quote(s.text(o)))
-		}
-	}
-	return command
-}
-
 func (s *session) place() builder.Place {
-	return builder.Place{Python: s.text(optPython), Prefix: s.text(optPrefix)}
-}
-
-// recordedTarget returns the place in which an earlier install would have left its record.
-func (s *session) recordedTarget(ctx context.Context) (install.Target, error) {
-	return install.Locate(ctx, install.Place(s.place()), s.machine.Env, install.Recorded)
+	return builder.Place{Python: s.Text(optPython), Prefix: s.Text(optPrefix)}
 }

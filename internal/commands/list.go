@@ -5,22 +5,18 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"text/tabwriter"
 	"time"
 
-	"ncclbuild/internal/artifact/inventory"
-	"ncclbuild/internal/artifact/store"
-	"ncclbuild/internal/base/fault"
-	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/progress"
-	"ncclbuild/internal/system/cache"
+	"ncclbuild/internal/cli"
+	"ncclbuild/internal/repository"
 )
 
-type listOutput struct{ inventory.Listing }
+type listOutput struct{ repository.Listing }
 
-func (o listOutput) writeText(w io.Writer) {
+func (o listOutput) WriteText(w io.Writer) {
 	if len(o.Artifacts) == 0 {
 		fmt.Fprintf(w, "%s holds no artifacts\n", o.Location)
 	} else {
@@ -45,19 +41,19 @@ func (o listOutput) writeArtifacts(w io.Writer) {
 	_ = table.Flush()
 	for _, a := range o.Artifacts {
 		for _, remark := range remarksOn(a) {
-			writeWrapped(w, a.Key.Short()+": ", remark)
+			cli.WriteWrapped(w, a.Key.Short()+": ", remark)
 		}
 	}
 }
 
-func remarksOn(a inventory.Artifact) (remarks []string) {
+func remarksOn(a repository.Listed) (remarks []string) {
 	if a.BuiltHere {
 		remarks = append(remarks, "built here")
 	} else if len(a.Signers) > 0 {
 		remarks = append(remarks, "signed with the key "+strings.Join(a.Signers, " and the key "))
 	}
 	if len(a.Patches) > 0 {
-		names := each(a.Patches, func(p inventory.Patch) string { return cmp.Or(p.Name, p.SHA256.Short()) })
+		names := cli.Each(a.Patches, func(p repository.Patch) string { return cmp.Or(p.Name, p.SHA256.Short()) })
 		remarks = append(remarks, "patched with "+strings.Join(names, ", "))
 	}
 	if len(a.Make) > 0 {
@@ -72,36 +68,8 @@ func remarksOn(a inventory.Artifact) (remarks []string) {
 	return remarks
 }
 
-// openStore opens the store that list or clean is pointed at.
-func (s *session) openStore() (*store.Store, error) {
-	location := s.text(optWhichStore)
-	isRegistry := strings.Contains(location, "://")
-	if isRegistry && s.request.Offline {
-		return nil, store.ErrOffline
-	}
-	shared, err := store.Open(location)
-	if err == nil && !isRegistry && !files.IsDir(location) {
-		return nil, fault.Usage("-store names %s, but there is no folder there", location).Fix("correct the path, or mount the file system that holds the store")
-	}
-	return shared, err
-}
-
-func (s *session) list(ctx context.Context) (output, error) {
-	if !s.has(optWhichStore) {
-		return listOutput{inventory.OfCache(s.machine.Home, s.machine.Catalog)}, nil
-	}
-	shared, err := s.openStore()
-	if err != nil {
-		return nil, err
-	}
-	lease := &cache.Lease{Dir: s.machine.Home}
-	defer lease.Close()
-	scratch, err := lease.Stage(ctx, cache.Work)
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(scratch)
-	listing, err := inventory.OfStore(ctx, shared, s.machine.Catalog, scratch)
+func (s *session) list(ctx context.Context) (cli.Output, error) {
+	listing, err := s.client.List(ctx, s.Text(optWhichStore), s.request.Offline)
 	if err != nil {
 		return nil, err
 	}

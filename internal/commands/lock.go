@@ -8,6 +8,7 @@ import (
 
 	"ncclbuild/internal/artifact/lockfile"
 	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/cli"
 	"ncclbuild/recipes"
 )
 
@@ -17,22 +18,22 @@ type lockOutput struct {
 	Tag    string         `json:"tag"`
 	SHA256 recipes.Digest `json:"sha256,omitempty"`
 
-	frontEnd frontEnd
+	frontEnd cli.FrontEnd
 }
 
-func (o lockOutput) writeText(w io.Writer) {
+func (o lockOutput) WriteText(w io.Writer) {
 	fmt.Fprintf(w, "wrote %s for NCCL %s, key %s\n", o.Path, o.Tag, o.Key.Short())
 	if o.SHA256 == "" {
 		fmt.Fprintf(w, "\nThe first build adds the hashes of its files to the lock file. To build, run:\n  %sbuild -lock=%s\n", o.frontEnd, text.Quote(o.Path))
 	}
 }
 
-func (s *session) lock(ctx context.Context) (output, error) {
+func (s *session) lock(ctx context.Context) (cli.Output, error) {
 	path := cmp.Or(s.request.Lock, lockfile.DefaultName)
 	p, err := s.builder.Lock(ctx, s.request, path)
 	if err != nil {
 		return nil, err
 	}
 	written, err := lockfile.Read(path)
-	return lockOutput{path, *p.Key, p.Tag, written.Library, s.frontEnd}, err
+	return lockOutput{path, *p.Key, p.Tag, written.Library, s.Through}, err
 }

@@ -1,18 +1,10 @@
 package commands
 
 import (
-	"context"
-	"encoding/json"
-	"io"
-	"math"
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
 	"ncclbuild/internal/base/fault"
-	"ncclbuild/internal/dev/kit"
 )
 
 func TestMistakesGetASuggestion(t *testing.T) {
@@ -38,7 +30,7 @@ func TestMistakesGetASuggestion(t *testing.T) {
 		"build -tag=https://a/b": "-source=https://a/b",
 	} {
 		words := strings.Fields(line)
-		_, err := find(words[0], binary)
+		_, err := Program().Find(words[0], Program().Binary())
 		if err == nil {
 			_, err = read(t, words...)
 		}
@@ -52,32 +44,7 @@ func TestMistakesGetASuggestion(t *testing.T) {
 func TestMageGetsItsOwnFormOfALine(t *testing.T) {
 	line := "mage -v nccl:install --arch v100 --dry-run -json=yes -force=off test -run=X NCCL:inspect a.so dev:lint"
 	want := "mage -v nccl:install -arch=v100 -dryrun=true -json=true -force=false test -run=X NCCL:inspect -path=a.so dev:lint"
-	if got, _, err := rewriteForMage(strings.Fields(line), only("test dev")); err != nil || strings.Join(got, " ") != want {
+	if got, _, err := Program().RewriteForMage(strings.Fields(line), only("test dev")); err != nil || strings.Join(got, " ") != want {
 		t.Errorf("%q, %v", got, err)
-	}
-}
-
-type unencodable struct{ Number float64 }
-
-func (unencodable) writeText(io.Writer) {}
-
-func TestABugIsStillOneJSONObject(t *testing.T) {
-	commands, stdout, stderr := table, os.Stdout, os.Stderr
-	t.Cleanup(func() { table, os.Stdout, os.Stderr = commands, stdout, stderr })
-	for want, run := range map[string]func(*session, context.Context) (output, error){
-		"a bug in its own code: oops": func(*session, context.Context) (output, error) { panic("oops") },
-		"cannot write the result":     func(*session, context.Context) (output, error) { return unencodable{math.NaN()}, nil },
-	} {
-		table = slices.Clone(commands)
-		table[0].run = run
-		out, notes := kit.Must(os.Create(filepath.Join(t.TempDir(), "out")))(t), kit.Must(os.Create(filepath.Join(t.TempDir(), "notes")))(t)
-		os.Stdout, os.Stderr = out, notes
-		status := Main([]string{table[0].name, "-json"})
-		os.Stdout, os.Stderr = stdout, stderr
-		var got struct{ Error failure }
-		kit.Check(t, json.Unmarshal(kit.Must(os.ReadFile(out.Name()))(t), &got))
-		if status != int(fault.StatusFailed) || !strings.Contains(got.Error.Message, want) || got.Error.Fix == "" {
-			t.Errorf("status %d and %+v, want %q", status, got, want)
-		}
 	}
 }

@@ -6,13 +6,21 @@ import (
 
 	"ncclbuild/builder"
 	"ncclbuild/internal/artifact/lockfile"
+	"ncclbuild/internal/cli"
 	"ncclbuild/toolchain"
 )
 
 // options lists every option, in the order in which help shows them.
-var options []*option
+var options []*cli.Option
 
-func declare(o option) *option {
+func declare(o cli.Option) *cli.Option {
+	own := o.Screen
+	o.Variable, o.Screen = "NCCLBUILD_"+strings.ToUpper(o.Name), func(value string) error {
+		if err := notASecretKey(value); err != nil || own == nil {
+			return err
+		}
+		return own(value)
+	}
 	options = append(options, &o)
 	return &o
 }
@@ -22,7 +30,7 @@ var (
 	building = strings.Fields("plan build env install selftest lock verify export cluster")
 	every    = and(building, "detect gencode releases rollback status doctor explain inspect list clean")
 	// needCache cannot start on a machine that has no place for a cache.
-	needCache = strings.Fields("plan build lock verify export list clean")
+	needCache = strings.Fields("build verify")
 	// writeWithoutDryRun write a file of the user's, and have no -dryrun.
 	writeWithoutDryRun = strings.Fields("lock export")
 )
@@ -32,352 +40,366 @@ func and(group []string, more string) []string { return slices.Concat(group, str
 func only(commands string) []string { return strings.Fields(commands) }
 
 var (
-	optArch = declare(option{
-		name: "arch", kind: phrase, argument: "LIST", commands: and(building, "gencode releases inspect"),
-		meaning: "the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, " +
+	optArch = declare(cli.Option{
+		Name: "arch", Kind: cli.Phrase, Argument: "LIST", Commands: and(building, "gencode releases inspect doctor status"), Describes: true,
+		Meaning: "the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, " +
 			"sm_70 or 8.0+PTX), or nvcc's -gencode flags",
-		byDefault: "this machine's GPUs",
-		in: map[string]wording{
-			"gencode releases": {meaning: "the GPUs to answer for, separated by commas: a model (v100), a family (pascal) or a compute capability " +
+		ByDefault: "this machine's GPUs",
+		In: map[string]cli.Wording{
+			"gencode releases": {Meaning: "the GPUs to answer for, separated by commas: a model (v100), a family (pascal) or a compute capability " +
 				"(7.0, sm_70 or 8.0+PTX)"},
-			"plan build env export": {byDefault: "this machine's GPUs, or sm_80 if it has none"},
-			"cluster":               {byDefault: "the GPUs of each node"},
+			"plan build": {ByDefault: "this machine's GPUs, or sm_80 if it has none"},
+			"install":    {ByDefault: "this machine's GPUs, and those of the earlier install"},
+			"doctor status": {
+				Meaning:   "other machines' GPUs to judge for, besides this machine's, such as v100, pascal or 7.0",
+				ByDefault: cli.NoDefault,
+				Unread:    builder.ArchVariables,
+			},
+			"cluster": {ByDefault: "the GPUs of each node"},
 			"inspect": {
-				meaning: "the GPUs that the library must run on, such as v100, pascal or 7.0",
-				unread:  builder.ArchVariables,
+				Meaning: "the GPUs that the library must run on, such as v100, pascal or 7.0",
+				Unread:  builder.ArchVariables,
 			},
 		},
-		offers:       offers{words: gpuNames, isList: true},
-		conventional: builder.ArchVariables,
-		set:          setText(func(r *builder.Request) *string { return &r.Arch }),
+		Offers:       cli.Offers{Words: gpuNames, IsList: true},
+		Conventional: builder.ArchVariables,
+		GuardIn:      only("inspect doctor status"),
 	})
-	optTag = declare(option{
-		name: "tag", kind: phrase, argument: "RELEASE", commands: building,
-		meaning: "the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be " +
+	optTag = declare(cli.Option{
+		Name: "tag", Kind: cli.Phrase, Argument: "RELEASE", Commands: building, Describes: true,
+		Meaning: "the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be " +
 			"a branch or a short hash",
-		byDefault: "the release that the Python environment's torch needs, or else a recent one that suits the GPUs",
-		offers:    offers{words: releaseNames},
-		check:     notAGPU,
-		set:       setText(func(r *builder.Request) *string { return &r.Tag }),
+		ByDefault: "the release that the Python environment's torch needs, or else a recent one that suits the GPUs",
+		Offers:    cli.Offers{Words: releaseNames},
+		Check:     notAGPU,
+		Screen:    notARepository,
 	})
-	optSource = declare(option{
-		name: "source", kind: location, argument: "WHERE", commands: building,
-		meaning: "where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's " +
+	optSource = declare(cli.Option{
+		Name: "source", Kind: cli.Location, Argument: "WHERE", Commands: building, Describes: true,
+		Meaning: "where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's " +
 			"source package",
-		byDefault: "NVIDIA's git repository, or Debian's package if that cannot be reached",
-		offers:    keywords("debian").or(anyFile),
-		takesURL:  true,
-		set:       setText(func(r *builder.Request) *string { return &r.Source }),
+		ByDefault: "NVIDIA's git repository, or Debian's package if that cannot be reached",
+		Offers:    cli.Offers{Words: func() []string { return []string{"debian"} }, Paths: cli.Files},
+		TakesURL:  true,
 	})
-	optCUDA = declare(option{
-		name: "cuda", kind: tool, argument: "WHICH", commands: and(building, "detect gencode releases"),
-		meaning:   "the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6",
-		byDefault: "the best one for the GPUs, which is downloaded if need be",
-		in: map[string]wording{
-			"gencode releases": {byDefault: "the best one for the GPUs"},
+	optCUDA = declare(cli.Option{
+		Name: "cuda", Kind: cli.Tool, Argument: "WHICH", Commands: and(building, "detect gencode releases"), Describes: true,
+		Meaning:   "the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6",
+		ByDefault: "the best one for the GPUs, which is downloaded if need be",
+		In: map[string]cli.Wording{
+			"gencode releases": {ByDefault: "the best one for the GPUs"},
 			"detect": {
-				meaning:   "the folder or the nvcc of a CUDA toolkit to list first",
-				byDefault: noDefault,
+				Meaning:   "the folder or the nvcc of a CUDA toolkit to list first",
+				ByDefault: cli.NoDefault,
 			},
 		},
-		offers:       offers{words: cudaVersions, paths: anyFile},
-		conventional: toolchain.CUDAVariables,
-		forward:      only("build"),
-		set:          setText(func(r *builder.Request) *string { return &r.CUDA }),
+		Offers:       cli.Offers{Words: cudaVersions, Paths: cli.Files},
+		Conventional: toolchain.CUDAVariables,
+		Forward:      only("build"),
 	})
-	optCXX = declare(option{
-		name: "cxx", kind: tool, argument: "PROGRAM", commands: and(building, "detect"),
-		meaning:   "the C++ compiler that nvcc uses for host code, as a name or a path",
-		byDefault: "the first one that works with the toolkit",
-		in: map[string]wording{
+	optCXX = declare(cli.Option{
+		Name: "cxx", Kind: cli.Tool, Argument: "PROGRAM", Commands: and(building, "detect"), Describes: true,
+		Meaning:   "the C++ compiler that nvcc uses for host code, as a name or a path",
+		ByDefault: "the first one that works with the toolkit",
+		In: map[string]cli.Wording{
 			"detect": {
-				meaning:   "a C++ compiler to list first, as a name or a path",
-				byDefault: noDefault,
-				unread:    toolchain.CXXVariables,
+				Meaning:   "a C++ compiler to list first, as a name or a path",
+				ByDefault: cli.NoDefault,
+				Unread:    toolchain.CXXVariables,
 			},
 		},
-		offers:       offers{paths: program},
-		conventional: toolchain.CXXVariables,
-		forward:      only("build"),
-		set:          setText(func(r *builder.Request) *string { return &r.CXX }),
+		Offers:       cli.Offers{Paths: cli.Programs},
+		Conventional: toolchain.CXXVariables,
+		Forward:      only("build"),
 	})
-	optPython = declare(option{
-		name: "python", kind: location, argument: "PATH", commands: and(building, "detect releases rollback status doctor survey"),
-		meaning: "the Python environment that the library is for, as its folder or its interpreter. Its torch guides the " +
+	optPython = declare(cli.Option{
+		Name: "python", Kind: cli.Location, Argument: "PATH", Commands: and(building, "detect releases rollback status doctor inspect survey"),
+		Meaning: "the Python environment that the library is for, as its folder or its interpreter. Its torch guides the " +
 			"choice of release and CUDA version",
-		byDefault: "the active environment, if there is one",
-		in: map[string]wording{
-			"detect": {meaning: "the Python environment to describe, as its folder or its interpreter"},
-			"install": {
-				meaning:   "the Python environment to install into, as its folder or its interpreter",
-				byDefault: "the active environment",
-			},
-			"rollback status": {
-				meaning:   "the Python environment that was installed into, as its folder or its interpreter",
-				byDefault: "the active environment",
-			},
-			"selftest": {meaning: "the Python environment whose NCCL is tested, as its folder or its interpreter"},
+		ByDefault: "the active environment, or else the project's .venv",
+		In: map[string]cli.Wording{
+			"detect":          {Meaning: "the Python environment to describe, as its folder or its interpreter"},
+			"install":         {Meaning: "the Python environment to install into, as its folder or its interpreter"},
+			"rollback status": {Meaning: "the Python environment that was installed into, as its folder or its interpreter"},
+			"inspect":         {Meaning: "the Python environment whose packages the library must serve, as its folder or its interpreter"},
+			"selftest":        {Meaning: "the Python environment whose NCCL is tested, as its folder or its interpreter"},
 			"doctor": {
-				meaning:   "the Python environment to examine, as its folder or its interpreter",
-				byDefault: "the active environment, or else the project's own, or else the python3 on PATH",
+				Meaning:   "the Python environment to examine, as its folder or its interpreter",
+				ByDefault: "the active environment, or else the project's .venv, or else the python3 on PATH",
 			},
-			"cluster": {meaning: "the Python environment to install into on each node. In its path, %n stands for the node's name"},
+			"cluster": {Meaning: "the Python environment to install into on each node. In its path, %n stands for the node's name"},
 		},
-		conventional: only("VIRTUAL_ENV CONDA_PREFIX"),
-		set:          setText(func(r *builder.Request) *string { return &r.Python }),
+		Conventional: only("VIRTUAL_ENV CONDA_PREFIX"),
 	})
-	optJobs = declare(option{
-		name: "jobs", kind: phrase, argument: "N", commands: building,
-		meaning:      "how many files to compile at once",
-		byDefault:    "one for each CPU, but at most one for each GiB of free memory",
-		conventional: only("MAX_JOBS"),
-		forward:      only("build"),
-		set:          setJobs,
+	optJobs = declare(cli.Option{
+		Name: "jobs", Kind: cli.Phrase, Argument: "N", Commands: building,
+		Meaning:      "how many files to compile at once",
+		ByDefault:    "one for each CPU, but at most one for each GiB of free memory",
+		Conventional: only("MAX_JOBS"),
+		Forward:      only("build"),
 	})
-	optOnly = declare(option{
-		name: "only", kind: phrase, argument: "PATTERN", commands: building,
-		meaning: `build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is ` +
+	optOnly = declare(cli.Option{
+		Name: "only", Kind: cli.Phrase, Argument: "PATTERN", Commands: building, Describes: true,
+		Meaning: `build only the kernels that match this ONLY_FUNCS pattern of NCCL, such as "AllReduce Sum f32 * *". This is ` +
 			"for quick tests: the other kernels do nothing, and report no error",
-		byDefault: "all kernels",
-		set:       setText(func(r *builder.Request) *string { return &r.Only }),
+		ByDefault: "all kernels",
 	})
-	optMake = declare(option{
-		name: "make", kind: phrase, argument: "OPTIONS", commands: building,
-		meaning: `options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"`,
-		set:     setText(func(r *builder.Request) *string { return &r.Make }),
+	optMake = declare(cli.Option{
+		Name: "make", Kind: cli.Phrase, Argument: "OPTIONS", Commands: building, Describes: true,
+		Meaning: `options for NCCL's own makefiles, such as "TRACE=1 RDMA_CORE=1"`,
 	})
-	optPartial = declare(option{
-		name: "partial", kind: flag, commands: building,
-		meaning:    "allow a library that was built with -only to be installed, exported or put in a store",
-		noVariable: true,
-		forward:    only("build install"),
-		set:        setFlag(func(r *builder.Request) *bool { return &r.Partial }),
+	optPartial = declare(cli.Option{
+		Name: "partial", Kind: cli.Flag, Commands: building,
+		Meaning:    "allow a library that was built with -only to be installed, exported, used or put in a store",
+		NoVariable: true,
+		Forward:    only("build install selftest"),
 	})
-	optFast = declare(option{
-		name: "fast", kind: phrase, argument: "WHEN", commands: building,
-		meaning: "whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their " +
+	optFast = declare(cli.Option{
+		Name: "fast", Kind: cli.Phrase, Argument: "WHEN", Commands: building, Describes: true,
+		Meaning: "whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their " +
 			"result has been compared with plain make's",
-		byDefault: "auto",
-		offers:    keywords("auto", "on", "off"),
-		set:       setFast,
+		ByDefault: "auto",
+		Offers:    cli.Keywords("auto", "on", "off"),
 	})
-	optSymbols = declare(option{
-		name: "symbols", kind: flag, commands: building,
-		meaning: "keep the debug information of the host code",
-		set:     setFlag(func(r *builder.Request) *bool { return &r.Symbols }),
+	optPoolFallback = declare(cli.Option{
+		Name: "poolfallback", Kind: cli.Phrase, Argument: "WHEN", Commands: building, Describes: true,
+		Meaning: "whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is " +
+			"linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools",
+		ByDefault: "auto",
+		Offers:    cli.Keywords("auto", "on", "off"),
+		Forward:   only("install"),
 	})
-	optPatch = declare(option{
-		name: "patch", kind: fileList, argument: "FILES", commands: building,
-		meaning: "patch files to apply to NCCL's source, in order and separated by commas",
-		set:     setList(func(r *builder.Request) *[]string { return &r.Patches }),
+	optSymbols = declare(cli.Option{
+		Name: "symbols", Kind: cli.Flag, Commands: building, Describes: true,
+		Meaning: "keep the debug information of the host code",
 	})
-	optLock = declare(option{
-		name: "lock", kind: location, argument: "FILE", commands: building,
-		meaning: "use exactly the build that this lock file describes",
-		in: map[string]wording{
+	optPatch = declare(cli.Option{
+		Name: "patch", Kind: cli.FileList, Argument: "FILES", Commands: building, Describes: true,
+		Meaning: "patch files to apply to NCCL's source, in order and separated by commas",
+	})
+	optLock = declare(cli.Option{
+		Name: "lock", Kind: cli.Location, Argument: "FILE", Commands: building, Describes: true,
+		Meaning: "use exactly the build that this lock file describes",
+		In: map[string]cli.Wording{
 			"lock": {
-				meaning:   "the lock file to write",
-				byDefault: lockfile.DefaultName,
+				Meaning:   "the lock file to write",
+				ByDefault: lockfile.DefaultName,
 			},
-			"cluster": {meaning: "not allowed here, because cluster writes a lock file for each kind of node"},
+			"cluster": {Meaning: "not allowed here, because cluster writes a lock file for each kind of node"},
 		},
-		set: setText(func(r *builder.Request) *string { return &r.Lock }),
+		GuardIn: building,
 	})
-	_ = declare(option{
-		name: "store", kind: location, argument: "WHERE", commands: building,
-		meaning: "a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build " +
+	optStore = declare(cli.Option{
+		Name: "store", Kind: cli.Location, Argument: "WHERE", Commands: building,
+		Meaning: "a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build " +
 			"that is there is reused, and a new one is added",
-		in: map[string]wording{
-			"plan": {meaning: "a store in which to look for this build: a folder, or oci://HOST/REPOSITORY for a registry"},
-			"cluster": {meaning: "the store through which the nodes share builds: a folder, or oci://HOST/REPOSITORY for a registry. It is " +
+		In: map[string]cli.Wording{
+			"verify": {Meaning: "a store whose copy of this build is compared too: a folder, or oci://HOST/REPOSITORY for a registry"},
+			"install": {Meaning: "a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. It must " +
+				"exist. A build that is there is reused, and a new one is added"},
+			"plan lock": {Meaning: "a store in which to look for this build: a folder, or oci://HOST/REPOSITORY for a registry"},
+			"cluster": {Meaning: "the store through which the nodes share builds: a folder, or oci://HOST/REPOSITORY for a registry. It is " +
 				"required, except with -rollback"},
 		},
-		offers:   offers{paths: folder},
-		takesURL: true,
-		forward:  only("build install"),
-		set:      setText(func(r *builder.Request) *string { return &r.Store }),
+		Offers:   cli.Offers{Paths: cli.Folders},
+		TakesURL: true,
+		GuardIn:  only("verify"),
+		Forward:  only("build install"),
 	})
 	// A shell's NCCLBUILD_STORE is set for builds, and must not turn `clean` against a store that others share.
-	optWhichStore = declare(option{
-		name: "store", kind: location, argument: "WHERE", commands: only("list clean"),
-		meaning:    "the store to work on: a folder, or oci://HOST/REPOSITORY for a registry",
-		byDefault:  "this machine's cache",
-		offers:     offers{paths: folder},
-		takesURL:   true,
-		noVariable: true,
-		neverEmpty: true,
+	optWhichStore = declare(cli.Option{
+		Name: "store", Kind: cli.Location, Argument: "WHERE", Commands: only("list clean"),
+		Meaning:    "the store to work on: a folder, or oci://HOST/REPOSITORY for a registry",
+		ByDefault:  "this machine's cache",
+		Offers:     cli.Offers{Paths: cli.Folders},
+		TakesURL:   true,
+		NoVariable: true,
+		GuardIn:    only("list clean"),
 	})
-	optKeep = declare(option{
-		name: "lock", kind: fileList, argument: "FILES", commands: only("clean"),
-		meaning:    "lock files, separated by commas. The builds that they describe are kept in the store",
-		neverEmpty: true,
+	optKeep = declare(cli.Option{
+		Name: "lock", Kind: cli.FileList, Argument: "FILES", Commands: only("clean"),
+		Meaning: "lock files, separated by commas. The builds that they describe are kept in the store",
+		GuardIn: only("clean"),
 	})
-	optSign = declare(option{
-		name: "sign", kind: location, argument: "KEY", commands: building,
-		meaning: "the file of a minisign secret key, with which to sign what is put in a store",
-		in: map[string]wording{
-			"export": {meaning: "the file of a minisign secret key, with which to sign the exported files and what is put in a store"},
+	optSign = declare(cli.Option{
+		Name: "sign", Kind: cli.Location, Argument: "KEY", Commands: building,
+		Meaning: "the file of a minisign secret key, with which to sign what is put in a store",
+		In: map[string]cli.Wording{
+			"plan lock verify": {Meaning: "the file of a minisign secret key, whose own signatures are then trusted"},
+			"export":           {Meaning: "the file of a minisign secret key, with which to sign the exported files and what is put in a store"},
 		},
-		set: setText(func(r *builder.Request) *string { return &r.Sign }),
+		GuardIn: building,
 	})
-	optTrust = declare(option{
-		name: "trust", kind: fileList, argument: "KEYS", commands: building,
-		meaning: "accept only builds that one of these minisign public keys signed. Give the keys or their files, separated " +
+	optTrust = declare(cli.Option{
+		Name: "trust", Kind: cli.FileList, Argument: "KEYS", Commands: building,
+		Meaning: "accept only builds that one of these minisign public keys signed. Give the keys or their files, separated " +
 			"by commas",
-		neverEmpty: true,
-		set:        setList(func(r *builder.Request) *[]string { return &r.Trust }),
+		GuardIn: building,
 	})
-	optRebuild = declare(option{
-		name: "rebuild", kind: flag, commands: only("build"),
-		meaning: "with -trust, build the library here if the store's copy has no trusted signature, in place of refusing",
-		set:     setFlag(func(r *builder.Request) *bool { return &r.Rebuild }),
+	optRebuild = declare(cli.Option{
+		Name: "rebuild", Kind: cli.Flag, Commands: only("build install"),
+		Meaning: "with -trust, build the library here if the store has no copy with a trusted signature, in place of refusing",
 	})
-	optPrefix = declare(option{
-		name: "prefix", kind: location, argument: "DIR", commands: only("install rollback status selftest doctor cluster survey"),
-		meaning: "the folder that NCCL was installed into, in place of a Python environment",
-		in: map[string]wording{
-			"install": {meaning: "install into this folder's lib and include, in place of a Python environment"},
+	optNoBuild = declare(cli.Option{
+		Name: "nobuild", Kind: cli.Flag, Commands: only("build env install selftest export"),
+		Meaning: "take the library from the cache or the store, and fail if it is in neither",
+		In:      map[string]cli.Wording{"build install": {ByDefault: "on with -store and -trust, unless -rebuild is given"}},
+	})
+	optPrefix = declare(cli.Option{
+		Name: "prefix", Kind: cli.Location, Argument: "DIR", Commands: only("install rollback status selftest doctor cluster survey"),
+		Meaning: "the folder that NCCL was installed into, in place of a Python environment",
+		In: map[string]cli.Wording{
+			"install": {Meaning: "install into this folder's lib and include, in place of a Python environment"},
 			"doctor": {
-				meaning: "examine the NCCL that is installed in this folder, in place of a Python environment",
-				unread:  only("NCCLBUILD_PREFIX"),
+				Meaning: "examine the NCCL that is installed in this folder, in place of a Python environment",
+				Unread:  only("NCCLBUILD_PREFIX"),
 			},
-			"cluster": {meaning: "the folder to install into on each node, in place of a Python environment. In its path, %n stands for the " +
+			"cluster": {Meaning: "the folder to install into on each node, in place of a Python environment. In its path, %n stands for the " +
 				"node's name"},
 		},
-		offers: offers{paths: folder},
-		check:  notAFile,
+		Offers: cli.Offers{Paths: cli.Folders},
+		Check:  notAFile,
 	})
 	// A shell's NCCLBUILD_PREFIX and NCCLBUILD_FORMAT are set for install and export, so env does not read them.
-	optEnvPrefix = declare(option{
-		name: "prefix", kind: location, argument: "DIR", commands: only("env"),
-		meaning:    "print settings for the NCCL that is installed in this folder, and build nothing",
-		offers:     offers{paths: folder},
-		check:      notAFile,
-		noVariable: true,
+	optEnvPrefix = declare(cli.Option{
+		Name: "prefix", Kind: cli.Location, Argument: "DIR", Commands: only("env"),
+		Meaning:    "print settings for the NCCL that is installed in this folder, and build nothing",
+		Offers:     cli.Offers{Paths: cli.Folders},
+		Check:      notAFile,
+		GuardIn:    only("env"),
+		NoVariable: true,
 	})
-	optEnvFormat = declare(option{
-		name: "format", kind: keyword, argument: "KIND", commands: only("env"),
-		meaning:    "what to print: sh for shell commands, or module for a modulefile",
-		byDefault:  "sh",
-		offers:     keywords("sh", "module"),
-		noVariable: true,
+	optEnvFormat = declare(cli.Option{
+		Name: "format", Kind: cli.Keyword, Argument: "KIND", Commands: only("env"),
+		Meaning:    "what to print: sh for shell commands, or module for a modulefile",
+		ByDefault:  "sh",
+		Offers:     cli.Keywords("sh", "module"),
+		NoVariable: true,
 	})
-	optToolchain = declare(option{
-		name: "toolchain", kind: flag, commands: only("env"),
-		meaning: "also print settings for the CUDA toolkit, the compiler and the GPUs that the library was built with",
+	optToolchain = declare(cli.Option{
+		Name: "toolchain", Kind: cli.Flag, Commands: only("env"),
+		Meaning: "also print settings for the CUDA toolkit, the compiler and the GPUs that the library was built with",
 	})
-	optAll = declare(option{
-		name: "all", kind: flag, commands: only("rollback"),
-		meaning:    "undo every install, and not only the latest",
-		noVariable: true,
+	optAll = declare(cli.Option{
+		Name: "all", Kind: cli.Flag, Commands: only("rollback"),
+		Meaning:    "undo every install, and not only the latest",
+		NoVariable: true,
 	})
-	optFrom = declare(option{
-		name: "from", kind: location, argument: "FILE", commands: only("install"),
-		meaning: "build nothing, and install this instead: a tarball from export, a wheel, a libnccl.so, or a folder that " +
+	optFrom = declare(cli.Option{
+		Name: "from", Kind: cli.Location, Argument: "FILE", Commands: only("install"),
+		Meaning: "build nothing, and install this instead: a tarball from export, a wheel, a libnccl.so, or a folder that " +
 			"NCCL is installed in",
+		GuardIn: only("install"),
 	})
-	optVerbose = declare(option{
-		name: "verbose", kind: flag, commands: only("plan"),
-		meaning: "also print the full description of the build, whose hash is the build's key",
+	optVerbose = declare(cli.Option{
+		Name: "verbose", Kind: cli.Flag, Commands: only("plan"),
+		Meaning: "also print the full description of the build, whose hash is the build's key",
 	})
-	optPlain = declare(option{
-		name: "plain", kind: flag, commands: only("verify"),
-		meaning: "also build with NCCL's own make alone, and compare the two libraries",
+	optPlain = declare(cli.Option{
+		Name: "plain", Kind: cli.Flag, Commands: only("verify"),
+		Meaning: "also build with NCCL's own make alone, and compare the two libraries",
 	})
-	optPath = declare(option{
-		name: "path", kind: location, argument: "FILE", commands: only("selftest inspect"),
-		meaning: "the NCCL library to test, which need not come from ncclbuild",
-		in: map[string]wording{
-			"inspect": {meaning: "what to describe: an NCCL library, a wheel, or a folder that NCCL is installed in"},
+	optPath = declare(cli.Option{
+		Name: "path", Kind: cli.Location, Argument: "FILE", Commands: only("selftest inspect"),
+		Meaning: "the NCCL library to test, which need not come from ncclbuild",
+		In: map[string]cli.Wording{
+			"inspect": {Meaning: "what to describe: an NCCL library, a wheel, or a folder that NCCL is installed in"},
 		},
-		plainIn: only("inspect"),
+		PlainIn: only("inspect"),
+		GuardIn: only("selftest"),
 	})
-	optTimeout = declare(option{
-		name: "timeout", kind: keyword, argument: "TIME", commands: only("selftest"),
-		meaning:   "how long the test may run on the GPUs, such as 90s or 5m",
-		byDefault: "15m",
+	optTimeout = declare(cli.Option{
+		Name: "timeout", Kind: cli.Keyword, Argument: "TIME", Commands: only("selftest"),
+		Meaning:   "how long the whole test may take, such as 90s or 5m",
+		ByDefault: "15m",
 	})
-	optProgram = declare(option{
-		name: "program", kind: tool, argument: "FILE", commands: only("doctor"),
-		meaning: "examine this executable or shared library, in place of a Python environment",
+	optProgram = declare(cli.Option{
+		Name: "program", Kind: cli.Tool, Argument: "FILE", Commands: only("doctor"),
+		Meaning: "examine this executable or shared library, in place of a Python environment",
+		GuardIn: only("doctor"),
 	})
-	optLog = declare(option{
-		name: "log", kind: location, argument: "FILE", commands: only("explain"),
-		meaning:   "the file that holds the log or the traceback, or - for standard input",
-		byDefault: "standard input",
+	optLog = declare(cli.Option{
+		Name: "log", Kind: cli.Location, Argument: "FILE", Commands: only("explain"),
+		Meaning:   "the file that holds the log or the traceback, or - for standard input",
+		ByDefault: "standard input",
 	})
-	optFormat = declare(option{
-		name: "format", kind: keyword, argument: "KIND", commands: only("export"),
-		meaning:   "the kind of package: tarball, wheel, deb or rpm",
-		byDefault: "tarball",
-		offers:    keywords("tarball", "wheel", "deb", "rpm"),
+	optFormat = declare(cli.Option{
+		Name: "format", Kind: cli.Keyword, Argument: "KIND", Commands: only("export"),
+		Meaning:   "the kind of package: tarball, wheel, deb or rpm",
+		ByDefault: "tarball",
+		Offers:    cli.Keywords("tarball", "wheel", "deb", "rpm"),
 	})
-	optOut = declare(option{
-		name: "out", kind: location, argument: "PATH", commands: only("export"),
-		meaning:   "the folder to write into. For a tarball, it may also be the file's name",
-		byDefault: "the current folder",
+	optRevision = declare(cli.Option{
+		Name: "revision", Kind: cli.Phrase, Argument: "N", Commands: only("export"),
+		Meaning:   "your own number for a wheel, a deb or an rpm. Among builds of one release, a higher one is an upgrade",
+		ByDefault: "0",
 	})
-	optNodes = declare(option{
-		name: "nodes", kind: word, argument: "LIST", commands: only("cluster"),
-		meaning: "the Slurm nodes to install on, such as gpu[01-04]. Give this, -partition or both",
+	optOut = declare(cli.Option{
+		Name: "out", Kind: cli.Location, Argument: "PATH", Commands: only("export"),
+		Meaning:   "the folder to write into. For a tarball, it may also be the file's name",
+		ByDefault: "the current folder",
 	})
-	optPartition = declare(option{
-		name: "partition", kind: word, argument: "NAME", commands: only("cluster"),
-		meaning: "the Slurm partition whose nodes to install on",
+	optNodes = declare(cli.Option{
+		Name: "nodes", Kind: cli.Word, Argument: "LIST", Commands: only("cluster"),
+		Meaning: "the Slurm nodes to install on, such as gpu[01-04]. Give this, -partition or both",
 	})
-	optSlurm = declare(option{
-		name: "slurm", kind: commandLine, argument: "OPTIONS", commands: only("cluster"),
-		meaning: `more options for srun, such as "--account=lab --gpus=1"`,
+	optPartition = declare(cli.Option{
+		Name: "partition", Kind: cli.Word, Argument: "NAME", Commands: only("cluster"),
+		Meaning: "the Slurm partition whose nodes to install on",
 	})
-	optDryRun = declare(option{
-		name: "dryrun", kind: flag, commands: only("install rollback cluster clean"),
-		meaning: "show what would be done, and change nothing",
-		in: map[string]wording{
-			"install": {meaning: "show what would be installed, and install nothing. NCCL is still built if that is needed"},
-			"cluster": {meaning: "show what would be built and installed. Short jobs still run, to ask the nodes for their GPUs"},
+	optSlurm = declare(cli.Option{
+		Name: "slurm", Kind: cli.CommandLine, Argument: "OPTIONS", Commands: only("cluster"),
+		Meaning: `more options for srun, such as "--account=lab --gpus=1"`,
+	})
+	optDryRun = declare(cli.Option{
+		Name: "dryrun", Kind: cli.Flag, Commands: only("install rollback cluster clean"),
+		Meaning: "show what would be done, and change nothing",
+		In: map[string]cli.Wording{
+			"install": {Meaning: "show what would be installed, and install nothing. NCCL is still built if that is needed"},
+			"cluster": {Meaning: "show what would be built and installed. Short jobs still run, to ask the nodes for their GPUs"},
 		},
 	})
-	optRollback = declare(option{
-		name: "rollback", kind: flag, commands: only("cluster"),
-		meaning: "undo the latest install on each node, instead of installing",
+	optRollback = declare(cli.Option{
+		Name: "rollback", Kind: cli.Flag, Commands: only("cluster"),
+		Meaning: "undo the latest upgrade on the nodes that have it, instead of installing. -tag, -source, -patch and -make name the upgrade",
 	})
-	optAge = declare(option{
-		name: "age", kind: keyword, argument: "TIME", commands: only("clean"),
-		meaning:   "remove what has not been used for this long, such as 30d or 12h",
-		byDefault: "30d for the cache, unless -size is given",
+	optAge = declare(cli.Option{
+		Name: "age", Kind: cli.Keyword, Argument: "TIME", Commands: only("clean"),
+		Meaning:   "remove what has not been used for this long, such as 12h, 30d or 6months",
+		ByDefault: "30d for the cache, unless -size is given",
 	})
-	optSize = declare(option{
-		name: "size", kind: keyword, argument: "SIZE", commands: only("clean"),
-		meaning: "remove the oldest entries until no more than this is left, such as 5GB or 500MiB",
+	optSize = declare(cli.Option{
+		Name: "size", Kind: cli.Keyword, Argument: "SIZE", Commands: only("clean"),
+		Meaning: "remove the least recently used entries until no more than this is left, such as 5GB or 500MiB",
 	})
-	optShell = declare(option{
-		name: "shell", kind: keyword, argument: "NAME", commands: only("completion"),
-		meaning:   "the shell to print the script for: bash, zsh or fish",
-		byDefault: "the shell that the variable SHELL names",
-		plainIn:   only("completion"),
-		offers:    keywords(shells...),
+	optShell = declare(cli.Option{
+		Name: "shell", Kind: cli.Keyword, Argument: "NAME", Commands: only("completion"),
+		Meaning:   "the shell to print the script for: bash, zsh or fish",
+		ByDefault: "the shell that the variable SHELL names",
+		PlainIn:   only("completion"),
+		Offers:    cli.Keywords(shells...),
 	})
-	_ = declare(option{
-		name: "offline", kind: flag, commands: every,
-		meaning: "do not use the network",
-		in: map[string]wording{
-			"detect gencode rollback status doctor explain inspect": noEffect,
+	optOffline = declare(cli.Option{
+		Name: "offline", Kind: cli.Flag, Commands: every,
+		Meaning: "do not use the network",
+		In: map[string]cli.Wording{
+			"detect gencode rollback status doctor explain inspect": cli.NoEffect,
 		},
-		forward: only("build install"),
-		set:     setFlag(func(r *builder.Request) *bool { return &r.Offline }),
+		Forward: only("build install"),
 	})
-	optForce = declare(option{
-		name: "force", kind: flag, commands: every,
-		meaning: "go on where a safety check would stop the command. The check's message says when -force applies",
-		in: map[string]wording{
-			"rollback": {meaning: "roll back even if that loses an edited file or a backup, or leaves a file unrestored"},
-			"detect status doctor explain inspect list clean": noEffect,
+	optForce = declare(cli.Option{
+		Name: "force", Kind: cli.Flag, Commands: every,
+		Meaning: "go on where a safety check would stop the command. The check's message says when -force applies",
+		In: map[string]cli.Wording{
+			"rollback":                           {Meaning: "roll back even if that leaves a file unrestored, or replaces an edited one, of which a copy is then kept"},
+			"status":                             {Meaning: "only warn of a library that does not suit the machine, or is not the one that loads"},
+			"clean":                              {Meaning: "clean a registry although no -lock says what is in use"},
+			"detect doctor explain inspect list": cli.NoEffect,
 		},
-		forward: only("build install rollback"),
-		set:     setFlag(func(r *builder.Request) *bool { return &r.Force }),
+		Forward: only("build install selftest rollback"),
 	})
-	optJSON = declare(option{
-		name: "json", kind: flag, commands: and(every, "survey completion"),
-		meaning: "print the result, or the error, as one JSON object",
+	optJSON = declare(cli.Option{
+		Name: "json", Kind: cli.Flag, Commands: and(every, "survey completion"),
+		Meaning: "print the result, or the error, as one JSON object",
 	})
 )

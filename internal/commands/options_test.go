@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"ncclbuild/builder"
 	"ncclbuild/internal/base/fault"
@@ -20,8 +21,9 @@ import (
 func read(t *testing.T, line ...string) (*session, error) {
 	t.Setenv("HOME", "/home/me")
 	for _, o := range options {
-		for _, name := range append([]string{o.variable()}, o.conventional...) {
-			t.Setenv(name, "")
+		for _, name := range append([]string{o.Variable}, o.Conventional...) {
+			t.Setenv(name, "") // so that it is restored
+			kit.Check(t, os.Unsetenv(name))
 		}
 	}
 	for strings.Contains(line[0], "=") {
@@ -29,7 +31,11 @@ func read(t *testing.T, line ...string) (*session, error) {
 		t.Setenv(name, value)
 		line = line[1:]
 	}
-	return kit.Must(find(line[0], binary))(t).newSession(line[1:], binary)
+	call, err := kit.Must(Program().Find(line[0], Program().Binary()))(t).Read(line[1:], Program().Binary())
+	if err != nil {
+		return nil, err
+	}
+	return newSession(call)
 }
 
 func TestOptionsBecomeARequest(t *testing.T) {
@@ -48,9 +54,9 @@ func TestOptionsBecomeARequest(t *testing.T) {
 		{[]string{"MAX_JOBS= 3", "build"}, builder.Request{Jobs: 3}},
 		{[]string{"MAX_JOBS=many", "build", "-jobs=2"}, builder.Request{Jobs: 2}},
 	} {
-		c.want.Fast = builder.Auto
+		c.want.Fast, c.want.PoolFallback = builder.Auto, builder.Auto
 		s, err := read(t, c.line...)
-		if diff := cmp.Diff(c.want, s.request); err != nil || diff != "" {
+		if diff := cmp.Diff(c.want, s.request, cmpopts.IgnoreUnexported(builder.Request{})); err != nil || diff != "" {
 			t.Errorf("%q: %v\n%s", c.line, err, diff)
 		}
 	}
@@ -90,7 +96,7 @@ func TestWhatClusterForwards(t *testing.T) {
 	t.Chdir("/")
 	s := kit.Must(read(t, "CXX=/bin/sh", "NCCLBUILD_TAG=2.21", "cluster", "-store=shared", "-cuda=12.6", "-jobs=4", "-force", "-arch=70"))(t)
 	forward, env := s.forNodes()
-	const want = "map[build:[-cxx=/bin/sh -jobs=4 -store=/shared -force] install:[-store=/shared -force] rollback:[-force]]"
+	const want = "map[build:[-cxx=/bin/sh -jobs=4 -store=/shared -force] install:[-store=/shared -force] rollback:[-force] selftest:[-force]]"
 	if got := fmt.Sprint(forward); got != want || env.Get("CXX")+env.Get("NCCLBUILD_TAG") != "" {
 		t.Errorf("forwards %s, with CXX=%s", got, env.Get("CXX"))
 	}
@@ -101,7 +107,7 @@ func TestMageRefusesWhatItWouldDrop(t *testing.T) {
 		"nccl:plan -patch=a -patch=b": true, "nccl:plan -arch=70 -json -ARCH=80": false, "nccl:plan -patch=a -patch=a": true,
 		"nccl:plan -patch=a,b -json -json": false, "-v nccl:plan -patch=a nccl:build -patch=b": false,
 	} {
-		if err := checkRepeats("plan", strings.Fields(line), io.Discard); (fault.StatusOf(err) == fault.StatusUsage) != refused {
+		if err := Program().CheckRepeats("plan", strings.Fields(line), io.Discard); (fault.StatusOf(err) == fault.StatusUsage) != refused {
 			t.Errorf("%s: %v", line, err)
 		}
 	}
@@ -122,12 +128,12 @@ func TestSizesAndAges(t *testing.T) {
 
 func TestEveryOptionNamesRealCommands(t *testing.T) {
 	for _, o := range options {
-		for _, name := range o.commands {
-			kit.Must(find(name, binary))(t)
+		for _, name := range o.Commands {
+			kit.Must(Program().Find(name, Program().Binary()))(t)
 		}
-		for _, name := range o.forward {
-			if !slices.Contains(o.commands, name) {
-				t.Errorf("-%s is forwarded to %s, which lacks it", o.name, name)
+		for _, name := range o.Forward {
+			if !slices.Contains(o.Commands, name) {
+				t.Errorf("-%s is forwarded to %s, which lacks it", o.Name, name)
 			}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"ncclbuild/builder"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/base/progress"
+	"ncclbuild/internal/cli"
 )
 
 type gencodeOutput struct {
@@ -17,27 +18,27 @@ type gencodeOutput struct {
 	Notes   []string     `json:"notes"`
 }
 
-func (o gencodeOutput) writeText(w io.Writer) { fmt.Fprintln(w, o.Gencode) }
+func (o gencodeOutput) WriteText(w io.Writer) { fmt.Fprintln(w, o.Gencode) }
 
-func (s *session) gencode(ctx context.Context) (output, error) {
+func (s *session) gencode(ctx context.Context) (cli.Output, error) {
 	list, notes, err := s.builder.Gencode(ctx, s.request)
 	if err != nil {
 		return nil, err
 	}
 	for _, note := range notes {
-		fmt.Fprintln(s.notes, note)
+		fmt.Fprintln(s.Notes, note)
 	}
-	return gencodeOutput{list, orEmpty(notes)}, nil
+	return gencodeOutput{list, append([]string{}, notes...)}, nil
 }
 
 type releasesOutput struct {
 	Releases []builder.Suitability `json:"releases"`
 }
 
-func (o releasesOutput) writeText(w io.Writer) {
+func (o releasesOutput) WriteText(w io.Writer) {
 	fmt.Fprintf(w, "%-11s %-10s  %s\n", "RELEASE", "DATE", "SUITS THESE GPUS?")
 	for _, r := range o.Releases {
-		writeWrapped(w, fmt.Sprintf("%-11s %-10s  ", r.Tag, r.Date), verdictOn(r))
+		cli.WriteWrapped(w, fmt.Sprintf("%-11s %-10s  ", r.Tag, r.Date), verdictOn(r))
 	}
 }
 
@@ -58,7 +59,7 @@ func verdictOn(r builder.Suitability) string {
 	return verdict
 }
 
-func (s *session) releases(ctx context.Context) (output, error) {
+func (s *session) releases(ctx context.Context) (cli.Output, error) {
 	list, err := s.builder.Releases(ctx, s.request)
 	if err != nil {
 		return nil, err
@@ -68,31 +69,31 @@ func (s *session) releases(ctx context.Context) (output, error) {
 
 type planOutput struct{ *builder.Plan }
 
-func (p planOutput) writeText(w io.Writer) {
-	writeRows(w, "release", "", releaseName(p.Tag, p.Pinned)+": "+p.Why.Release)
-	writeRows(w, "source", "", p.Source)
-	writeRows(w, "targets", "", p.Gencode.Names()+": "+p.Why.Targets)
-	writeRows(w, "gencode", "", each(p.Gencode, func(c gencode.Code) string { return gencode.List{c}.String() })...)
-	writeRows(w, "toolkit", "", fmt.Sprintf("CUDA %s: %s", p.CUDA, p.Why.Toolkit))
+func (p planOutput) WriteText(w io.Writer) {
+	cli.WriteRows(w, "release", "", releaseName(p.Tag, p.Pinned)+": "+p.Why.Release)
+	cli.WriteRows(w, "source", "", p.Source)
+	cli.WriteRows(w, "targets", "", p.Gencode.Names()+": "+p.Why.Targets)
+	cli.WriteRows(w, "gencode", "", cli.Each(p.Gencode, func(c gencode.Code) string { return gencode.List{c}.String() })...)
+	cli.WriteRows(w, "toolkit", "", fmt.Sprintf("CUDA %s: %s", p.CUDA, p.Why.Toolkit))
 	if p.NVCC != "" {
-		writeRows(w, "nvcc", "", p.NVCC)
-		writeRows(w, "headers", "", p.Cudart.Headers)
-		writeRows(w, "cudart", "", p.Cudart.Path)
-		writeRows(w, "compiler", "", p.CXX)
+		cli.WriteRows(w, "nvcc", "", p.NVCC)
+		cli.WriteRows(w, "headers", "", p.Cudart.Headers)
+		cli.WriteRows(w, "cudart", "", p.Cudart.Path)
+		cli.WriteRows(w, "compiler", "", p.CXX)
 	}
-	writeRows(w, "only", "", p.Only)
-	writeRows(w, "make", "", strings.Join(p.Make, " "))
-	writeRows(w, "speed-ups", "", p.speedUps())
-	writeRows(w, "jobs", "", counted(p.Jobs, "compile", "compiles")+" at a time")
+	cli.WriteRows(w, "only", "", p.Only)
+	cli.WriteRows(w, "make", "", strings.Join(p.Make, " "))
+	cli.WriteRows(w, "speed-ups", "", p.speedUps())
+	cli.WriteRows(w, "jobs", "", cli.Counted(p.Jobs, "compile", "compiles")+" at a time")
 	if p.Key == nil {
-		writeRows(w, "key", "not known until the toolkit and the source have been downloaded")
+		cli.WriteRows(w, "key", "not known until the toolkit and the source have been downloaded")
 	} else {
-		writeRows(w, "key", "", string(*p.Key))
+		cli.WriteRows(w, "key", "", string(*p.Key))
 	}
-	writeRows(w, "artifact", "", string(p.Artifact))
-	writeRows(w, "downloads", "nothing", each(p.Downloads, describeDownload)...)
-	writeRows(w, "existing", "", p.existing())
-	writeRows(w, "notes", "", p.Notes...)
+	cli.WriteRows(w, "artifact", "", string(p.Artifact))
+	cli.WriteRows(w, "downloads", "nothing", cli.Each(p.Downloads, describeDownload)...)
+	cli.WriteRows(w, "existing", "", p.existing())
+	cli.WriteRows(w, "notes", "", p.Notes...)
 	if p.KeyText != "" {
 		fmt.Fprintf(w, "\nThe key is the SHA-256 of:\n%s", p.KeyText)
 	}
@@ -114,7 +115,7 @@ func (p planOutput) existing() string {
 	if e.Serves {
 		return name + " already supports these GPUs, so you need not build one"
 	}
-	return name + " does not support these GPUs: " + e.Why
+	return name + " is not suitable: " + e.Why
 }
 
 func describeDownload(d builder.Download) string {
@@ -124,12 +125,12 @@ func describeDownload(d builder.Download) string {
 	return fmt.Sprintf("%s, from %s", d.What, d.From)
 }
 
-func (s *session) plan(ctx context.Context) (output, error) {
+func (s *session) plan(ctx context.Context) (cli.Output, error) {
 	p, err := s.builder.Plan(ctx, s.request)
 	if err != nil {
 		return nil, err
 	}
-	if !s.has(optVerbose) {
+	if !s.Has(optVerbose) {
 		p.KeyText = ""
 	}
 	return planOutput{p}, nil

@@ -6,33 +6,41 @@ import (
 	"strings"
 	"testing"
 
+	"ncclbuild/internal/cli"
 	"ncclbuild/internal/dev/kit"
+	"ncclbuild/internal/env"
 )
 
 // outputs has the type of each command's result.
-var outputs = map[string]output{
-	"detect": detected{}, "gencode": gencodeOutput{}, "releases": releasesOutput{}, "plan": planOutput{}, "build": buildOutput{},
-	"env": envOutput{}, "install": installOutput{}, "rollback": rollbackOutput{}, "status": statusOutput{}, "selftest": selftestOutput{}, "inspect": inspectOutput{},
+var outputs = map[string]cli.Output{
+	"detect": detectOutput{}, "gencode": gencodeOutput{}, "releases": releasesOutput{}, "plan": planOutput{}, "build": buildOutput{},
+	"env": env.Settings{}, "install": installOutput{}, "rollback": rollbackOutput{}, "status": statusOutput{}, "selftest": selftestOutput{}, "inspect": inspectOutput{},
 	"lock": lockOutput{}, "verify": verifyOutput{}, "doctor": doctorOutput{}, "explain": explainOutput{}, "export": exportOutput{},
 	"cluster": clusterOutput{}, "list": listOutput{}, "clean": cleanOutput{}, "completion": completionOutput{},
 }
 
 func TestOptionsAndJSONKeepAllThatWasReleased(t *testing.T) {
-	lines := jsonFields("json error", reflect.TypeFor[failure]())
-	for _, c := range table {
-		for _, o := range c.options() {
+	lines := jsonFields("json error", reflect.TypeFor[cli.Failure]())
+	for _, c := range Program().Commands {
+		for _, o := range c.Options() {
 			kind := "value"
-			if o.kind == flag {
+			if o.Kind == cli.Flag {
 				kind = "flag"
 			}
-			lines = append(lines, "option "+c.name+" -"+o.name+" "+kind)
-			if !o.noVariable {
-				lines = append(lines, "variable "+o.variable())
+			lines = append(lines, "option "+c.Name+" -"+o.Name+" "+kind)
+			for _, name := range o.VariablesIn(c.Name) {
+				lines = append(lines, "variable "+c.Name+" -"+o.Name+" "+name)
 			}
 		}
-		lines = append(lines, jsonFields("json "+c.name+" ", reflect.TypeOf(outputs[c.name]))...)
+		if o := c.PlainOption(); o != nil {
+			lines = append(lines, "argument "+c.Name+" -"+o.Name)
+		}
+		lines = append(lines, jsonFields("json "+c.Name+" ", reflect.TypeOf(outputs[c.Name]))...)
 	}
-	kit.KeepsAll(t, "testdata/interface-c04e714.txt", lines)
+	for _, v := range otherVariables {
+		lines = append(lines, "variable "+v.Name)
+	}
+	kit.KeepsAll(t, "testdata/interface-f08fa12.txt", lines)
 }
 
 // jsonFields lists the path and the kind of each value that a type gives in JSON.

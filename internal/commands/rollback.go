@@ -6,7 +6,8 @@ import (
 	"io"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/deploy/install"
+	"ncclbuild/internal/cli"
+	"ncclbuild/internal/install"
 )
 
 type rollbackOutput struct {
@@ -14,7 +15,7 @@ type rollbackOutput struct {
 	DryRun bool `json:"dry_run,omitempty"`
 }
 
-func (o rollbackOutput) writeText(w io.Writer) {
+func (o rollbackOutput) WriteText(w io.Writer) {
 	verb := func(done, planned string) string {
 		if o.DryRun {
 			return "would " + planned
@@ -28,8 +29,6 @@ func (o rollbackOutput) writeText(w io.Writer) {
 	switch {
 	case !o.Changed:
 		fmt.Fprintln(w, "there is no install to undo; nothing changed")
-	case o.Discarded > 0:
-		fmt.Fprintf(w, "there is no install to undo; %s %s of earlier libraries\n", verb("deleted", "delete"), counted(o.Discarded, "backup", "backups"))
 	case o.Overruled:
 		fmt.Fprintf(w, "%s the record of %s, because a package manager has changed NCCL since\n", verb("removed", "remove"), installs)
 	case o.NotRestored > 0:
@@ -61,8 +60,8 @@ func (o rollbackOutput) writeInPlace(w io.Writer) {
 	}
 }
 
-func (s *session) rollback(ctx context.Context) (output, error) {
-	request := builder.RollbackRequest{Place: s.place(), Force: s.has(optForce), DryRun: s.has(optDryRun), All: s.has(optAll)}
+func (s *session) rollback(ctx context.Context) (cli.Output, error) {
+	request := builder.RollbackRequest{Place: s.place(), Force: s.Has(optForce), DryRun: s.Has(optDryRun), All: s.Has(optAll)}
 	done, err := s.builder.Rollback(ctx, request)
 	if err != nil {
 		return nil, err

@@ -6,20 +6,22 @@ import (
 	"io"
 
 	"ncclbuild/builder"
+	"ncclbuild/internal/cli"
+	"ncclbuild/internal/verify"
 )
 
 type verifyOutput struct {
-	*builder.Verdict
+	*builder.Verification
 	Equal bool `json:"equal"`
 }
 
-func (o verifyOutput) writeText(w io.Writer) {
+func (o verifyOutput) WriteText(w io.Writer) {
 	if len(o.Against) > 0 && len(o.Differences) == 0 {
 		fmt.Fprintf(w, "all %d files of the rebuild are equal to those of the earlier build\n", o.Files)
 	}
-	writeRows(w, "compared", "", each(o.Against, func(earlier string) string { return "with " + earlier })...)
-	writeRows(w, "sha256", "", string(o.SHA256))
-	writeRows(w, "differs", "", o.Differences...)
+	cli.WriteRows(w, "compared", "", cli.Each(o.Against, func(earlier string) string { return "with " + earlier })...)
+	cli.WriteRows(w, "sha256", "", string(o.SHA256))
+	cli.WriteRows(w, "differs", "", o.Differences...)
 	if o.Plain != nil {
 		writeComparison(w, *o.Plain)
 	}
@@ -28,7 +30,7 @@ func (o verifyOutput) writeText(w io.Writer) {
 // maxDifferences is how many differences of one check are shown. -json gives them all.
 const maxDifferences = 10
 
-func writeComparison(w io.Writer, c builder.Comparison) {
+func writeComparison(w io.Writer, c verify.Comparison) {
 	fmt.Fprintln(w, "\nCompared with plain make's library:")
 	for _, check := range c.Checks {
 		fmt.Fprintf(w, "  %-29s %s\n", check.Check, check.Summary())
@@ -40,14 +42,10 @@ func writeComparison(w io.Writer, c builder.Comparison) {
 		c.Ours.CPUSeconds, c.Plain.CPUSeconds, c.Plain.CPUSeconds/c.Ours.CPUSeconds)
 }
 
-func (s *session) verify(ctx context.Context) (output, error) {
-	verify := s.builder.Verify
-	if s.has(optPlain) {
-		verify = s.builder.VerifyPlain
-	}
-	verdict, err := verify(ctx, s.request)
-	if verdict == nil {
+func (s *session) verify(ctx context.Context) (cli.Output, error) {
+	report, err := s.builder.Verify(ctx, s.request, s.Has(optPlain))
+	if report == nil {
 		return nil, err
 	}
-	return verifyOutput{verdict, err == nil}, err
+	return verifyOutput{report, err == nil}, err
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // Version is the tool's version.
-const Version = "0.1.0"
+const Version = "0.2.0"
 
 // commit is set by the linker in the binaries of `mage dist`. It ends in "-dirty" if the tree had uncommitted changes.
 var commit string

@@ -46,7 +46,7 @@ func TestRootsInstallBelongsToTheVenvsOwner(t *testing.T) {
 		}
 		return nil
 	}))
-	as(5001, "rollback").Want(0, "undid")
+	as(5001, "rollback").Want(0, saysUndone)
 	before.Unchanged(t)
 }
 
@@ -56,7 +56,7 @@ func TestAGroupSharesAVenv(t *testing.T) {
 	s.Exec("sh", "-ec", "chown -hR 5001:5000 venv && find venv -type d -exec chmod 775 {} +").Want(0)
 	before := kit.Snap(t, v.Dir)
 	as(5002, "install", tarball).Want(0)
-	as(5003, "rollback").Want(0, "undid")
+	as(5003, "rollback").Want(0, saysUndone)
 	before.Unchanged(t)
 }
 

@@ -5,13 +5,14 @@ import (
 	"slices"
 	"testing"
 
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
-	"ncclbuild/internal/diagnose/doctor"
-	"ncclbuild/internal/diagnose/explain"
+	"ncclbuild/internal/doctor"
+	"ncclbuild/internal/explain"
 )
 
 // diagnose runs doctor, which must change nothing, and returns its finding of a kind.
-func diagnose(s *kit.Shell, v kit.Venv, kind explain.Kind, texts ...string) explain.Finding {
+func diagnose(s *kit.Shell, v kit.Venv, kind explain.Cause, texts ...string) explain.Finding {
 	s.T.Helper()
 	before := kit.Snap(s.T, s.Dir)
 	findings := kit.JSON[doctor.Report](s.Run("doctor", "-json", v.Option()).Want(1, texts...)).Findings
@@ -35,7 +36,7 @@ func sparingABuild(s *kit.Shell, sm int) *kit.Shell {
 	return s.With("NCCLBUILD_FROM=" + s.Artifact("2.29.7", sm).Dir)
 }
 
-func TestCase2(t *testing.T) {
+func TestDoctorFindsAStaleWheel(t *testing.T) {
 	s := kit.NewShell(t).GPUs(kit.V100)
 	v := oldWheel(s)
 	f := diagnose(s, v, "nccl-too-old", v.NCCL()+" (NCCL 2.9.9)", "DT_RPATH of libtorch_cuda.so", "needs NCCL 2.11.4 or newer", "package nvidia-nccl-cu12 2.9.9")
@@ -50,7 +51,7 @@ func TestDoctorShortensRepeatedPathsButNotCommands(t *testing.T) {
 		Without(v.Site + "/torch")
 }
 
-func TestCase3(t *testing.T) {
+func TestDoctorFindsACuBLASLtOfAnotherCUDA(t *testing.T) {
 	s := kit.NewShell(t)
 	v := s.Venv("venv", false)
 	versioned := "-Wl,--version-script=" + s.Write("map", "libcublasLt.so.11 { global: *; };")
@@ -62,7 +63,7 @@ func TestCase3(t *testing.T) {
 	mends(s, v, diagnose(s, v, "cuda-library-mismatch", blas, old, "will not help", "export LD_LIBRARY_PATH='/a b:/c'").Fix, "import torch")
 }
 
-func TestCase4(t *testing.T) {
+func TestDoctorDoesNotBlameNCCLForTorchsOwnSymbol(t *testing.T) {
 	s := kit.NewShell(t)
 	v := s.Venv("venv", false)
 	s.Importer(v.Site, "torch", "")
@@ -70,7 +71,7 @@ func TestCase4(t *testing.T) {
 	diagnose(s, v, "torch-own-symbol", "no NCCL can supply", "fixed torch package")
 }
 
-func TestCase5(t *testing.T) {
+func TestDoctorFindsAStaleSystemHeader(t *testing.T) {
 	s := kit.NewShell(t)
 	v := s.Venv("venv", false)
 	stale := s.Write("root/usr/local/include/nccl.h", "#define NCCL_MAJOR 1\n")
@@ -79,23 +80,27 @@ func TestCase5(t *testing.T) {
 	s.With("NCCL_INCLUDE_DIR="+a.Dir+"/include", "NCCL_LIB_DIR="+a.Dir+"/lib").Run("doctor", v.Option()).Want(0)
 }
 
-func TestCase9(t *testing.T) {
+func TestDoctorTellsWhetherNCCLOrTorchLacksGPUCode(t *testing.T) {
 	for _, c := range []struct {
 		nccl, torch int
-		want, not   explain.Kind
+		want, not   explain.Cause
 	}{{80, 90, "no-gpu-code", "torch-no-gpu-code"}, {90, 80, "torch-no-gpu-code", "no-gpu-code"}} {
 		s := kit.NewShell(t).GPUs(kit.H100)
 		v := s.Venv("venv", false)
 		s.Importer(v.Site, "torch", kit.GPUCode(c.torch), kit.RPath("$ORIGIN/../../nvidia/nccl/lib"), s.NCCL(v.NCCL(), "2.21.5", kit.GPUCode(c.nccl)))
 		f := diagnose(s, v, c.want, "H100", "has sm_80")
-		s.Run("doctor", "-json", v.Option()).Without(`"` + string(c.not) + `"`)
+		for _, other := range kit.JSON[doctor.Report](s.Run("doctor", "-json", v.Option())).Findings {
+			if other.Kind == c.not {
+				t.Errorf("with %s it also finds %+v", c.want, other)
+			}
+		}
 		if c.want == "no-gpu-code" {
 			sparingABuild(s, 90).Exec("sh", "-ec", f.Fix+"\nncclbuild doctor "+v.Option()).Want(0, "no fault found")
 		}
 	}
 }
 
-func TestCase16(t *testing.T) {
+func TestDoctorFindsTwoWheelsThatOwnOneLibrary(t *testing.T) {
 	s := kit.NewShell(t)
 	s = s.With("PIP_NO_INDEX=1", "PIP_FIND_LINKS="+s.Path("wheels"))
 	v := s.Venv("venv", true)
@@ -108,7 +113,7 @@ func TestCase16(t *testing.T) {
 	mends(s, v, diagnose(s, v, "conflicting-packages", "is: package nvidia-nccl-cu12 2.27.5").Fix, "import torch")
 }
 
-func TestCase17AnyExtensionCounts(t *testing.T) {
+func TestWhatAnyExtensionNeedsCounts(t *testing.T) {
 	for _, throughTorch := range []bool{false, true} {
 		s := kit.NewShell(t).GPUs(kit.V100)
 		v := oldWheel(s)
@@ -119,14 +124,14 @@ func TestCase17AnyExtensionCounts(t *testing.T) {
 			s.Extension(v.Site, "deep_ep", "ncclCommResume")
 		}
 		s.Exec(v.Python, "-c", "import torch").Want(0)
-		s.Run("install", v.Option(), from(s, s.Artifact("2.27.7", 70))).Want(3, "libdeep_ep_cuda.so needs ncclCommResume")
+		s.Run("install", v.Option(), from(s, s.Artifact("2.27.7", 70))).Want(3, "lacks ncclCommResume", "libdeep_ep_cuda.so needs")
 		mends(sparingABuild(s, 70), v, diagnose(s, v, "nccl-too-old", "deep_ep cannot load", "ncclCommResume").Fix, "import torch, deep_ep")
 	}
 }
 
-func TestCase17AReplacedInstallIsMendedFromTheCache(t *testing.T) {
+func TestAReplacedInstallIsMendedFromTheCache(t *testing.T) {
 	s := kit.NewShell(t)
-	v, a := oldWheel(s), s.Artifact("2.29.7", 70, "patch 1")
+	v, a := oldWheel(s), s.Artifact("2.29.7", 70, "patch "+string(files.HashWords("ours")))
 	s.Run("install", v.Option(), from(s, a)).Want(0)
 	s.NCCL(v.NCCL(), "2.9.9")
 	s.Record(v.Site, "nvidia", "nvidia-nccl-cu12", "2.9.9")
@@ -142,8 +147,8 @@ func TestFaultsThatAreNotNCCLs(t *testing.T) {
 	s := kit.NewShell(t)
 	v := s.Venv("venv", false)
 	s.Importer(v.Site, "torch", "", s.Library("gone/libcudnn.so.9", ""))
-	s.Record(v.Site, "torch", "torch", "2.5.0")
-	diagnose(s, v, "cuda-library-missing", "libcudnn.so.9", "torch==2.5.0")
+	s.Record(v.Site, "torch", "torch", "2.5.0", "nvidia-cudnn-cu12==9.1.0.70")
+	diagnose(s, v, "cuda-library-missing", "libcudnn.so.9", "--no-deps nvidia-cudnn-cu12==9.1.0.70")
 
 	s.Importer(v.Site, "torch", "", s.Library("cuda/stubs/libcuda.so.1", ""))
 	diagnose(s.With("LD_LIBRARY_PATH="+s.Path("cuda/stubs")), v, "stub-driver", "unset LD_LIBRARY_PATH")
@@ -153,7 +158,7 @@ func TestFaultsThatAreNotNCCLs(t *testing.T) {
 	diagnose(s, v, "system-too-old", "GLIBC_2.99")
 }
 
-func TestCase18(t *testing.T) {
+func TestDoctorFindsThatTheOrderOfImportsMatters(t *testing.T) {
 	s := kit.NewShell(t)
 	v := s.Venv("venv", false)
 	s.NCCL(v.NCCL(), "2.21.5")
@@ -165,7 +170,7 @@ func TestCase18(t *testing.T) {
 	mends(s, v, diagnose(s, v, "import-order", "cupy loads "+system, "torch loads "+v.NCCL()).Fix, "import cupy, torch")
 }
 
-func TestCase19(t *testing.T) {
+func TestDoctorFindsTwoReleasesUnderTwoNames(t *testing.T) {
 	s := kit.NewShell(t)
 	v := s.Venv("venv", false)
 	s.NCCL(v.NCCL(), "2.21.5")

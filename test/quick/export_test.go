@@ -6,13 +6,13 @@ import (
 	"strings"
 	"testing"
 
+	"ncclbuild/builder"
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/artifact/export"
-	"ncclbuild/internal/artifact/foreign"
-	"ncclbuild/internal/artifact/origin"
 	"ncclbuild/internal/base/archive"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
+	"ncclbuild/internal/export"
+	"ncclbuild/internal/repository/provenance"
 )
 
 func saveExport(s *kit.Shell, file export.File) string {
@@ -24,37 +24,37 @@ func TestInstallFromEveryFormOfTarball(t *testing.T) {
 	s := kit.NewShell(t)
 	a := s.Artifact("2.29.7", 70)
 	a.Origin = artifact.Origin{URL: "https://example.org/nccl.git", Commit: strings.Repeat("ab", 20)}
-	tarball := saveExport(s, kit.Must(export.Tarball(a))(t))
+	tarball := saveExport(s, kit.Must(export.Tarball(export.Build{Artifact: a}))(t))
 	s.Exec("tar", "-xf", tarball).Want(0)
 	folder := strings.TrimSuffix(tarball, ".tar.gz")
 	var first bytes.Buffer
-	kit.Check(t, archive.Pack(&first, a.Dir, "nccl"))
+	kit.Check(t, (archive.Tarball{Prefix: "nccl"}).Pack(&first, a.Dir))
 
 	for path, commit := range map[string]string{
 		tarball: a.Origin.Commit, folder: a.Origin.Commit, folder + "/lib/libnccl.so.2": a.Origin.Commit, s.Write("version-1.tar", first.String()): "",
 	} {
-		if got := kit.Must(foreign.Open(path, t.TempDir()))(t); got.Key != a.Key || got.Origin.Commit != commit {
-			t.Errorf("%s opens as %+v", path, got)
+		got := kit.JSON[builder.Installation](s.Run("install", "-json", "-from="+path, "-prefix="+t.TempDir()).Want(0))
+		if got.Key != a.Key || got.Tag != "v2.29.7-1" || got.Build.Commit != commit {
+			t.Errorf("%s installs as %+v", path, got)
 		}
-		s.Run("install", "-from="+path, "-prefix="+t.TempDir()).Want(0, "installed NCCL v2.29.7-1")
 	}
 	s.With("PKG_CONFIG_PATH="+folder+"/share/pkgconfig").Exec(kit.Program(t, "pkg-config"), "--libs", "nccl").Want(0, folder+"/share/pkgconfig/../../lib ")
-	s.Exec("cat", folder+"/lib/cmake/NCCL/NCCLConfig.cmake", folder+"/"+origin.Folder+"/"+origin.SBOM).Want(0, "NCCL::nccl", "CycloneDX")
+	s.Exec("cat", folder+"/lib/cmake/NCCL/NCCLConfig.cmake", folder+"/"+provenance.Folder+"/"+provenance.SBOM).Want(0, "NCCL::nccl", "CycloneDX")
 }
 
 func TestAWheelRecordsItsOrigin(t *testing.T) {
 	s := kit.NewShell(t)
-	wheel := saveExport(s, kit.Must(export.Wheel(s.Artifact("2.29.7", 70)))(t))
+	wheel := saveExport(s, kit.Must(export.Wheel(export.Build{Artifact: s.Artifact("2.29.7", 70)}))(t))
 	s.Exec(kit.Program(t, "python3"), "-m", "zipfile", "-e", wheel, "site").Want(0)
 	info := files.Glob(s.Path("site"), "*.dist-info")[0]
-	s.Exec("cat", info+"/RECORD", info+"/sboms/"+origin.SBOM, info+"/"+origin.Provenance).
+	s.Exec("cat", info+"/RECORD", info+"/sboms/"+provenance.SBOM, info+"/"+provenance.Provenance).
 		Want(0, ".dist-info/sboms/sbom.cdx.json,sha256=", ".dist-info/provenance.intoto.json,sha256=", "CycloneDX", "slsa.dev")
 }
 
 func TestInstallFromAPackageNamesTheRightCommand(t *testing.T) {
 	s := kit.NewShell(t)
 	a := s.Artifact("2.29.7", 70, "only sendrecv")
-	deb, rpm := saveExport(s, kit.Must(export.Debs(a, s.Dir))(t)[0]), saveExport(s, kit.Must(export.RPMs(a, s.Dir))(t)[0])
+	deb, rpm := saveExport(s, kit.Must(export.Debs(export.Build{Artifact: a}, s.Dir))(t)[0]), saveExport(s, kit.Must(export.RPMs(export.Build{Artifact: a}, s.Dir))(t)[0])
 	s.Run("install", "-prefix=p", "-from="+deb).Want(2, "is a Debian package", "sudo dpkg -i", "dpkg-deb -x")
 	s.Run("install", "-prefix=p", "-from="+rpm).Want(2, "is an RPM package", "sudo rpm -U", "rpm2archive")
 
@@ -72,7 +72,7 @@ func TestOnlyOurOwnPackagesAreEarlierExports(t *testing.T) {
 	s := kit.NewShell(t)
 	a := s.Artifact("2.29.7", 70)
 	recognised := func(path string) bool { return export.Recognise(bytes.NewReader(kit.Must(os.ReadFile(path))(t))) }
-	for _, file := range append(kit.Must(export.Debs(a, s.Dir))(t), kit.Must(export.RPMs(a, s.Dir))(t)...) {
+	for _, file := range append(kit.Must(export.Debs(export.Build{Artifact: a}, s.Dir))(t), kit.Must(export.RPMs(export.Build{Artifact: a}, s.Dir))(t)...) {
 		if !recognised(saveExport(s, file)) {
 			t.Errorf("%s is not recognised", file.Name)
 		}

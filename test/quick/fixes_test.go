@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"ncclbuild/internal/dev/kit"
-	"ncclbuild/internal/diagnose/doctor"
+	"ncclbuild/internal/doctor"
 )
 
 // onlyFix returns the fix of doctor's finding, which must be the only one and must start with a text.
@@ -64,7 +64,7 @@ func TestTheCheapestFixComesFirst(t *testing.T) {
 		s, v := broken(t)
 		s.Record(v.Site, "nvidia", "nvidia-nccl-cu12", "2.9.9")
 		s.Wheel("nvidia", "nvidia-nccl-cu12", "2.27.5", func(site string) { s.NCCL(site+"/nvidia/nccl/lib/libnccl.so.2", "2.27.5", kit.GPUCode(70)) })
-		mends(s, v, onlyFix(s, v.Option(), v.Python+" -m pip install --upgrade --no-deps 'nvidia-nccl-cu12>=2.19.1'"), "import torch")
+		mends(s, v, onlyFix(s, v.Option(), v.Python+" -m pip install --upgrade --no-deps 'nvidia-nccl-cu12>=2.19.3'"), "import torch")
 	})
 	t.Run("another copy", func(t *testing.T) {
 		s, v := broken(t)
@@ -204,4 +204,34 @@ func TestCurrentPackagesLoadTheWheelFirst(t *testing.T) {
 	s.Write(v.Site+"/cupy_backends/cuda/libs/__init__.py", "from cuda import pathfinder\n")
 	s.Run("doctor", v.Option()).Want(0, "LOADED by torch, through its path", "LOADED by jax_plugins", "LOADED by cupy_backends", "LOADED by sglang")
 	diagnose(s.With("SGLANG_NCCL_SO_PATH=/absent/libnccl.so.2"), v, "nccl-missing", "unset SGLANG_NCCL_SO_PATH")
+}
+
+func TestAFixLeavesTorchAndNCCLAlone(t *testing.T) {
+	t.Parallel()
+	s := kit.NewShell(t)
+	s = s.With("PIP_NO_INDEX=1", "PIP_FIND_LINKS="+s.Path("wheels"), "PIP_DISABLE_PIP_VERSION_CHECK=1")
+	v := s.Venv("venv", true)
+	cudnn := func(site string) {
+		s.Library(site+"/nvidia/cudnn/lib/libcudnn.so.9", "int cudnnCreate(void) { return 0; }")
+	}
+	s.Wheel("nvidia", "nvidia-cudnn-cu12", "9.1.0.70", cudnn, "nvidia-nccl-cu12")
+	cudnn(s.Path("gone"))
+	s.Importer(v.Site, "torch", kit.Calls("cudnnCreate", "ncclAllReduce"), kit.RPath("$ORIGIN/../../nvidia/cudnn/lib:$ORIGIN/../../nvidia/nccl/lib"),
+		s.Path("gone/nvidia/cudnn/lib/libcudnn.so.9"), s.NCCL(v.NCCL(), "2.21.5"))
+	s.Record(v.Site, "torch", "torch", "2.5.1", "nvidia-cudnn-cu12==9.1.0.70", "nvidia-nccl-cu12==2.21.5")
+	torch, nccl := kit.Snap(t, v.Site+"/torch"), kit.Snap(t, v.Site+"/nvidia/nccl")
+	mends(s, v, onlyFix(s, v.Option(), v.Python), "import torch")
+	torch.Unchanged(t)
+	nccl.Unchanged(t)
+}
+
+func TestAWorkingTorchOnAK80IsNotUpgraded(t *testing.T) {
+	t.Parallel()
+	s := kit.NewShell(t).GPUs(kit.K80)
+	v := s.Venv("venv", false)
+	s.Importer(v.Site, "torch", kit.GPUCode(37)+"int ncclAllReduce(void) { return 0; }")
+	s.Write(v.Site+"/torch/version.py", "__version__ = '1.13.1+cu117'\ncuda = '11.7'\n")
+	s.NCCL(v.NCCL(), "2.14.3", kit.GPUCode(35))
+	onlyFix(s, v.Option(), diagnose(s, v, "static-nccl", "if this torch works, leave it as it is").Fix)
+	s.Run("doctor", v.Option()).Without("pip install")
 }

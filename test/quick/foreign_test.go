@@ -4,10 +4,10 @@ import (
 	"os"
 	"testing"
 
-	"ncclbuild/internal/artifact/export"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
-	"ncclbuild/internal/diagnose/inspect"
+	"ncclbuild/internal/export"
+	"ncclbuild/internal/library"
 )
 
 // foreignForms returns one NCCL that ncclbuild did not build, as a library, a prefix and a wheel.
@@ -24,17 +24,17 @@ func foreignForms(s *kit.Shell) (library, prefix, wheel string) {
 
 func TestInspect(t *testing.T) {
 	s := kit.NewShell(t)
-	library, prefix, wheel := foreignForms(s)
-	for _, path := range []string{library, prefix, wheel} {
-		got := kit.JSON[inspect.Report](s.Run("inspect", "-json", path).Want(0))
+	path, prefix, wheel := foreignForms(s)
+	for _, path := range []string{path, prefix, wheel} {
+		got := kit.JSON[library.Report](s.Run("inspect", "-json", path).Want(0))
 		if got.Version.String() != "2.27.5" || got.CUDA.String() != "12.6" || got.Code.Names() != "sm_70" || got.Driver.Major() != 525 || got.Serves != nil {
 			t.Errorf("%s: %+v", path, got)
 		}
 		s.Run("inspect", "-path="+path, "-arch=V100").Want(0, "need not build")
-		s.Run("inspect", "-path="+path, "-arch=v100,h100").Want(1, "no code for capability 9.0")
+		s.Run("inspect", "-path="+path, "-arch=v100,h100").Want(1, "no code for a GPU (capability 9.0)")
 	}
 	s.Run("inspect", s.NCCL("m40/libnccl.so.2", "2.27.5", kit.GPUCode(52)), "-arch=5.2").Want(1, "memory pool")
-	s.GPUs(kit.V100).Run("inspect", library).Want(0, "capability 7.0 it has machine code")
+	s.GPUs(kit.V100).Run("inspect", path).Want(0, "capability 7.0 it has machine code")
 
 	s.Run("inspect").Want(2, "nothing to inspect")
 	s.Run("inspect", "absent").Want(2, "there is no file")
@@ -62,7 +62,7 @@ func TestInstallFromALibraryAPrefixOrAWheel(t *testing.T) {
 	theirs.Unchanged(t)
 
 	s.Run("install", v.Option(), "-from="+s.NCCL("h100/libnccl.so.2", "2.27.5", kit.GPUCode(90))).Want(3, "no code for Tesla V100")
-	s.Run("install", v.Option(), "-from="+s.NCCL("old/libnccl.so.2", "2.10.3", kit.GPUCode(70))).Want(3, "needs ncclRedOpDestroy")
+	s.Run("install", v.Option(), "-from="+s.NCCL("old/libnccl.so.2", "2.10.3", kit.GPUCode(70))).Want(3, "lacks ncclRedOpDestroy")
 	s.Run("install", v.Option(), "-from="+s.Artifact("2.29.7", 70, "only sendrecv").LibraryPath()).Want(2, "-partial")
 	s.Run("install", v.Option(), "-from="+s.NCCL("bare/libnccl.so.2", "2.27.5")).Want(3, "no GPU code")
 	s.Run("install", v.Option(), "-from="+library, "-make=TRACE=1").Want(2, "cannot use -make")
@@ -74,7 +74,7 @@ func TestStatusKnowsOurOwnWheel(t *testing.T) {
 	v := oldWheel(s)
 	s.Run("install", v.Option(), from(s, s.Artifact("2.27.5", 70))).Want(0)
 
-	wheel := kit.Must(export.Wheel(s.Artifact("2.29.7", 70)))(t)
+	wheel := kit.Must(export.Wheel(export.Build{Artifact: s.Artifact("2.29.7", 70)}))(t)
 	kit.Check(t, files.Replace(s.Path(wheel.Name), 0o644, wheel.Write))
 	kit.Check(t, os.RemoveAll(v.Site+"/nvidia"))
 	kit.Check(t, os.RemoveAll(files.Glob(v.Site, "nvidia_nccl*")[0]))

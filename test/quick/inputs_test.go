@@ -78,7 +78,7 @@ func TestAnExportMustBeWhatTheOptionsDescribe(t *testing.T) {
 	s.With("NCCLBUILD_SOURCE=debian").Run(append(install, "-tag=2.29.7", "-arch=80-real;86-real", "-cuda=12", "-fast=off")...).Want(0, "would install")
 
 	ptx := "gencode -gencode=arch=compute_90,code=compute_90"
-	wide := s.Artifact("2.29.7", 80, ptx, "gencode -gencode=arch=compute_90,code=sm_90",
+	wide := s.Artifact("2.29.7", 80, ptx, "pool-fallback on", "gencode -gencode=arch=compute_90,code=sm_90",
 		"gencode -gencode=arch=compute_50,code=sm_50", "gencode -gencode=arch=compute_60,code=sm_60", "gencode -gencode=arch=compute_70,code=sm_70")
 	for _, arch := range []string{"-arch=all-major", "-arch=v100"} {
 		s.Run("install", "-prefix=p", "-dryrun", "-from="+wide.Dir, arch).Want(0)

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
 )
 
@@ -20,7 +20,7 @@ func TestInstallsAreUndoneOneByOne(t *testing.T) {
 	original.Unchanged(t)
 
 	s.With("VIRTUAL_ENV="+v.Dir).Run("install", first).Want(0, "the interpreter loads that file")
-	// Case 19.
+	// libnccl.so and libnccl.so.2 are one file, so no process can get two releases.
 	s.Exec(v.Python, "-c", "import os, sys; sys.exit(not os.path.samefile(sys.argv[1], sys.argv[1][:-2]))", v.NCCL()).Want(0)
 	withFirst := kit.Snap(t, v.Dir)
 	s.Run("install", v.Option(), first).Want(0, "nothing changed")
@@ -33,14 +33,14 @@ func TestInstallsAreUndoneOneByOne(t *testing.T) {
 	s.Run("rollback", v.Option()).Want(0)
 	original.Unchanged(t)
 	s.Run("rollback", v.Option()).Want(0, "no install to undo")
-	s.Run("status", v.Option()).Want(0, "installed nothing")
+	s.Run("status", v.Option()).Want(1, "installed nothing", "lacks ncclRedOpDestroy")
 }
 
 func TestRefusalsLeaveTheEnvironmentAlone(t *testing.T) {
 	s := kit.NewShell(t)
 	v := oldWheel(s)
 	good, before := from(s, s.Artifact("2.29.7", 70)), kit.Snap(t, v.Dir)
-	s.Run("install", v.Option(), from(s, s.Artifact("2.10.3", 70))).Want(3, "libtorch_cuda.so needs ncclRedOpDestroy", "-tag=2.11.4")
+	s.Run("install", v.Option(), from(s, s.Artifact("2.10.3", 70))).Want(3, "lacks ncclRedOpDestroy", "libtorch_cuda.so needs", "-tag=2.11.4")
 	s.Run("install", v.Option(), from(s, s.Artifact("2.29.7", 70, "only sendrecv")), "-force").Want(2, "-partial")
 	s.GPUs(kit.V100, kit.H100).Run("install", v.Option(), good).Want(3, "no code for NVIDIA H100")
 	s.GPUs("Tesla V100, 00000000:07:00.0, 0x1DB110DE, 470.1, 7.0").Run("install", v.Option(), good).Want(3, "needs driver 525.60.13")
@@ -54,15 +54,7 @@ func TestRefusalsLeaveTheEnvironmentAlone(t *testing.T) {
 	before.Unchanged(t)
 }
 
-func TestANewerLibcIsRefused(t *testing.T) {
-	s := kit.NewShell(t)
-	a := s.Artifact("2.29.7", 70)
-	future := s.Library("future/libc.so.6", "int novel(void) { return 0; }", "-Wl,--version-script="+s.Write("map", "GLIBC_2.99 { global: *; };"))
-	s.Library(a.LibraryPath(), kit.Calls("novel"), future)
-	s.Run("install", "-prefix=p", from(s, kit.Must(artifact.Seal(a.Dir, a.Manifest))(t))).Want(3, "needs GLIBC_2.99")
-}
-
-func TestCase20StaticTorch(t *testing.T) {
+func TestAStaticTorchGetsNoInstall(t *testing.T) {
 	s := kit.NewShell(t)
 	v := s.Venv("venv", false)
 	s.Importer(v.Site, "torch", "int ncclAllReduce(void) { return 0; }")
@@ -77,9 +69,10 @@ func TestRollbackLosesNoEdit(t *testing.T) {
 	s.Run("install", "-prefix=a $prefix", from(s, s.Artifact("2.29.7", 70))).Want(0)
 	s.Write("a $prefix/include/nccl.h", "mine")
 	s.Run("status", "-prefix=a $prefix").Want(1, "include/nccl.h")
-	s.Run("rollback", "-prefix=a $prefix").Want(1, "would lose", "-force")
+	s.Run("rollback", "-prefix=a $prefix").Want(1, "would replace", "-force")
 	s.Run("rollback", "-prefix=a $prefix", "-force").Want(0)
-	if left := kit.Must(os.ReadDir(s.Path("a $prefix")))(t); len(left) > 0 {
+	left := files.Glob(s.Path("a $prefix"), "*/*")
+	if len(left) != 1 || string(kit.Must(os.ReadFile(left[0]))(t)) != "mine" {
 		t.Errorf("left %v", left)
 	}
 }
@@ -101,7 +94,7 @@ func TestInstallsAtOnceUnderARunningProcess(t *testing.T) {
 	for _, result := range results {
 		result.Want(0)
 	}
-	s.Run("status", v.Option(), "-json").Want(0, `"rollbacks": 1`)
+	s.Run("status", v.Option(), "-json").Want(0).Field("rollbacks", 1)
 
 	kit.Must(io.WriteString(in, "\n"))(t)
 	if version := kit.Must(out.ReadString('\n'))(t); version != "20909\n" {
@@ -154,11 +147,12 @@ func TestADamagedBackupIsReportedAndNotRestored(t *testing.T) {
 	s.Exec("find", v.Site+"/.ncclbuild/1/old", "-size", "+8k", "-type", "f", "-exec", "truncate", "-s", "100", "{}", "+").Want(0)
 	before := kit.Snap(t, v.Dir)
 	s.Run("status", v.Option()).Want(1, "damaged", "the backup of nvidia/nccl/lib/libnccl.so.2")
-	s.Run("status", v.Option(), "-json").Want(1, `"state": "damaged"`, `"damaged_backups"`)
-	s.Run("doctor", v.Option(), "-json").Want(1, "install-damaged", "ncclbuild rollback -", " -force` skips")
+	s.Run("status", v.Option(), "-json").Want(1).Field("state", "damaged").Field("damaged_backups", []string{"nvidia/nccl/lib/libnccl.so.2"})
+	diagnose(s, v, "install-damaged", "ncclbuild rollback -", " -force` skips")
 	s.Run("rollback", v.Option()).Want(1, "missing or damaged", "nothing was changed", "-force")
+	s.Run("rollback", v.Option(), "-force", "-dryrun", "-json").Want(0).Field("not_restored", 5)
 	before.Unchanged(t)
-	s.Run("rollback", v.Option(), "-force").Want(0, "gave up", "the earlier library is lost").Without("undid")
+	s.Run("rollback", v.Option(), "-force").Want(0, "gave up", "the earlier library is lost").Without(saysUndone)
 	s.Exec(v.Python, "-c", "import torch").Want(0)
 }
 

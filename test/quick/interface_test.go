@@ -1,6 +1,7 @@
 package quick
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"regexp"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
 )
@@ -16,6 +18,7 @@ type failure struct{ Error struct{ Message, Fix string } }
 
 func TestBadInputIsStatus2WithARemedy(t *testing.T) {
 	s := kit.NewShell(t)
+	lastResort := fault.FixOf(errors.New("an error that has no remedy of its own"))
 	s.Write("big.lock", strings.Repeat("#", 100_000))
 	for _, args := range [][]string{
 		{"frobnicate"}, {"build", "-nope"}, {"build", "stray"}, {"build", "-arch=$(touch pwned)"}, {"build", "-tag=--upload-pack=touch pwned"},
@@ -27,7 +30,7 @@ func TestBadInputIsStatus2WithARemedy(t *testing.T) {
 		{"cluster", "-prefix=p", "-store=s"}, {"cluster", "-prefix=p", "-store=s", "-partition=--help"}, {"cluster", "-prefix=p", "-store=s", "-nodes=a", "-slurm=touch pwned"},
 	} {
 		got := kit.JSON[failure](s.With("NCCLBUILD_PARTIAL=1").Run(append(args, "-json")...).Want(2)).Error
-		if got.Message == "" || got.Fix == "" || strings.Contains(got.Fix, "TRACE") {
+		if got.Message == "" || got.Fix == "" || got.Fix == lastResort {
 			t.Errorf("%q: %+v", args, got)
 		}
 	}
@@ -78,7 +81,7 @@ func TestMageIsTheSameAsTheBinary(t *testing.T) {
 		}
 	}
 
-	s.Exec("mage", "nccl:plan", "-patch=a", "-patch=b", "-json").Want(2, `"message": "-patch is given twice`)
+	wantJSONFailure(t, s.Exec("mage", "nccl:plan", "-patch=a", "-patch=b", "-json"), 2, "-patch is given twice")
 	wantJSONFailure(t, s.Exec("mage", "nccl:biuld", "--json"), 2, "no command")
 	wantJSONFailure(t, s.Exec("mage", "nccl:build", "-acrh=70", "-json=yes"), 2, "no option -acrh")
 	wantJSONFailure(t, s.With("NCCLBUILD_JSON=1").Exec("mage", "nccl:build", "-force=maybe"), 2, "neither true nor false")

@@ -37,7 +37,7 @@ func TestEveryFailureCanBeJSON(t *testing.T) {
 		wantJSONFailure(t, s.With(variable+"=nonsense").Run("plan", "-json"), 2, variable)
 	}
 	s.With("NCCLBUILD_JSON=1").Run("nosuch", "-json=false").Want(2, "error: ").Without("{")
-	s.Run("-json", "gencode", "-arch=70", "-cuda=12.6").Want(0, `"gencode":`)
+	s.Run("-json", "gencode", "-arch=70", "-cuda=12.6").Want(0).Field("gencode", "-gencode=arch=compute_70,code=sm_70")
 }
 
 // interruptExplain sends a signal to a program that runs explain, once that is waiting for its log.

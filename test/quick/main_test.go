@@ -2,6 +2,7 @@
 package quick
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"testing"
@@ -9,17 +10,18 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/artifact/export"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/dev/parts"
+	"ncclbuild/internal/export"
 )
 
 func TestMain(m *testing.M) { kit.Main(m) }
 
 func TestScripts(t *testing.T) {
 	binary := kit.Binary(t)
-	testscript.Run(t, testscript.Params{Dir: "testdata", Setup: func(env *testscript.Env) error {
+	commands := map[string]func(*testscript.TestScript, bool, []string){"field": field}
+	testscript.Run(t, testscript.Params{Dir: "testdata", Cmds: commands, Setup: func(env *testscript.Env) error {
 		env.Setenv("PATH", env.WorkDir+"/bin:"+filepath.Dir(binary))
 		env.Setenv("NCCLBUILD_HOME", env.WorkDir+"/cache")
 		env.Setenv("NCCLBUILD_ROOT", env.WorkDir+"/root")
@@ -33,9 +35,20 @@ func TestScripts(t *testing.T) {
 	}})
 }
 
+// field is the scripts' command `field PATH JSON`, which demands that value in the last program's output.
+func field(script *testscript.TestScript, negated bool, args []string) {
+	if negated || len(args) != 2 {
+		script.Fatalf("usage: field PATH JSON")
+	}
+	script.Check(kit.HasField(script.ReadFile("stdout"), args[0], json.RawMessage(args[1])))
+}
+
+// saysUndone is how rollback reports that it has put everything back.
+const saysUndone = "undid"
+
 // from exports an artifact, and returns the option that installs it.
 func from(s *kit.Shell, a artifact.Artifact) string {
-	file := kit.Must(export.Tarball(a))(s.T)
+	file := kit.Must(export.Tarball(export.Build{Artifact: a}))(s.T)
 	kit.Check(s.T, files.Replace(s.Path(file.Name), 0o644, file.Write))
 	return "-from=" + s.Path(file.Name)
 }

@@ -22,6 +22,8 @@ func TestInstallSaysHowTheLoaderFindsAPrefix(t *testing.T) {
 	s := kit.NewShell(t)
 	from, prefix := "-from="+s.Artifact("2.29.7", 80).Dir, s.Path("it's a prefix")
 	install := func(s *kit.Shell) kit.Result { return s.Run("install", from, "-prefix="+prefix) }
+	// The headings of the two commands that it may give.
+	const forShell, forMachine = "for this shell, run:", "for the whole machine, run:"
 	s.Write("root/etc/ld.so.conf", "# a comment\ninclude /etc/ld.so.conf.d/*.conf\n")
 	// The real ldconfig, on the files of the test's root. It does not look for included files there, so it gets them joined.
 	ldconfig := func() {
@@ -32,29 +34,31 @@ func TestInstallSaysHowTheLoaderFindsAPrefix(t *testing.T) {
 	s.Write("main.c", "int ncclGetVersion(int*);\nint main(void) { int v; ncclGetVersion(&v); return v != 22907; }\n")
 	s.Exec("gcc", "main.c", "-L"+prefix+"/lib", "-lnccl").Want(0)
 	s.Exec("./a.out").Want(127, artifact.Soname)
-	s.Exec("sh", "-ec", pasted(first, "for this shell, run:")+"; ./a.out").Want(0)
-	install(s.With("LD_LIBRARY_PATH="+prefix+"/lib")).Want(0, "from this shell find it", "00-nccl.conf").Without("for this shell")
+	s.Exec("sh", "-ec", pasted(first, forShell)+"; ./a.out").Want(0)
+	install(s.With("LD_LIBRARY_PATH="+prefix+"/lib")).Want(0, "from this shell find it", "00-nccl.conf").Without(forShell)
 
-	rival := s.NCCL(s.Path("cuda/lib/"+artifact.Soname), "2.18.3")
+	rival := s.NCCL(s.Path("cuda/lib/"+artifact.Soname), "2.18.6")
 	s.Write("root/etc/ld.so.conf.d/000_cuda.conf", filepath.Dir(rival)+"\n")
 	s.Write("root/etc/ld.so.conf.d/late.conf", prefix+"/lib/\n")
 	ldconfig()
-	command := pasted(install(s).Want(0, "they get "+rival+" through ld.so.cache"), "for the whole machine, run:")
+	command := pasted(install(s).Want(0, "they get "+rival+" through ld.so.cache"), forMachine)
 	printLine, _, _ := strings.Cut(command, " | ")
 	s.Write("root/etc/ld.so.conf.d/00-nccl.conf", s.Exec("sh", "-c", printLine).Want(0).Stdout)
-	if command := pasted(install(s), "for the whole machine, run:"); strings.TrimPrefix(command, "sudo ") != "ldconfig" {
+	if command := pasted(install(s), forMachine); strings.TrimPrefix(command, "sudo ") != "ldconfig" {
 		t.Errorf("the command is %q, want ldconfig alone", command)
 	}
 	ldconfig()
-	install(s).Want(0, "programs find the library without LD_LIBRARY_PATH").Without("run:")
-	install(s.With("LD_LIBRARY_PATH="+filepath.Dir(rival))).Want(0, "they get "+rival, "for this shell").Without("whole machine")
+	install(s).Want(0, "programs find the library without LD_LIBRARY_PATH").Without(forShell).Without(forMachine)
+	install(s.With("LD_LIBRARY_PATH="+filepath.Dir(rival))).Want(0, "they get "+rival, forShell).Without(forMachine)
 	install(s.With("LD_PRELOAD="+rival)).Want(0, "export LD_PRELOAD=")
-	s.Run("install", from, "-prefix="+prefix, "-json").Want(0, `"needs": "nothing"`, `"found": true`)
+	s.Run("install", from, "-prefix="+prefix, "-json").Want(0).
+		Field("loader", map[string]any{"needs": "nothing", "found": true, "loads": prefix + "/lib/" + artifact.Soname, "through": "ld.so.cache"})
 }
 
 func TestEnvDescribesAPrefix(t *testing.T) {
 	s := kit.NewShell(t)
 	s.Run("env", "-prefix=p").Want(1, "there is no NCCL in", "install -prefix=")
+	s.Exec("sh", "-c", `eval "$(ncclbuild env -prefix=p)"`).Want(1, "there is no NCCL in")
 	s.Run("install", "-from="+s.Artifact("2.29.7", 80).Dir, "-prefix=p").Want(0)
 	homeless := *s
 	homeless.Env = s.Env.Without("HOME", "NCCLBUILD_HOME")
@@ -64,15 +68,15 @@ func TestEnvDescribesAPrefix(t *testing.T) {
 	s.Run("env", "-prefix=p", "-format=fish").Want(2, "-format=module")
 
 	t.Log("a prefix that something else filled")
-	s.Run("env", "-prefix="+s.Artifact("2.29.7", 80, "only sendrecv").Dir).Want(0, "built with -only")
+	s.Run("env", "-prefix="+s.Artifact("2.29.7", 80, "only sendrecv").Dir, "-partial").Want(0, "few kernels (-only)")
 	for _, prefix := range []string{"theirs", "a:b"} {
-		s.NCCL(s.Path(prefix+"/lib64/"+artifact.Soname), "2.18.3")
+		s.NCCL(s.Path(prefix+"/lib64/"+artifact.Soname), "2.18.6")
 	}
 	s.Run("env", "-prefix=theirs").Want(0, "NCCL_LIB_DIR="+s.Path("theirs/lib64")+"\n")
 	s.Run("env", "-prefix=theirs", "-toolchain").Want(3, "nothing records which toolchain")
 	s.Run("env", "-prefix=a:b").Want(2, "colon")
 	s.Run("install", "-from=theirs", "-prefix=p").Want(0)
-	s.Run("env", "-prefix=p", "-toolchain").Want(3, "ncclbuild did not build this library")
+	s.Run("env", "-prefix=p", "-toolchain").Want(3, "leave out -toolchain")
 }
 
 func TestLmodLoadsTheModulefile(t *testing.T) {

@@ -25,16 +25,18 @@ func TestEveryCommandAppliesTheSameRules(t *testing.T) {
 	for _, c := range []struct {
 		gpu, release string
 		sm           int
-		fault, plan  string
+		fault        string
+		field        string // of the plan, which has the value that avoids the fault
+		value        any
 	}{
-		{kit.M60, "2.27.5", 52, "CUDA memory pool", `"pool_fallback": true`},
-		{rtx5090, "2.25.1", 120, "more shared memory", `"tag": "v2.26.2-1"`},
+		{kit.M60, "2.27.5", 52, "CUDA memory pool", "pool_fallback", true},
+		{rtx5090, "2.25.1", 120, "more shared memory", "tag", "v2.26.2-1"},
 	} {
 		s := kit.NewShell(t).GPUs(c.gpu)
 		v := withTorch(s, c.release, c.sm)
 		diagnose(s, v, "broken-on-gpu", c.fault)
 		s.Run("install", v.Option(), from(s, s.Artifact(c.release, c.sm))).Want(3, "does not work on", c.fault)
-		s.Run("plan", "-json", v.Option()).Want(0, c.plan, `"serves": false`, c.fault)
+		s.Run("plan", "-json", v.Option()).Want(0, c.fault).Field(c.field, c.value).Field("existing.serves", false)
 	}
 
 	s := kit.NewShell(t).GPUs(rtx5090)
@@ -50,9 +52,17 @@ func TestEveryCommandAppliesTheSameRules(t *testing.T) {
 func TestALibraryWithTheFallbackServesMaxwell(t *testing.T) {
 	s := kit.NewShell(t).GPUs(kit.M60)
 	v := withTorch(s, "2.27.5", 52)
-	s.NCCL(v.NCCL(), "2.27.5", kit.GPUCode(52), `const char marker[] = "ncclbuild pool fallback 1";`)
+	s.NCCL(v.NCCL(), "2.27.5", kit.GPUCode(52), `const char marker[] = "ncclbuild pool fallback 2";`)
 	s.Run("doctor", v.Option()).Want(0)
 	s.Run("install", "-prefix=p", from(s, s.Artifact("2.27.5", 52, "pool-fallback on"))).Want(0)
+}
+
+func TestTheOldFallbackIsReported(t *testing.T) {
+	s := kit.NewShell(t).GPUs(kit.M60)
+	v := withTorch(s, "2.27.5", 52)
+	s.NCCL(v.NCCL(), "2.27.5", kit.GPUCode(52), `const char marker[] = "ncclbuild pool fallback 1";`)
+	s.Run("doctor", v.Option()).Want(1, "destroys a CUDA graph", "ncclbuild install")
+	s.Run("plan", "-json", v.Option()).Want(0, "destroys a CUDA graph").Field("existing.serves", false).Field("pool_fallback", true)
 }
 
 func TestPlanSaysWhetherABuildIsNeeded(t *testing.T) {
@@ -108,7 +118,7 @@ func TestNoFileOfAnotherReleaseStaysBesideOurs(t *testing.T) {
 	install := []string{"install", v.Option(), from(s, s.Artifact("2.29.7", 70))}
 	s.Run(install...).Want(0)
 	s.Write(top+others[0], "of 2.30.7")
-	s.Run(install...).Want(0).Without("nothing changed")
+	s.Run(append(install, "-json")...).Want(0).Field("changed", true)
 	if files.Exists(top + others[0]) {
 		t.Errorf("%s is still there", others[0])
 	}

@@ -8,9 +8,8 @@ import (
 	"testing/fstest"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/dev/kit"
+	"ncclbuild/internal/install"
 	"ncclbuild/internal/system/cache"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
@@ -35,7 +34,7 @@ func TestTheGoAPIPlansBuildsInstallsAndRollsBack(t *testing.T) {
 
 	before, place := kit.Snap(t, v.Dir), builder.Place{Python: v.Dir}
 	installed := kit.Must(b.Install(t.Context(), builder.InstallRequest{Request: request}))(t)
-	if status := kit.Must(b.Status(t.Context(), place))(t); installed.Loaded != v.NCCL() || !status.Intact || status.Key != planned {
+	if status := kit.Must(install.Examine(t.Context(), toolchain.Machine{Root: s.Path("root"), Env: s.Env}, place, ""))(t); installed.Loaded != v.NCCL() || !status.Intact || status.Key != planned {
 		t.Errorf("%+v has the status %+v", installed, status)
 	}
 	kit.Must(b.Rollback(t.Context(), builder.RollbackRequest{Place: place}))(t)
@@ -47,12 +46,12 @@ func TestTheGoAPIPlansBuildsInstallsAndRollsBack(t *testing.T) {
 	}
 }
 
-func TestPinningASourceLaterDoesNotChangeItsArtifact(t *testing.T) {
+func TestCIPinningASourceLaterDoesNotChangeItsArtifact(t *testing.T) {
 	s := k80Shell(t)
 	source := mini(s, "old")
 	s.Write(source+"/README", "This makes the tree one that no other test builds.")
 	first := build(s, "-source="+source)
-	tree := spec.Decode(kit.Must(artifact.ReadManifest(first.Dir))(t).Inputs).Settings().Source
+	tree := kit.Must(first.Artifact())(t).Spec.Settings().Source
 	row := fmt.Sprintf("tag\tcommit\ttree_sha256\tgenerator\tcxx_std\tcxx_std_cuda13\nv2.14.9-1\t%040d\t%s\tgen_rules.sh\tc++11\tc++11\n", 0, tree)
 	b := newBuilder(s, kit.Must(recipes.Load(fstest.MapFS{"releases.tsv": {Data: []byte(row)}}))(t))
 
@@ -60,7 +59,7 @@ func TestPinningASourceLaterDoesNotChangeItsArtifact(t *testing.T) {
 	if again := kit.Must(b.Build(t.Context(), request))(t); first.Pinned || !again.Cached || !again.Pinned || again.Tag != "v2.14.9-1" {
 		t.Errorf("before the pin %+v, and after it %+v", first, again)
 	}
-	if verdict, err := b.Verify(t.Context(), request); err != nil {
+	if verdict, err := b.Verify(t.Context(), request, false); err != nil {
 		t.Errorf("%v: %+v", err, verdict)
 	}
 }

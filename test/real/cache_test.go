@@ -19,13 +19,13 @@ func wrapCompiler(s *kit.Shell, code string) string {
 	return s.Write("wrapped/g++", "#!/bin/sh\n"+code+"\nexec /usr/bin/g++-11 \"$@\"\n")
 }
 
-func TestCase14GoesOnWithFewerJobs(t *testing.T) {
+func TestABuildOutOfMemoryGoesOnWithFewerJobs(t *testing.T) {
 	s := k80Shell(t)
 	cxx := wrapCompiler(s, fmt.Sprintf(`case "$*" in *init.cc*) mkdir %s/once 2>/dev/null && kill -9 $$;; esac`, s.Dir))
 	s.Run("build", "-source="+mini(s, "new"), "-cxx="+cxx, "-jobs=4").Want(0, "out of memory with 4 jobs; continuing with 2")
 }
 
-func TestAStoppedBuildLeavesNoCompilerAndGoesOn(t *testing.T) {
+func TestCIAStoppedBuildLeavesNoCompilerAndGoesOn(t *testing.T) {
 	s := k80Shell(t)
 	// The compile of init.cc writes half an object and hangs, for as long as a file exists.
 	hang, started := s.Write("hang", ""), s.Path("started")
@@ -55,6 +55,9 @@ func TestAStoppedBuildLeavesNoCompilerAndGoesOn(t *testing.T) {
 	}
 	s.Run(append([]string{"verify"}, options...)...).Want(0, "equal")
 }
+
+// saysDamaged is the word for an entry that is not whole. No kill may ever bring it out.
+const saysDamaged = "damaged"
 
 func TestTheCache(t *testing.T) {
 	t.Parallel()
@@ -89,7 +92,7 @@ func TestTheCache(t *testing.T) {
 			flipByte(t, path, 100)
 		}
 	}
-	again := kit.JSON[builder.Result](s.Run("build", "-json", source).Want(0, "dropping the damaged artifact"))
+	again := kit.JSON[builder.Result](s.Run("build", "-json", source).Want(0, "dropping the "+saysDamaged+" artifact"))
 	if log := kit.Must(os.ReadFile(again.Stats.Log))(t); again.SHA256 != first.SHA256 || !bytes.Contains(log, []byte("compiling init.o again")) {
 		t.Errorf("the damage was not mended: %+v\n%s", again, log)
 	}

@@ -4,26 +4,31 @@ import (
 	"encoding/json"
 	"maps"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
 
-	"ncclbuild/internal/deploy/cluster"
+	"ncclbuild/internal/cluster"
 	"ncclbuild/internal/dev/kit"
 )
 
-func TestASimulatedCluster(t *testing.T) {
+// The race detector watches this run, since the packages' own tests reach little of the code that runs jobs at once.
+// It makes a program with a race exit with status 66.
+func TestCIASimulatedCluster(t *testing.T) {
 	t.Parallel()
-	simulateCluster(t, shell(t), 200)
+	s := shell(t)
+	kit.Finish(t, exec.Command("go", "build", "-race", "-o", s.Path("bin/ncclbuild"), "ncclbuild/cmd/ncclbuild")).Want(0)
+	simulateCluster(t, s, 200)
 }
 
 func TestSlowAThousandNodes(t *testing.T) {
-	slowShell(t)
 	simulateCluster(t, shell(t), 1000)
 }
 
 // simulateCluster runs cluster on the simulation in testdata/slurm. The shell must not use the shared cache, because
-// this test and TestCluster both count their builds.
+// this test and TestCICluster both count their builds.
 func simulateCluster(t *testing.T, s *kit.Shell, nodes int) {
 	tenth := nodes / 10
 	s = s.GPUs(kit.M60).With("NODES=" + strconv.Itoa(nodes))
@@ -35,7 +40,8 @@ func simulateCluster(t *testing.T, s *kit.Shell, nodes int) {
 	survey := kit.JSON[cluster.Survey](s.Run("survey", "-prefix=p", "-json").Want(0))
 	survey.Place.Path = s.Path("p/NODE")
 	s = s.With("SURVEY=" + string(kit.Must(json.Marshal(survey))(t)))
-	args := []string{"cluster", "-json", "-partition=gpu", "-prefix=p/%n", "-store=store", "-source=" + mini(s, "new"), "-cuda=11.8"}
+	args := []string{"cluster", "-json", "-partition=gpu", "-prefix=p/%n", "-store=store", "-source=" + mini(s, "new"), "-cuda=11.8",
+		"-patch=" + kit.Must(filepath.Abs(method1+"extra.patch"))(t)} // which reaches the building node in the lock
 
 	simulate := func(name string, want map[cluster.Outcome]int, more ...string) (events map[string]int) {
 		for _, folder := range []string{"slots", "turns", "booted"} {
@@ -68,5 +74,5 @@ func simulateCluster(t *testing.T, s *kit.Shell, nodes int) {
 	if whole["boot"] != tenth || whole["survey"] != nodes || whole["install"] != nodes || whole["selftest"] != nodes || whole["build"] != 1 {
 		t.Errorf("the real run: %v", whole)
 	}
-	s.Run("status", "-prefix=p/n0001", "-json").Want(0, "sm_52")
+	s.Run("status", "-prefix=p/n0001", "-json").Want(0).Field("gencode", "-gencode=arch=compute_52,code=sm_52")
 }

@@ -24,8 +24,8 @@ end
 function slurm_job_modify() return slurm.SUCCESS end
 `
 
-// TestClusterAtASite meets a real Slurm's power saving, reservations, prologs, epilogs and refusals.
-func TestClusterAtASite(t *testing.T) {
+// TestCIClusterAtASite meets a real Slurm's power saving, reservations, prologs, epilogs and refusals.
+func TestCIClusterAtASite(t *testing.T) {
 	t.Parallel()
 	s := shell(t)
 	booted := s.Path("booted")

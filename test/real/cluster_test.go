@@ -3,13 +3,15 @@ package real
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
 	"ncclbuild/internal/base/files"
-	"ncclbuild/internal/deploy/cluster"
+	"ncclbuild/internal/cluster"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/dev/parts"
 	"ncclbuild/internal/system/cache"
@@ -48,14 +50,33 @@ ReturnToService=0
 		conf += fmt.Sprintf("NodeName=n%d NodeHostname=%s NodeAddr=127.0.0.1 Port=%d CPUs=2\n", i, host, freePort(t))
 	}
 	s = s.With("SLURM_CONF=" + s.Write(dir+"/slurm.conf", conf+strings.Join(settings, "\n")+"\nPartitionName=gpu Nodes=ALL State=UP\n"))
-	s.Write(dir+"/job_submit.lua", limitJobs) // read only with JobSubmitPlugins=lua
+	t.Cleanup(func() { killJobs(t, "SLURM_CONF="+dir+"/slurm.conf") }) // after the daemons, which are started later
+	s.Write(dir+"/job_submit.lua", limitJobs)                          // read only with JobSubmitPlugins=lua
 	serve(t, s.Command(kit.Program(t, "slurmctld"), "-D"))
 	for i := 1; i <= 4; i++ {
 		serve(t, s.Command(kit.Program(t, "slurmd"), "-D", "-N", fmt.Sprint("n", i)))
 	}
-	eventually(t, "four nodes are idle", func() bool { return strings.Count(s.Exec("sinfo", "-hN", "-o%T").Stdout, "idle\n") == 4 })
+	eventually(t, "four nodes are idle", func() bool { return strings.Count(s.Exec("sinfo", "-hN", "-pgpu", "-o%T").Stdout, "idle\n") == 4 })
 	setGPUs(s, first, second)
 	return s
+}
+
+// killJobs ends the processes that have inherited a variable whose value is one test's alone. slurmd puts each slurmstepd
+// in a session of its own, where it outlives the daemons and tries for ever to report to them.
+func killJobs(t *testing.T, variable string) {
+	eventually(t, "no job is left", func() bool {
+		none := true
+		for _, dir := range files.Glob("/proc", "[0-9]*") {
+			// The handle is taken first, so that the signal cannot reach a later process with the same id.
+			process := kit.Must(os.FindProcess(kit.Must(strconv.Atoi(filepath.Base(dir)))(t)))(t)
+			if environ, _ := os.ReadFile(dir + "/environ"); slices.Contains(strings.Split(string(environ), "\x00"), variable) {
+				none = false
+				_ = process.Kill()
+			}
+			_ = process.Release()
+		}
+		return none
+	})
 }
 
 func setGPUs(s *kit.Shell, first, second string) {
@@ -101,7 +122,8 @@ func bootstrap(t *testing.T, s *kit.Shell, options ...string) {
 
 	shared := s.Venv("shared", false)
 	wantCluster(s, 0, 1, "installed", append(options, "-nodes=n[1-2], n3 n4", shared.Option())...)
-	s.Run("status", shared.Option(), "-json").Want(0, "sm_52", "sm_60", `"rollbacks": 1`)
+	s.Run("status", shared.Option(), "-json", "-force").Want(0).
+		Field("gencode", "-gencode=arch=compute_52,code=sm_52 -gencode=arch=compute_60,code=sm_60").Field("rollbacks", 1)
 
 	t.Log("the shared environment keeps the code of nodes that are left out, and gets none that lacks a node's")
 	kept := kit.Snap(t, shared.Dir)
@@ -110,7 +132,7 @@ func bootstrap(t *testing.T, s *kit.Shell, options ...string) {
 	kept.Unchanged(t)
 }
 
-func TestCluster(t *testing.T) {
+func TestCICluster(t *testing.T) {
 	t.Parallel()
 	s := slurm(t, sharing(shell(t)), kit.M60, kit.P100)
 	debianCUDA(t)
@@ -120,9 +142,9 @@ func TestCluster(t *testing.T) {
 	t.Log("a node whose glibc is too old fails before anything is installed for it, and the others go on")
 	s.Write("bin/getconf", "#!/bin/sh\n[ \"$SLURMD_NODENAME\" = n1 ] || exec /usr/bin/getconf \"$@\"\necho glibc 2.1\n")
 	old := []string{"cluster", "-nodes=n1,n2", "-store=store", source, "-cuda=11.8"}
-	s.Run(append(old, "-prefix=old/%n", "-dryrun", "-json")...).Want(0, "the glibc of n1 is older", `"glibc": "2.1"`)
-	s.Run(append(old, "-prefix=old/%n")...).Want(1, "n1 has glibc 2.1", "1 of 2 nodes failed: n1", "GLIBC")
-	s.Run(append(old, "-prefix=old/all")...).Want(1, "n1 has glibc 2.1", "2 of 2 nodes failed")
+	s.Run(append(old, "-prefix=old/%n", "-dryrun", "-json")...).Want(0, "the glibc of n1 is older").Field("nodes.0.glibc", "2.1")
+	s.Run(append(old, "-prefix=old/%n")...).Want(1, "cannot load on n1", "has glibc 2.1", "1 of 2 nodes failed: n1", "GLIBC")
+	s.Run(append(old, "-prefix=old/all")...).Want(1, "cannot load on n1", "has glibc 2.1", "2 of 2 nodes failed")
 	if got := files.Glob(s.Dir, "old/*"); !slices.Equal(got, []string{s.Path("old/n2")}) {
 		t.Errorf("installed into %v", got)
 	}
@@ -158,7 +180,7 @@ func TestCluster(t *testing.T) {
 
 // TestSlowClusterWithRealNCCL gives the nodes caches of their own and no way to fetch anything but from the store.
 func TestSlowClusterWithRealNCCL(t *testing.T) {
-	s := slurm(t, slowShell(t), kit.M60, kit.P100)
+	s := slurm(t, sharing(shell(t)), kit.M60, kit.P100)
 	cuda(t, "12.6")
 	// The submitting host would publish what an earlier run has left in its cache, and nothing would be built.
 	kit.Check(t, os.RemoveAll(parts.Home().Path(cache.Artifacts)))

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/artifact/compare"
 	"ncclbuild/internal/dev/kit"
+	"ncclbuild/internal/verify/compare"
 )
 
 // planted builds variants of testdata/planted.cu. A variant compiles only the part that it changes.
@@ -48,7 +48,7 @@ func (p planted) link() compare.Library {
 	return compare.Library{Name: "one", Shared: dir + "/libnccl.so"}
 }
 
-func TestEachCheckSeesAPlantedChange(t *testing.T) {
+func TestCIEachCheckSeesAPlantedChange(t *testing.T) {
 	t.Parallel()
 	s := shell(t)
 	debianCUDA(t)
@@ -103,11 +103,12 @@ func TestSpeedUpsInTheLayoutBefore219(t *testing.T) {
 	s := k80Shell(t)
 	source := mini(s, "typed")
 	// Of the eight compiles, three broadcasts and the average of floats have no code.
-	slow, fast := build(s, "-source="+source, "-fast=off"), build(s, "-source="+source, "-fast=on")
+	const withPTX = "-arch=3.7+PTX"
+	slow, fast := build(s, "-source="+source, "-fast=off", withPTX), build(s, "-source="+source, "-fast=on", withPTX)
 	if objects := func(r builder.Result) int { return r.Stats.Compiled + r.Stats.Reused }; objects(fast) != objects(slow)-4 {
 		t.Errorf("%d objects with the speed-ups, and %d without", objects(fast), objects(slow))
 	}
-	sameAsPlainMake(t, s.Run("verify", "-plain", "-json", "-source="+source, "-fast=on").Want(0, fast.Dir))
+	sameAsPlainMake(t, s.Run("verify", "-plain", "-json", "-source="+source, "-fast=on", withPTX).Want(0, fast.Dir))
 	s.Run("build", "-source="+mini(s, "old"), "-fast=on").Want(2, "cannot be built with the speed-ups", "-fast=off")
 }
 

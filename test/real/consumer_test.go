@@ -53,8 +53,8 @@ func TestProgramsBuildOnADownloadedToolchain(t *testing.T) {
 	}
 
 	t.Log("the variables alone lead to the same key")
-	others := slices.DeleteFunc(library(t), func(option string) bool { return option == "-arch=80" || option == "-cuda="+lockedToolkit(t) })
-	after("ncclbuild plan -json "+text.Command(others...)).Want(0, string(*plan(s, library(t)...).Key))
+	others := slices.DeleteFunc(fewKernelBuild(t), func(option string) bool { return option == "-arch=80" || option == "-cuda="+lockedToolkit(t) })
+	after("ncclbuild plan -json "+text.Command(others...)).Want(0, string(*plan(s, fewKernelBuild(t)...).Key))
 
 	t.Log("a modulefile sets what the shell settings do")
 	s.Write("modules/nccl/1", s.Run(withLibrary(t, "env", "-toolchain", "-format=module")...).Want(0, "points into the cache").Stdout)
@@ -65,20 +65,20 @@ func TestProgramsBuildOnADownloadedToolchain(t *testing.T) {
 
 	t.Log("a prefix links statically with no help from the cache, and leads back to its toolchain")
 	s.Run(withLibrary(t, "install", "-prefix=p")...).Want(0)
-	s.Exec("sh", "-ec", `eval "$(ncclbuild env -prefix=p)"
+	s.Exec("sh", "-ec", `eval "$(ncclbuild env -prefix=p -partial)"
 		"$1"/bin/*-gcc -I$(echo "$1"/targets/*/include) version.c $(pkg-config --cflags --libs nccl-static) && ./a.out`,
 		"sh", lockedToolkit(t)).Want(0, sameVersions)
-	s.Run("env", "-prefix=p", "-toolchain").Want(0, "CUDA_HOME="+lockedToolkit(t)+"\n")
+	s.Run("env", "-prefix=p", "-partial", "-toolchain").Want(0, "CUDA_HOME="+lockedToolkit(t)+"\n")
 	fresh := s.With("NCCLBUILD_HOME=" + s.Path("empty"))
-	fresh.Run("env", "-prefix=p", "-toolchain").Want(3, "built with CUDA 12.6.85 and gcc 13", "-cuda").Without("export")
+	fresh.Run("env", "-prefix=p", "-partial", "-toolchain").Want(3, "built with CUDA 12.6.85 and gcc 13", "-cuda").Without("export")
 	toolkitsCache := filepath.Dir(filepath.Dir(lockedToolkit(t))) // there it counts as a download, which the lock then names
 	s.With("NCCLBUILD_HOME=" + toolkitsCache).Run(withLibrary(t, "lock")...).Want(0)
-	fresh.Run("env", "-prefix=p", "-toolchain", "-lock=ncclbuild.lock", "-offline").Want(3, "the locked toolchain", "cannot be downloaded with -offline")
-	fresh.Run("env", "-prefix=p", "-toolchain", "-cuda="+lockedToolkit(t)).Want(0, "CUDA_HOME="+lockedToolkit(t)+"\n")
+	fresh.Run("env", "-prefix=p", "-partial", "-toolchain", "-lock=ncclbuild.lock", "-offline").Want(3, "the locked toolchain", "cannot be downloaded with -offline")
+	fresh.Run("env", "-prefix=p", "-partial", "-toolchain", "-cuda="+lockedToolkit(t)).Want(0, "CUDA_HOME="+lockedToolkit(t)+"\n")
 }
 
 func TestSlowCMakeBuildsAnMPIProgramWithKernels(t *testing.T) {
-	s := withConsumer(slowShell(t))
+	s := withConsumer(sharing(shell(t)))
 	settings := s.Run(withLibrary(t, "env", "-toolchain")...).Want(0).Stdout
 	s.Exec("sh", "-ec", settings+"cmake -S . -B out -DWITH_MPI=1 && cmake --build out -v && mpirun --oversubscribe -n 2 out/ranks").
 		Want(0, "sum of versions 45814, CUDA 12060", "code=[sm_80]")
@@ -96,7 +96,7 @@ func TestToolchainOfALockOnDebian(t *testing.T) {
 	// The artifact is found by its key alone, and the shell names another toolkit and compiler.
 	other := s.With("CUDA_HOME="+cuda(t, "12.6").toolkit, "CXX=g++-12")
 	settings := other.Run("env", "-toolchain", "-lock=ncclbuild.lock").
-		Want(0, "CUDA_HOME=/usr\n", "CXX=/usr/bin/g++-11\n", "CUDAARCHS='37-real;37-virtual'").Without(" PATH=").Stdout
+		Want(0, "CUDA_HOME=/usr\n", "CXX=/usr/bin/g++-11\n", "CUDAARCHS=37-real\n").Without(" PATH=").Stdout
 	other.Exec("sh", "-ec", settings+"make ranks && ./ranks && ncclbuild plan -json "+source).Want(0, "CUDA 11080", "code=sm_37", key)
 
 	t.Log("a toolchain of the same versions is not taken for it")

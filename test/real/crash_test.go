@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/artifact/store"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
+	"ncclbuild/internal/repository/store"
 )
 
 // crashSite is one command that builds, publishes and installs, with all that it may not damage.
@@ -34,8 +34,12 @@ func newCrashSite(t *testing.T) crashSite {
 	c.venv = c.Venv("venv", false)
 	c.old = kit.Must(files.Hash(c.NCCL(c.venv.NCCL(), "2.9.9")))(t)
 	c.args, c.before = []string{"install", source, "-store=store", c.venv.Option()}, kit.Snap(t, c.venv.Dir)
+	c.makeStore()
 	return c
 }
+
+// makeStore makes an empty one, since install takes a missing store for a share that is not mounted.
+func (c crashSite) makeStore() { kit.Check(c.t, os.MkdirAll(c.Path("store"), 0o755)) }
 
 // killed runs the command, kills it after a time unless that is zero, and checks what is left.
 func (c crashSite) killed(binary string, after time.Duration) bool {
@@ -47,7 +51,7 @@ func (c crashSite) killed(binary string, after time.Duration) bool {
 	if after > 0 {
 		defer time.AfterFunc(after, func() { _ = cmd.Process.Kill() }).Stop()
 	}
-	if err := cmd.Wait(); err != nil && cmd.ProcessState.Exited() || strings.Contains(output.String(), "damaged") {
+	if err := cmd.Wait(); err != nil && cmd.ProcessState.Exited() || strings.Contains(output.String(), saysDamaged) {
 		c.t.Fatalf("a run after a kill: %v\n%s", err, &output)
 	}
 	eventually(c.t, "no compiler is left", func() bool {
@@ -77,7 +81,7 @@ func (c crashSite) killed(binary string, after time.Duration) bool {
 // finished checks that all the work was done, and takes it back.
 func (c crashSite) finished() {
 	c.t.Helper()
-	c.Run("status", c.venv.Option(), "-json").Want(0, `"intact": true`, `"rollbacks": 1`)
+	c.Run("status", c.venv.Option(), "-json").Want(0).Field("intact", true).Field("rollbacks", 1)
 	c.Run("rollback", c.venv.Option()).Want(0)
 	c.before.Unchanged(c.t)
 	if !files.Exists(c.Path("store/" + string(store.ArtifactName(c.unbroken.Key)))) {
@@ -85,8 +89,7 @@ func (c crashSite) finished() {
 	}
 }
 
-func TestSlowKilledAtEveryStepThatWrites(t *testing.T) {
-	slow(t)
+func TestCIKilledAtEveryStepThatWrites(t *testing.T) {
 	t.Parallel()
 	c, seen := newCrashSite(t), t.TempDir()
 	binary := filepath.Join(t.TempDir(), "ncclbuild")
@@ -103,7 +106,6 @@ func TestSlowKilledAtEveryStepThatWrites(t *testing.T) {
 }
 
 func TestSlowKilledAtRandomMoments(t *testing.T) {
-	slow(t)
 	c, random := newCrashSite(t), rand.New(rand.NewPCG(1, 2))
 	gone := []string{c.Path("store"), c.Home + "/artifacts", c.Home + "/steps"}
 	// Compiling takes most of the time, so more and more of the work is cached, for the later steps to be hit too.
@@ -116,6 +118,7 @@ func TestSlowKilledAtRandomMoments(t *testing.T) {
 			for _, dir := range gone[:len(gone)-i] {
 				kit.Check(t, os.RemoveAll(dir))
 			}
+			c.makeStore()
 			if start := time.Now(); whole == 0 {
 				c.Run(c.args...).Want(0)
 				whole = time.Since(start)

@@ -60,8 +60,8 @@ func onlyFile(t *testing.T, dir, pattern string) string {
 	return found[0]
 }
 
-func TestDistIsStaticAndReproducibleAndEachPackageWorks(t *testing.T) {
-	s := slowShell(t)
+func TestSlowDistIsStaticAndReproducibleAndEachPackageWorks(t *testing.T) {
+	s := sharing(shell(t))
 	debianCUDA(t)
 	clone, second := cloneHere(s, "clone"), cloneHere(s, "second clone")
 	commit := strings.TrimSpace(clone.Exec("git", "rev-parse", "HEAD").Want(0).Stdout)

@@ -12,7 +12,6 @@ import (
 )
 
 func TestSlowTheExamples(t *testing.T) {
-	slow(t)
 	s := k80Shell(t)
 	options, repo := published(s, s.Path("store")), kit.Must(filepath.Abs("../.."))(t)
 	lock := strings.TrimPrefix(options[0], "-lock=")

@@ -11,7 +11,7 @@ import (
 
 // With no GPU, the script must still build, install and roll back, and must say that the rest was skipped.
 func TestSlowTheFolderForAGPUMachine(t *testing.T) {
-	s := slowShell(t)
+	s := sharing(shell(t))
 	folder, v := s.Path("gpu"), s.Venv("venv", false)
 	kit.Check(t, tasks.GPU(t.Context(), folder))
 	s.NCCL(v.NCCL(), "2.27.5")

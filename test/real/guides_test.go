@@ -37,21 +37,21 @@ func guideShell(t *testing.T, s *kit.Shell) *kit.Shell {
 
 func TestSlowTheGuideToAnOldGPU(t *testing.T) {
 	t.Parallel()
-	s := guideShell(t, slowShell(t))
+	s := guideShell(t, sharing(shell(t)))
 	s.Venv("env", false)
 	s.FollowGuide(guide("old-gpu"), "")
 }
 
 func TestSlowTheGuideToPatching(t *testing.T) {
 	t.Parallel()
-	s := guideShell(t, slowShell(t))
+	s := guideShell(t, sharing(shell(t)))
 	s.Venv("env", false)
 	s.FollowGuide(guide("patching"), ". env/bin/activate")
 }
 
 func TestSlowTheGuideToACluster(t *testing.T) {
 	t.Parallel()
-	s := slurm(t, guideShell(t, slowShell(t)), kit.K80, kit.K80)
+	s := slurm(t, guideShell(t, sharing(shell(t))), kit.K80, kit.K80)
 	for i := 1; i <= 4; i++ {
 		s.Venv(fmt.Sprint("envs/n", i), false)
 	}
@@ -60,7 +60,7 @@ func TestSlowTheGuideToACluster(t *testing.T) {
 
 func TestSlowTheGuideToUVAndConda(t *testing.T) {
 	t.Parallel()
-	s := guideShell(t, slowShell(t))
+	s := guideShell(t, sharing(shell(t)))
 	s.Wheel("nvidia", "nvidia-nccl-cu11", "2.21.5", func(site string) { s.NCCL(site+"/nvidia/nccl/lib/libnccl.so.2", "2.21.5", kit.GPUCode(80)) })
 	s.Wheel("torch", "torch", "2.6.0", func(site string) {
 		s.Extension(site, "torch", "ncclAllReduce")
@@ -75,19 +75,20 @@ func TestSlowTheGuideToUVAndConda(t *testing.T) {
 
 func TestSlowTheGuideToATorchThatWillNotImport(t *testing.T) {
 	t.Parallel()
-	s := slowShell(t).GPUs("NVIDIA A100-SXM4-40GB, 00000000:07:00.0, 0x20B010DE, 550.54.14, 8.0")
+	s := sharing(shell(t)).GPUs("NVIDIA A100-SXM4-40GB, 00000000:07:00.0, 0x20B010DE, 550.54.14, 8.0")
 	prefix := cloneTorch(s, t, parts.Torch21)
 	downgradeNCCL(t, s, prefix)
 	kit.Check(t, os.Symlink(prefix, s.Path("env")))
-	// The build has few kernels, and the output calls the environment by the guide's name for it.
+	// The install takes the whole library that another test builds, and the output calls the environment by the guide's name for it.
+	whole := buildReleasedLock(t, s, method1+"whole-sm80.lock", "-source="+cuda(t, "12.6").source)
 	s.FollowGuide(guide("torch-will-not-import"), fmt.Sprintf(`set -o pipefail; export CONDA_PREFIX=%[1]s PATH=$PATH:%[1]s/bin
 		renamed() { "$@" 2>&1 | sed "s|$CONDA_PREFIX|$HOME/env|g"; }
 		python() { renamed %[1]s/bin/python "$@"; }
-		ncclbuild() { [ "$*" != install ] || set -- install %s; renamed command ncclbuild "$@"; }`, text.Quote(prefix), text.Command(library(t)...)))
+		ncclbuild() { [ "$*" != install ] || set -- install %s; renamed command ncclbuild "$@"; }`, text.Quote(prefix), text.Quote("-from="+whole.Dir)))
 }
 
 // The script runs with an /etc and an /opt of its own, so that it can do all that it does on a real node.
-func TestTheBootstrapScript(t *testing.T) {
+func TestCITheBootstrapScript(t *testing.T) {
 	t.Parallel()
 	s := withConsumer(guideShell(t, shell(t)))
 	if s.Exec("unshare", "-m", "true").Code != 0 {

@@ -22,7 +22,7 @@ func TestAFailedBuildNamesItsRealCause(t *testing.T) {
 	s.Run("build", "-source=windows").Want(2, "Windows line ends (CRLF)")
 }
 
-func TestAGroupSharesACacheAndAStore(t *testing.T) {
+func TestCIAGroupSharesACacheAndAStore(t *testing.T) {
 	t.Parallel()
 	s := shell(t).GPUs(kit.K80)
 	debianCUDA(t)

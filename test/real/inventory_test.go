@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/artifact/inventory"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
+	"ncclbuild/internal/repository"
 )
 
-func TestTheOriginTravelsWithTheArtifact(t *testing.T) {
+func TestCITheOriginTravelsWithTheArtifact(t *testing.T) {
 	t.Parallel()
 	s, _ := ownCacheK80(t)
 	dir := mini(s, "old")
@@ -42,7 +42,7 @@ func TestTheOriginTravelsWithTheArtifact(t *testing.T) {
 
 	t.Log("a store that the first release filled has no documents")
 	kit.Check(t, os.RemoveAll(files.Glob(s.Path("store"), "origin-*")[0]))
-	listed := kit.JSON[inventory.Listing](node.Run("list", "-json", "-store="+s.Path("store")).Want(0)).Artifacts
+	listed := kit.JSON[repository.Listing](node.Run("list", "-json", "-store="+s.Path("store")).Want(0)).Artifacts
 	if len(listed) != 1 || listed[0].Tag != built.Tag || len(listed[0].Patches) != 1 || listed[0].Size == 0 {
 		t.Errorf("it is listed as %+v", listed)
 	}

@@ -58,7 +58,20 @@ func TestLock(t *testing.T) {
 	sameFiles(t, first, build(other, lock, "-source="+source))
 }
 
-func TestLockRecreatesAProvidedToolchain(t *testing.T) {
+func TestALockCarriesItsPatches(t *testing.T) {
+	s := k80Shell(t)
+	source := "-source=" + mini(s, "new")
+	patch := s.Write("my fix.patch", string(kit.Must(os.ReadFile(method1+"extra.patch"))(t)))
+	first := build(s, source, "-patch="+patch)
+	s.Run("lock", source, "-patch="+patch).Want(0)
+	kit.Check(t, os.Remove(patch))
+	second := build(s.With("NCCLBUILD_HOME="+s.Path("other")), source, "-lock=ncclbuild.lock")
+	if sameFiles(t, first, second); second.Cached || !slices.Equal(second.Origin.PatchNames, []string{"my fix.patch"}) {
+		t.Errorf("%+v", second)
+	}
+}
+
+func TestCILockRecreatesAProvidedToolchain(t *testing.T) {
 	t.Parallel()
 	s := shell(t)
 	cuda(t, "12.6")

@@ -1,5 +1,12 @@
-// Package real tests ncclbuild on real toolkits, NCCL, PyTorch and servers. `go tool mage test` runs it, and
-// `go tool mage dev:slow` also runs what is too long for CI. Plain `go test` skips it.
+// Package real tests ncclbuild on real toolkits, NCCL, PyTorch and servers. Plain `go test` skips it.
+//
+// A test's name gives its level, and each level has a Mage target that runs it alone:
+//
+//	Test…      test      the README's command, which has 15 minutes on two cores, downloads included
+//	TestCI…    dev:ci    .ci/run runs it next, and has 45 minutes in all
+//	TestSlow…  dev:slow  whatever is too long or too large for CI
+//
+// NCCLBUILD_TEST names the target whose tests are to run. With NCCLBUILD_TEST=1, -run picks tests of any level.
 package real
 
 import (
@@ -14,37 +21,33 @@ import (
 	"time"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/artifact/compare"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/dev/parts"
 	"ncclbuild/internal/dev/vary"
+	"ncclbuild/internal/verify/compare"
 )
 
 func TestMain(m *testing.M) { kit.Main(m) }
 
+// levelOf returns the level of a test, which is also the name of the Mage target that runs it.
+func levelOf(t *testing.T) string {
+	switch {
+	case strings.HasPrefix(t.Name(), "TestSlow"):
+		return "dev:slow"
+	case strings.HasPrefix(t.Name(), "TestCI"):
+		return "dev:ci"
+	}
+	return "test"
+}
+
 // shell gives up on a test that is not asked for, and otherwise returns a shell with an empty cache.
 func shell(t *testing.T) *kit.Shell {
 	t.Helper()
-	if os.Getenv("NCCLBUILD_TEST") == "" {
-		t.Skip("needs real parts: run `go tool mage test`")
+	if asked := os.Getenv("NCCLBUILD_TEST"); asked != "1" && asked != levelOf(t) {
+		t.Skipf("run it with `go tool mage %s`", levelOf(t))
 	}
 	return kit.NewShell(t)
-}
-
-// slow gives up on a test that is too long for CI, unless such tests are asked for.
-func slow(t *testing.T) {
-	t.Helper()
-	if os.Getenv("NCCLBUILD_TEST") != "slow" {
-		t.Skip("slow: run `go tool mage dev:slow`")
-	}
-}
-
-// slowShell is shell for a slow test, with the cache that the tests share.
-func slowShell(t *testing.T) *kit.Shell {
-	t.Helper()
-	slow(t)
-	return sharing(shell(t))
 }
 
 // sharing makes a shell use the cache that the tests share. It is new in each run, unless NCCLBUILD_TEST_HOME names one.
@@ -139,11 +142,16 @@ func sameFiles(t *testing.T, a, b builder.Result) {
 	}
 }
 
-// k80Shell is case 1's machine, with a cache that the tests share.
+// k80Shell is a machine with eight K80s and Debian's CUDA 11.8, with a cache that the tests share.
 func k80Shell(t *testing.T) *kit.Shell {
 	s := sharing(shell(t))
 	debianCUDA(t)
 	return s.GPUs(slices.Repeat([]string{kit.K80}, 8)...)
+}
+
+// makeRuns returns how often make has run in a shell's cache. Each run fills a log, and a build that is refused leaves its log empty.
+func makeRuns(s *kit.Shell) int {
+	return len(slices.DeleteFunc(files.Glob(s.Env.Get("NCCLBUILD_HOME"), "logs/*"), func(log string) bool { return files.Size(log) == 0 }))
 }
 
 func eventually(t *testing.T, what string, holds func() bool) {

@@ -35,11 +35,14 @@ func TestMakeOptionsReachTheLibraryAndTheLock(t *testing.T) {
 
 func TestMakeOptionsAreCheckedBeforeCompiling(t *testing.T) {
 	s := k80Shell(t)
-	source := withOptions(s)
+	source, before := withOptions(s), makeRuns(s)
 	s.Run("plan", source, "-make=TRCE=1").Want(2, "no option TRCE", "MLX5DV, TRACE")
 	// The downloaded compiler never sees the system's headers, whatever is installed.
 	s.Run("build", source, "-make=MLX5DV=1", "-arch=70", "-cuda="+cuda(t, "12.6").toolkit).
-		Want(3, "MLX5DV=1 cannot be built", "infiniband/mlx5dv.h", "libibverbs-dev", "-cxx").Without("building NCCL")
+		Want(3, "MLX5DV=1 cannot be built", "infiniband/mlx5dv.h", "libibverbs-dev", "-cxx")
+	if makeRuns(s) != before {
+		t.Error("make was run")
+	}
 }
 
 func TestAnEditOfTheHostCodeKeepsTheSpeedUps(t *testing.T) {

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/dev/parts"
 	"ncclbuild/internal/system/elfx"
-	"ncclbuild/toolchain"
 )
 
 // condaLike lays Debian's CUDA 11.8 out as a conda prefix that has no static runtime.
@@ -23,7 +23,7 @@ func condaLike(s *kit.Shell) string {
 	kit.Check(s.T, files.Copy(debian+"/bin/nvcc", prefix+"/bin/nvcc", 0o755))
 	links := map[string]string{"bin/crt": debian + "/bin/crt", "lib/libcudadevrt.a": libraries + "/libcudadevrt.a"}
 	for _, path := range files.Glob("/usr/include", "*") {
-		if toolchain.IsCUDAHeader(filepath.Base(path)) {
+		if spec.IsCUDAHeader(filepath.Base(path)) {
 			links["include/"+filepath.Base(path)] = path
 		}
 	}
@@ -35,21 +35,21 @@ func condaLike(s *kit.Shell) string {
 	return prefix
 }
 
-func TestCase1ArchiveInAnOddPlace(t *testing.T) {
+func TestTheStaticRuntimeIsFoundInAnOddPlace(t *testing.T) {
 	s := k80Shell(t)
 	prefix := condaLike(s)
 	odd := s.Write(prefix+"/pkgs/cuda-toolkit/lib64/libcudart_static.a", string(kit.Must(os.ReadFile("/usr/lib/x86_64-linux-gnu/libcudart_static.a"))(t)))
-	// Case 10: this would hide the source's own.
+	// This would hide the source's own.
 	s.Write(prefix+"/include/nccl_net.h", "inline int netListen(int device) { return device; }\n")
 	// An archive of another CUDA lies nearer.
 	kit.Check(t, os.Symlink(plan(s, "-arch=80", "-cuda="+cuda(t, "12.6").toolkit).Cudart.Path, prefix+"/lib/libcudart_static.a"))
 	s, before := s.With("PATH="+prefix+"/bin:"+s.Env.Get("PATH")), kit.Snap(t, prefix)
 
 	p := plan(s)
-	if p.Tag != "v2.21.5-1" || p.Gencode.Names() != "sm_37, compute_37" || p.Cudart.Path != odd || !p.Cudart.Static || p.NVCC != prefix+"/bin/nvcc" {
+	if p.Tag != "v2.21.5-1" || p.Gencode.Names() != "sm_37" || p.Cudart.Path != odd || !p.Cudart.Static || p.NVCC != prefix+"/bin/nvcc" {
 		t.Fatalf("plan: %+v", p)
 	}
-	// Case 12: the default g++ 12 is too new for CUDA 11.8.
+	// The default g++ 12 is too new for CUDA 11.8.
 	if filepath.Base(p.CXX) != "g++-11" {
 		t.Errorf("compiler %s, want g++-11", p.CXX)
 	}
@@ -62,12 +62,12 @@ func TestCase1ArchiveInAnOddPlace(t *testing.T) {
 	sourceBefore.Unchanged(t)
 }
 
-func TestCase1ArchiveAbsent(t *testing.T) {
+func TestCITheSharedRuntimeStandsInForAMissingStaticOne(t *testing.T) {
 	s := k80Shell(t)
 	options := []string{"-cuda=" + condaLike(s), "-source=" + mini(s, "old")}
 	s.Run(append([]string{"plan"}, options...)...).Want(0, "no libcudart_static.a", "linked with the shared")
 	result := build(s, options...)
-	// Case 15: the stub must not stand in for the real function.
+	// The stub must not stand in for the real function.
 	if imports := kit.Must(elfx.Imports(result.Library, "cuda"))(t); !slices.Contains(imports, "cudaGetLastError") {
 		t.Errorf("the library does not take cudaGetLastError from the runtime: %v", imports)
 	}
@@ -99,11 +99,11 @@ func TestKeplerIsReproducibleInBothLayouts(t *testing.T) {
 func TestRefusalsComeBeforeCompiling(t *testing.T) {
 	s := shell(t)
 	debianCUDA(t)
-	s.Run("build", "-arch=compute_30", "-cuda=/usr/bin/nvcc").Want(3, "cannot compile for sm_30", "CUDA 9.0 to 10.2") // case 8
+	s.Run("build", "-arch=compute_30", "-cuda=/usr/bin/nvcc").Want(3, "cannot compile for sm_30", "CUDA 9.0 to 10.2") // a GPU too old
 	s.Run("build", "-arch=k80", "-cuda=/usr/lib/cuda", "-tag=2.29.7").Want(3, "need CUDA 12", "leave out -tag")       // a release too new
 	s.Run("build", "-arch=120", "-offline").Want(3, "cannot compile for sm_120", "-offline")                          // no toolkit
 	s.Run("plan", "-arch=k80", "-cuda=/usr/lib/cuda").Want(0, "is too new for CUDA 11.8").Without("#error")
-	s.Run("build", "-arch=k80", "-cxx=g++-12").Want(3, "unsupported GNU version", "g++-11")                                 // case 12
+	s.Run("build", "-arch=k80", "-cxx=g++-12").Want(3, "unsupported GNU version", "g++-11")                                 // a compiler too new
 	s.With("CUDA_HOME=/nonexistent").Run("build", "-arch=70").Want(2, "CUDA_HOME names /nonexistent")                       // never replaced silently
 	s.GPUs(kit.K80).Run("build", "-arch=k80", "-cuda="+cuda(t, "12.6").toolkit).Want(3, "cannot compile for sm_37", "11.8") // Kepler on CUDA 12
 	if logs := files.Glob(s.Home, "logs/*"); len(logs) > 0 {
@@ -111,7 +111,7 @@ func TestRefusalsComeBeforeCompiling(t *testing.T) {
 	}
 }
 
-func TestCase11OneToolkitSuppliesEverything(t *testing.T) {
+func TestOneToolkitSuppliesEverything(t *testing.T) {
 	s := sharing(shell(t))
 	debianCUDA(t)
 	toolkit := cuda(t, "12.6").toolkit
@@ -130,7 +130,7 @@ func TestCase11OneToolkitSuppliesEverything(t *testing.T) {
 	s.Run("build", "-arch=70", "-cxx=/usr/bin/g++", "-source="+source).Want(1, "/usr/include/nvToolsExt.h", "another CUDA")
 }
 
-func TestCase13Generator(t *testing.T) {
+func TestTheGeneratorNeedsOnlyAWorkingPython(t *testing.T) {
 	s := k80Shell(t)
 	source := mini(s, "new")
 	kit.Check(t, os.Chmod(source+"/src/device/generate.py", 0o644))

@@ -10,8 +10,8 @@ import (
 	"ncclbuild/internal/dev/kit"
 )
 
-func TestAnotherProjectUsesTheModuleThroughReplace(t *testing.T) {
-	server := slowShell(t)
+func TestSlowAnotherProjectUsesTheModuleThroughReplace(t *testing.T) {
+	server := sharing(shell(t))
 	debianCUDA(t)
 	clone := cloneHere(server, "ncclbuild")
 	server.Exec("git", "clone", "-q", "--bare", "ncclbuild", "ncclbuild.git").Want(0)

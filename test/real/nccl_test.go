@@ -19,11 +19,11 @@ const fewKernels = "-only=ReduceScatter Prod (f32|u32|f8e4m3|f8e5m2) PAT *|Reduc
 // oldGPUs returns the options of the few-kernel build that the tests of old GPUs share.
 func oldGPUs(t *testing.T) []string {
 	real := cuda(t, "12.6")
-	return []string{"-arch=5.2;6.0", fewKernels, "-tag=2.29.7", "-cuda=" + real.toolkit, "-source=" + real.source}
+	return []string{"-arch=5.2;6.0+PTX", fewKernels, "-tag=2.29.7", "-cuda=" + real.toolkit, "-source=" + real.source}
 }
 
 func TestSlowMaxwellAndPascalOnCUDA12(t *testing.T) {
-	s := slowShell(t)
+	s := sharing(shell(t))
 	result := build(s, oldGPUs(t)...)
 	if !result.Pinned || !result.Reproducible || result.Gencode.Names() != "sm_52, sm_60, compute_60" {
 		t.Fatalf("result: %+v", result)
@@ -47,7 +47,7 @@ func TestSlowMaxwellAndPascalOnCUDA12(t *testing.T) {
 // sameAsPlainMake demands that `verify -plain` found something to compare in each of its checks, and no difference.
 func sameAsPlainMake(t *testing.T, verified kit.Result) {
 	t.Helper()
-	for _, check := range kit.JSON[builder.Verdict](verified.Want(0)).Plain.Checks {
+	for _, check := range kit.JSON[builder.Verification](verified.Want(0)).Plain.Checks {
 		t.Logf("%s: %s", check.Check, check.Summary())
 		if check.Compared == 0 {
 			t.Errorf("%s: nothing was compared", check.Check)
@@ -67,19 +67,25 @@ func verifyElsewhere(t *testing.T, s *kit.Shell, real realParts, options []strin
 	s.Run(append([]string{"lock", "-lock=" + lock}, options...)...).Want(0)
 	verified := runElsewhere(t, real.source, real.toolkit, "verify", "-plain", "-json", "-lock="+lock)
 	sameAsPlainMake(t, verified)
-	if against := kit.JSON[builder.Verdict](verified).Against; !slices.Equal(against, []string{lock}) {
+	if against := kit.JSON[builder.Verification](verified).Against; !slices.Equal(against, []string{lock}) {
 		t.Errorf("the rebuild was compared with %q", against)
 	}
 }
 
+// One target and one build of ours keep this within CI's time. The slow tests below also vary the machine.
+func TestCIAFewKernelsEqualPlainMakes(t *testing.T) {
+	s, real := sharing(shell(t)), cuda(t, "12.6")
+	sameAsPlainMake(t, s.Run("verify", "-plain", "-json", "-fast=on", "-arch=7.0+PTX", fewKernels, "-tag=2.29.7", "-cuda="+real.toolkit, "-source="+real.source))
+}
+
 func TestSlowTwoTargetsAreReproducibleAndEqualPlainMakes(t *testing.T) {
 	t.Parallel()
-	verifyElsewhere(t, slowShell(t), cuda(t, "12.6"), oldGPUs(t))
+	verifyElsewhere(t, sharing(shell(t)), cuda(t, "12.6"), oldGPUs(t))
 }
 
 func TestSlowAnNVLSFunctionForHopperEqualsPlainMakes(t *testing.T) {
 	t.Parallel()
-	s, real := slowShell(t), cuda(t, "12.6")
+	s, real := sharing(shell(t)), cuda(t, "12.6")
 	// These two files are neighbours, and the first would get other machine code if they shared a batch.
 	const only = "-only=ReduceScatter MinMax i64 NVLS SIMPLE|ReduceScatter MinMax u8 * *"
 	sameAsPlainMake(t, s.Run("verify", "-plain", "-json", "-fast=on", "-arch=90", only, "-tag=2.29.7", "-cuda="+real.toolkit, "-source="+real.source))
@@ -91,11 +97,12 @@ func blackwell(t *testing.T) []string {
 }
 
 func TestSlowMiniatureOnCUDA13IsReproducible(t *testing.T) {
-	s := slowShell(t)
+	s := sharing(shell(t))
 	toolkit, source := cuda(t, "13.0").toolkit, mini(s, "new")
-	buildElsewhere(t, build(s, "-arch=90;120", "-symbols", "-cuda="+toolkit, "-source="+source), source, toolkit, "-arch=90;120", "-symbols")
+	options := []string{"-arch=90;120", "-symbols", "-force"} // the miniature calls itself a release from before Blackwell
+	buildElsewhere(t, build(s, append(options, "-cuda="+toolkit, "-source="+source)...), source, toolkit, options...)
 }
 
 func TestSlowBlackwellOnCUDA13IsReproducibleAndEqualsPlainMakes(t *testing.T) {
-	verifyElsewhere(t, slowShell(t), cuda(t, "13.0"), blackwell(t))
+	verifyElsewhere(t, sharing(shell(t)), cuda(t, "13.0"), blackwell(t))
 }

@@ -16,6 +16,7 @@ import (
 	"ncclbuild/builder"
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/artifact/lockfile"
+	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
@@ -51,7 +52,7 @@ func packRedist(s *kit.Shell) {
 		if slices.Contains([]string{"cuda", "cub", "thrust", "nv"}, filepath.Base(path)) {
 			component = "cuda_cccl"
 		}
-		if toolchain.IsCUDAHeader(filepath.Base(path)) {
+		if spec.IsCUDAHeader(filepath.Base(path)) {
 			contents[component]["include"] = append(contents[component]["include"], path)
 		}
 	}
@@ -101,7 +102,7 @@ func newcomer(t *testing.T, s *kit.Shell, mirror string) func(name string, args 
 
 var condaSetting = regexp.MustCompile(`(?i)^(\w+_proxy|SSL_CERT_FILE|\w+_CA_BUNDLE|(CONDA|MAMBA)_(SSL_VERIFY|CHANNEL_ALIAS))=`)
 
-func TestAK80NeedsOneCommand(t *testing.T) {
+func TestCIAK80NeedsOneCommand(t *testing.T) {
 	t.Parallel()
 	s := shell(t).GPUs(kit.K80)
 	debianCUDA(t)
@@ -123,7 +124,7 @@ func TestAK80NeedsOneCommand(t *testing.T) {
 		t.Error("plan downloaded something")
 	}
 	ncclbuild("first", "install", source, v.Option()).
-		Want(0, "License", "tried again", "for sm_37, compute_37 with CUDA 11.8 and gcc 11", "the interpreter loads that file").Without("chose the package versions itself")
+		Want(0, "License", "tried again", "for sm_37 with CUDA 11.8 and gcc 11", "the interpreter loads that file")
 	ncclbuild("first", "plan", source).Want(0, "artifact   cached", "downloads  nothing")
 	for _, need := range kit.Must(elfx.ReadVersions(v.NCCL()))(t).Needed {
 		if number, isGlibc := strings.CutPrefix(need.Version, "GLIBC_"); isGlibc && !dotted.Find(number).Satisfies("<= 2.17") {
@@ -138,14 +139,20 @@ func TestAK80NeedsOneCommand(t *testing.T) {
 	if len(lock.Toolkit.Files) != 3 || lock.Compiler.Empty() || slices.ContainsFunc(downloads, func(f recipes.File) bool { return !f.SHA256.Valid() }) {
 		t.Errorf("the lock is:\n%s", lock.Bytes())
 	}
+	pins := string(kit.Must(os.ReadFile("../../recipes/data/conda.tsv"))(t))
+	for _, f := range lock.Compiler.Files {
+		if !strings.Contains(pins, string(f.SHA256)) {
+			t.Errorf("conda chose %s, which the catalog does not pin", f.Name)
+		}
+	}
 	s.Write("catalog/redist.tsv", "cuda\n")
 	ncclbuild("second", "build", source, "-lock=ncclbuild.lock").Want(0, "installing the locked compiler", string(lock.Library))
 }
 
 func TestSlowThePoolFallbackIsLinkedIntoNCCL(t *testing.T) {
-	s := slowShell(t).GPUs(kit.M60)
+	s := sharing(shell(t)).GPUs(kit.M60)
 	result := build(s, oldGPUs(t)...)
-	if text := kit.Must(artifact.ReadManifest(result.Dir))(t).Inputs.Text(); !strings.Contains(text, "pool-fallback on\n") {
+	if text := kit.Must(artifact.ReadManifest(result.Dir))(t).Spec.Text(); !strings.Contains(text, "pool-fallback on\n") {
 		t.Errorf("the key's text is:\n%s", text)
 	}
 	// Every use of a pool must go through the fallback, which alone may call the runtime's own functions.
@@ -165,7 +172,7 @@ func TestSlowThePoolFallbackIsLinkedIntoNCCL(t *testing.T) {
 
 	v := s.Venv("venv", false)
 	s.Run(append([]string{"install", v.Option(), "-partial"}, oldGPUs(t)...)...).Want(0, "never been run on such a GPU")
-	s.Run("doctor", v.Option()).Want(0)
+	s.Run("doctor", v.Option()).Want(1, "lacks most of its kernels", "faults found: 1", "ncclbuild install -python=")
 }
 
 func TestPlanFindsTheArtifactInAStore(t *testing.T) {

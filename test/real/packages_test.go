@@ -12,10 +12,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/artifact/foreign"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/packages"
 	"ncclbuild/internal/dev/kit"
+	"ncclbuild/internal/library"
 	"ncclbuild/internal/system/loader"
 )
 
@@ -110,10 +110,11 @@ func TestDpkgInstallsAndRemovesTheDebs(t *testing.T) {
 	s := sharing(shell(t))
 	r, toolkit := newRoot(s), lockedToolkit(t)
 	debs := exportPackages(s, withLibrary(t, "-format=deb")...)
-	ending := "_2.29.7-1+cuda12.6~partial_" + runtime.GOARCH + ".deb"
+	version := "2.29.7-1+cuda12.6~partial.0.0.k" + build(s, withLibrary(t)...).Key.Short()
+	ending := "_" + version + "_" + runtime.GOARCH + ".deb"
 	wantNames(t, debs, "libnccl2"+ending, "libnccl-dev"+ending)
 
-	r.dpkg("--install", debs[1]).Want(1, "depends on libnccl2 (= 2.29.7-1+cuda12.6~partial)")
+	r.dpkg("--install", debs[1]).Want(1, "depends on libnccl2 (= "+version+")")
 	r.dpkg(append([]string{"--install"}, debs...)...).Want(0, "Processing triggers for libc-bin")
 	r.dpkg("--verify", "libnccl2", "libnccl-dev").Want(0).Without("/usr")
 	r.dpkg("--status", "libnccl2").Want(0, "Depends: libc6 (>= 2.", "(partial build)", "GPU code: sm_80")
@@ -121,6 +122,7 @@ func TestDpkgInstallsAndRemovesTheDebs(t *testing.T) {
 		"/usr/share/doc/libnccl2/copyright", "/usr/share/doc/libnccl2/sbom.cdx.json", "/usr/share/doc/libnccl2/provenance.intoto.json")
 	r.dpkg("--listfiles", "libnccl-dev").Want(0, "/usr/include/nccl.h", "/usr/include/nccl_device/", "/usr/bin/ncclras",
 		multiarch+"/libnccl.so\n", multiarch+"/libnccl_static.a", multiarch+"/cmake/NCCL/NCCLConfig.cmake")
+	r.Exec("dpkg-deb", "--info", debs[0], "shlibs").Want(0, "libnccl 2 libnccl2")
 	r.inside("/sbin/ldconfig", "-p").Want(0, "libnccl.so.2")
 	for _, name := range []string{"nccl-static", "nccl"} {
 		r.compile("gcc", multiarch, toolkit, name)
@@ -132,11 +134,15 @@ func TestDpkgInstallsAndRemovesTheDebs(t *testing.T) {
 
 // provideSystem tells the root's rpm database of the libraries that are there, as rpm's own tool reads them.
 func (r throwawayRoot) provideSystem() {
+	r.writeSystemRPM(r.Path("base.rpm"))
+	r.rpm("--install", r.Path("base.rpm")).Want(0)
+}
+
+func (r throwawayRoot) writeSystemRPM(path string) {
 	r.Write(r.dir+"/etc/ld.so.conf.d/rpm.conf", "/usr/lib64\n") // a distribution that uses rpm has this built in
 	base := packages.Package{Name: "base", Version: "1", Release: "1", Arch: runtime.GOARCH, Files: []packages.File{{Path: "/etc/base"}}}
-	base.Provides = append(r.elfDependencies("--provides", files.Glob(r.dir+multiarch, "*.so*")...), "/sbin/ldconfig")
-	kit.Check(r.T, files.Replace(r.Path("base.rpm"), 0o644, func(w io.Writer) error { return base.Write(w, packages.RPM, r.Dir) }))
-	r.rpm("--install", r.Path("base.rpm")).Want(0)
+	base.Provides = append(r.elfDependencies("--provides", files.Glob(r.dir+multiarch, "*.so*")...), "/sbin/ldconfig", "rtld(GNU_HASH)")
+	kit.Check(r.T, files.Replace(path, 0o644, func(w io.Writer) error { return base.Write(w, packages.RPM, r.Dir) }))
 }
 
 func (r throwawayRoot) elfDependencies(kind string, paths ...string) []string {
@@ -147,14 +153,15 @@ func TestRpmInstallsAndRemovesTheRpms(t *testing.T) {
 	s := sharing(shell(t))
 	r := newRoot(s)
 	rpms := exportPackages(s, withLibrary(t, "-format=rpm")...)
-	ending := "-2.29.7-1+cuda12.6~partial." + loader.CPU() + ".rpm"
+	version := "2.29.7-1+cuda12.6~partial.0.0.k" + build(s, withLibrary(t)...).Key.Short()
+	ending := "-" + version + "." + loader.CPU() + ".rpm"
 	wantNames(t, rpms, "libnccl"+ending, "libnccl-devel"+ending, "libnccl-static"+ending)
 
 	r.rpm(append([]string{"--checksig"}, rpms...)...).Want(0, "digests OK")
 	r.rpm("-qp", "--info", "--scripts", rpms[0]).Want(0, "(partial build)", "Apache-2.0", "postinstall program: /sbin/ldconfig", "postuninstall program: /sbin/ldconfig")
 	r.rpm("--install", rpms[0]).Want(1, "libc.so.6()(64bit) is needed")
 	r.provideSystem()
-	r.rpm("--install", rpms[1]).Want(1, "libnccl = 2.29.7-1+cuda12.6~partial is needed")
+	r.rpm("--install", rpms[1]).Want(1, "libnccl = "+version+" is needed")
 	r.rpm(append([]string{"--install"}, rpms...)...).Want(0)
 	names := []string{"libnccl", "libnccl-devel", "libnccl-static"}
 	r.rpm(append([]string{"--verify"}, names...)...).Want(0)
@@ -182,14 +189,14 @@ func TestPackagesCarryASharedCUDARuntime(t *testing.T) {
 	r := newRoot(s)
 	options := []string{"-cuda=" + condaLike(s), "-source=" + mini(s, "old")}
 	debs, rpms := exportPackages(s, append(options, "-format=deb")...), exportPackages(s, append(options, "-format=rpm")...)
-	wantNames(t, debs[:1], "libnccl2_2.14.3-1+cuda11.8_"+runtime.GOARCH+".deb")
+	wantNames(t, debs[:1], "libnccl2_2.14.3-1+ncclbuild.0.1.cuda11.8.k"+build(s, options...).Key.Short()+"_"+runtime.GOARCH+".deb")
 
 	r.dpkg(append([]string{"--install"}, debs...)...).Want(0)
 	r.dpkg("--status", "libnccl2").Want(0, "libstdc++6 (>= ").Without("cudart")
 	r.compile("g++", multiarch, "/usr/lib/cuda", "nccl") // the miniature header is not C
 	r.inside("/version").Want(0, "NCCL 21403")
 	r.inside("/sbin/ldconfig", "-p").Want(0).Without("libcudart") // no other program is given our copy
-	opened := kit.Must(foreign.Open(r.dir+"/usr", t.TempDir()))(t)
+	opened := kit.Must(kit.Must(library.Find(r.dir+"/usr", t.TempDir(), ""))(t).Import(t.TempDir()))(t)
 	if _, found := opened.Files.Find(artifact.RuntimeDir + "/libcudart.so.11.0"); !found {
 		t.Error("install -from would leave the package's CUDA runtime behind")
 	}

@@ -10,17 +10,17 @@ import (
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/dev/parts"
-	"ncclbuild/internal/diagnose/doctor"
+	"ncclbuild/internal/doctor"
 )
 
-// library returns the options of what the tests install. It has few kernels, and a lock of method 3 pins it.
-func library(t *testing.T) []string {
+// fewKernelBuild returns the options of the real NCCL that the tests install.
+func fewKernelBuild(t *testing.T) []string {
 	return []string{
 		"-arch=80", "-tag=2.29.7", "-cuda=" + lockedToolkit(t), "-source=" + cuda(t, "12.6").source, "-only=SendRecv|AllReduce Sum f32 RING SIMPLE", "-partial",
 	}
 }
 
-func withLibrary(t *testing.T, args ...string) []string { return append(args, library(t)...) }
+func withLibrary(t *testing.T, args ...string) []string { return append(args, fewKernelBuild(t)...) }
 
 // cloneTorch returns a private copy, made of hard links, of a real PyTorch environment.
 func cloneTorch(s *kit.Shell, t *testing.T, p parts.Part) string {
@@ -41,7 +41,7 @@ func downgradeNCCL(t *testing.T, s *kit.Shell, prefix string) {
 		"sh", prefix, part(t, parts.NCCL299)).Want(0)
 }
 
-func TestCase2WithRealPyTorch(t *testing.T) {
+func TestCIAnInstallMendsARealPyTorchInConda(t *testing.T) {
 	t.Parallel()
 	s := sharing(shell(t))
 	prefix := cloneTorch(s, t, parts.Torch21)
@@ -56,8 +56,8 @@ func TestCase2WithRealPyTorch(t *testing.T) {
 
 	s.Run(withLibrary(t, "install", env)...).Want(0, "installed NCCL v2.29.7-1 as "+prefix+"/lib/libnccl.so.2", "torch 2.1.2.post304 was built with CUDA 11.8")
 	s.Exec(python, "-c", "import torch").Want(0)
-	s.Run("doctor", env).Want(0, "NCCL 2.29.7", "installed by ncclbuild")
-	s.Run("selftest", env).Want(0, "2.29.7", "skipped")
+	s.Run("doctor", env).Want(1, "NCCL 2.29.7", "installed by ncclbuild", "lacks most of its kernels", "faults found: 1\n")
+	s.Run("selftest", env, "-partial").Want(0, "2.29.7", "skipped")
 	s.Run(withLibrary(t, "install", env)...).Want(0, "nothing changed")
 
 	s.With("NCCLBUILD_HOME="+s.Path("none")).Run("rollback", env).Want(0)
@@ -69,14 +69,15 @@ func TestCase2WithRealPyTorch(t *testing.T) {
 
 // TestSlowNewPyTorch is kept out of CI for its size: the environment takes ten gigabytes.
 func TestSlowNewPyTorch(t *testing.T) {
-	s := slowShell(t)
+	s := sharing(shell(t))
 	prefix := cloneTorch(s, t, parts.Torch210)
 	s.Run("doctor", "-python="+prefix).Want(0, "no fault found")
 	s.GPUs(kit.K80).Run("doctor", "-python="+prefix).Want(1, "has no code of its own for Tesla K80", "NCCL has no code", "driver is too old")
 	s.GPUs()
 	if files.Exists("/usr/bin/nvcc") {
 		s.Run("plan", "-python="+prefix, "-arch=k80").Want(3, "lacks", "which the Python environment needs")
-		s.Run("plan", "-python="+prefix, "-arch=k80", "-tag=2.21.5").Want(0, "has no code of its own for capability 3.7")
+		s.Run("plan", "-python="+prefix, "-arch=k80", "-tag=2.21.5").Want(3, "it lacks ncclAlltoAll")
+		s.Run("plan", "-python="+prefix, "-arch=k80", "-tag=2.21.5", "-force").Want(0, "itself cannot run, whatever the NCCL, because it has no code for a GPU (capability 3.7)")
 	}
 	whole := buildReleasedLock(t, s, method1+"whole-sm80.lock", "-source="+cuda(t, "12.6").source)
 	s.Run("install", "-python="+prefix, "-from="+whole.Dir).Want(0, "the interpreter loads that file")
@@ -100,7 +101,7 @@ func loadsAsTheRealLoader(t *testing.T, s *kit.Shell, p parts.Part) {
 }
 
 func TestSlowTheLoaderModelOnRealCuPyJAXAndXGBoost(t *testing.T) {
-	s, prefix := slowShell(t), part(t, parts.Frameworks)
+	s, prefix := sharing(shell(t)), part(t, parts.Frameworks)
 	t.Cleanup(func() { kit.Check(t, parts.Frameworks.Remove()) }) // it takes 6 GB, and no other test uses it
 	s.NCCL("old/libnccl.so.2", "2.9.9")
 	s = s.With("NCCLBUILD_ROOT=/", "LD_LIBRARY_PATH="+s.Path("old"))
@@ -124,16 +125,16 @@ func TestSlowTheLoaderModelOnRealCuPyJAXAndXGBoost(t *testing.T) {
 	}
 }
 
-func TestTheLoaderModelOnRealPyTorch(t *testing.T) {
+func TestCITheLoaderModelOnRealPyTorch(t *testing.T) {
 	t.Parallel()
 	loadsAsTheRealLoader(t, shell(t), parts.Torch21)
 }
 
 func TestSlowLoaderModelOnNewPyTorch(t *testing.T) {
-	loadsAsTheRealLoader(t, slowShell(t), parts.Torch210)
+	loadsAsTheRealLoader(t, sharing(shell(t)), parts.Torch210)
 }
 
-func TestCase3WithRealCuBLAS(t *testing.T) {
+func TestCIDoctorMendsAMismatchOfRealCuBLAS(t *testing.T) {
 	s := shell(t)
 	v, old := s.Venv("venv", false), part(t, parts.Runtime11)+"/lib"
 	dir := v.Site + "/nvidia/cublas/lib"
@@ -181,7 +182,7 @@ func managers(s *kit.Shell, t *testing.T) map[string]manager {
 	}
 }
 
-func TestCase2UnderSitePackages(t *testing.T) {
+func TestCIAnInstallMendsAStaleWheelUnderPipAndUV(t *testing.T) {
 	t.Parallel()
 	s := sharing(shell(t))
 	old := part(t, parts.NCCL299)
@@ -213,12 +214,12 @@ func TestCase2UnderSitePackages(t *testing.T) {
 			m.run("install", name, "ext").Want(0)
 			mend(map[string]string{"uv": s.Path("uv-cache"), "pip": s.Path("wheels")}[tool])
 
-			// Case 17: the package manager puts its own NCCL back.
+			// The package manager puts its own NCCL back.
 			s.Run(withLibrary(t, "install", m.Option())...).Want(0)
 			m.run("install", "--force-reinstall", name).Want(0)
 			s.Run("status", m.Option()).Want(1, "replaced")
 			s.Run("doctor", m.Option()).Want(1, "a package manager has replaced", "ncclRedOpDestroy")
-			s.Run(withLibrary(t, "install", m.Option())...).Want(0).Without("building NCCL")
+			s.Run(withLibrary(t, "install", m.Option(), "-nobuild")...).Want(0)
 			s.Exec(m.Python, "-c", "import ext").Want(0)
 
 			m.run("uninstall", name).Want(0)
@@ -237,7 +238,7 @@ func TestCase2UnderSitePackages(t *testing.T) {
 	}
 }
 
-func TestTheExportedWheel(t *testing.T) {
+func TestCITheExportedWheel(t *testing.T) {
 	s := sharing(shell(t))
 	s.Wheel("ext", "ext", "1.0", func(site string) { s.Extension(site, "ext", "ncclCommResume") }, "nvidia-nccl-cu12==2.29.7")
 	path := strings.TrimSpace(s.Run(withLibrary(t, "export", "-format=wheel", "-out=wheels")...).Want(0, "nvidia_nccl_cu12-2.29.7+", "-py3-none-manylinux_2_").Stdout)
@@ -247,9 +248,10 @@ func TestTheExportedWheel(t *testing.T) {
 		v := s.Venv("torch", false)
 		s.Extension(v.Site, "torch", "ncclAllReduce")
 		s.Record(v.Site, "torch", "torch", "2.5.1", pin)
-		said := s.Run(withLibrary(t, "export", "-format=wheel", "-out=again", v.Option())...).Want(0).Stderr
-		if strings.Contains(said, "will not satisfy torch's pin "+pin) != (i > 0) {
-			t.Errorf("for %s it says:\n%s", pin, said)
+		if exported := s.Run(withLibrary(t, "export", "-format=wheel", "-out=again", v.Option())...); i == 0 {
+			exported.Want(0)
+		} else {
+			exported.Want(3, "will not satisfy torch's pin "+pin)
 		}
 	}
 	for _, m := range managers(s, t) {
@@ -257,28 +259,28 @@ func TestTheExportedWheel(t *testing.T) {
 		m.run("check").Want(0)
 		s.Exec(m.Python, "-c", "import ext").Want(0)
 		s.Exec(m.Python, "-c", "import nvidia.nccl.lib as l; print(l.__file__)").Want(0, filepath.Dir(m.NCCL()))
-		s.Run("selftest", m.Option()).Want(0, "2.29.7")
+		s.Run("selftest", m.Option(), "-partial").Want(0, "2.29.7")
 		if len(files.Glob(m.Site, "nvidia_nccl*/licenses/LICENSE.txt")) != 1 {
 			t.Error("the wheel lacks NCCL's licence")
 		}
 	}
 }
 
-func TestEnvAndPrefixServeOtherBuilds(t *testing.T) {
+func TestCIEnvAndPrefixServeOtherBuilds(t *testing.T) {
 	s := sharing(shell(t))
 	s = s.With("PATH=" + s.Env.Get("PATH") + ":" + part(t, parts.Tools) + "/bin")
 	s.Write("main.c", "#include <nccl.h>\n#include <stdio.h>\nint main(void) { int v; ncclGetVersion(&v); printf(\"%d %d\\n\", v, NCCL_VERSION_CODE); }\n")
 	s.Write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.18)\nproject(p C)\nfind_path(INC nccl.h REQUIRED)\nfind_library(LIB nccl REQUIRED)\n"+
 		"add_executable(main main.c)\ntarget_include_directories(main PRIVATE ${INC} $ENV{CUDA_INC})\ntarget_link_libraries(main ${LIB})\n")
-	s = s.With("CUDA_INC=" + plan(s, library(t)...).Cudart.Headers)
+	s = s.With("CUDA_INC=" + plan(s, fewKernelBuild(t)...).Cudart.Headers)
 	settings := s.Run(withLibrary(t, "env")...).Want(0, "USE_SYSTEM_NCCL=1", "NCCL_ROOT=", "NCCL_INCLUDE_DIR=", "NCCL_LIB_DIR=").Stdout
 	s.Exec("sh", "-ec", settings+"cmake -S . -B out && cmake --build out && out/main").Want(0, "22907 22907")
 
-	// Case 5: the same settings keep PyTorch's build from an NCCL 1 that lies about.
+	// The same settings keep PyTorch's build from an NCCL 1 that lies about.
 	s.Write("root/usr/local/include/nccl.h", "#define NCCL_MAJOR 1\n")
 	doctor := "ncclbuild doctor " + s.Venv("venv", false).Option()
 	s.Exec("sh", "-c", doctor).Want(1, "ncclbuild env")
-	s.Exec("sh", "-ec", settings+doctor).Want(0)
+	s.Exec("sh", "-ec", settings+doctor).Want(1, "lacks most of its kernels", "faults found: 1\n")
 
 	prefix := s.Path("a prefix")
 	s.Run(withLibrary(t, "install", "-prefix="+prefix)...).Want(0)

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"ncclbuild/internal/artifact/inventory"
 	"ncclbuild/internal/dev/kit"
+	"ncclbuild/internal/repository"
 )
 
 // behindProxy starts a registry behind a proxy that may answer a request itself, and returns the proxy's address.
@@ -105,10 +105,10 @@ func TestARegistryKeepsTheFirstCopyAndItsSignatures(t *testing.T) {
 	lock := "-lock=" + s.Path("ncclbuild.lock")
 
 	t.Log("one writer finishes while the other uploads")
-	list := func() []inventory.Artifact {
-		return kit.JSON[inventory.Listing](s.Run("list", store, "-json").Want(0)).Artifacts
+	list := func() []repository.Listed {
+		return kit.JSON[repository.Listing](s.Run("list", store, "-json").Want(0)).Artifacts
 	}
-	winner := make(chan []inventory.Artifact, 1)
+	winner := make(chan []repository.Listed, 1)
 	during.Store(new(func() {
 		s.Run("build", source, store, first.sign)
 		winner <- list()
@@ -126,6 +126,43 @@ func TestARegistryKeepsTheFirstCopyAndItsSignatures(t *testing.T) {
 	s.Run("build", "-source="+mini(s, "old"), store, first.sign).Want(0)
 	s.Run("clean", store, "-age=0", lock).Want(0, "removed 1 entry", "kept 1 entry that the lock files need")
 	bareNode(t).With(login).Run("build", lock, store, first.trust).Want(0, "from the store")
-	s.Run("clean", store, "-size=0").Want(0, "removed 1 entry")
+	s.Run("clean", store, "-size=0", "-force").Want(0, "removed 1 entry")
+	s.Run("list", store).Want(0, "holds no artifacts")
+}
+
+// Each of these proxies answers as a hosted registry is documented to.
+func TestRegistriesThatDeleteOrCreateOtherwise(t *testing.T) {
+	t.Parallel()
+	s := k80Shell(t)
+	var acts atomic.Value
+	var untagged atomic.Bool
+	acts.Store("")
+	host := behindProxy(s, func(w http.ResponseWriter, r *http.Request) bool {
+		switch like, isDeletion := acts.Load(), r.Method == http.MethodDelete; {
+		case like == "ECR" && r.URL.Path != "/v2/":
+			http.Error(w, `{"errors": [{"code": "NAME_UNKNOWN"}]}`, http.StatusNotFound)
+		case like == "GHCR" && isDeletion:
+			http.Error(w, `{"errors": [{"code": "UNSUPPORTED"}]}`, http.StatusMethodNotAllowed)
+		case like == "Google" && isDeletion && !strings.Contains(r.URL.Path, "/sha256:"):
+			untagged.Store(true)
+			w.WriteHeader(http.StatusAccepted)
+		case like == "Google" && isDeletion && !untagged.Swap(false):
+			http.Error(w, `{"errors": [{"code": "GOOGLE_MANIFEST_DANGLING_TAG"}]}`, http.StatusBadRequest)
+		default:
+			return false
+		}
+		return true
+	})
+	s = s.With(dockerLogin(s, host, "hunter2"))
+	source, store := "-source="+mini(s, "new"), "-store=oci://"+host+"/lab/nccl"
+
+	acts.Store("ECR")
+	s.Run("build", source, store).Want(1, "aws ecr create-repository --repository-name lab/nccl")
+	acts.Store("GHCR")
+	s.Run("build", source, store).Want(0)
+	s.Run("clean", store, "-age=0").Want(2, "-lock", "-force")
+	s.Run("clean", store, "-age=0", "-force").Want(1, "GHCR and Docker Hub delete only on their own web pages")
+	acts.Store("Google")
+	s.Run("clean", store, "-age=0", "-force").Want(0, "removed 1 entry")
 	s.Run("list", store).Want(0, "holds no artifacts")
 }

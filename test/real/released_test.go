@@ -50,15 +50,34 @@ func wantManifest(t *testing.T, result builder.Result, want files.Digest) {
 	}
 }
 
-func TestSlowTheReleasedFewKernelLock(t *testing.T) {
-	s := slowShell(t)
+func TestCITheReleasedFewKernelLock(t *testing.T) {
+	s := sharing(shell(t))
 	result := buildReleasedLock(t, s, method1+"few-sm80.lock", "-source="+cuda(t, "12.6").source)
 	wantManifest(t, result, "20dbb156036360e937a25633d7c35c1288367231582ed2a4b422195320d38766")
 }
 
-func TestLocksOfMethod3(t *testing.T) {
+func TestALockOfRealNCCLByTheDefaultMethod(t *testing.T) {
+	s, source := sharing(shell(t)), "-source="+cuda(t, "12.6").source
+	const path = "testdata/method-4/few-sm80.lock"
+	buildReleasedLock(t, s, path, source)
+	lock := kit.Must(lockfile.Read(path))(t)
+	unlocked := plan(s, source, "-arch=8.0+PTX", "-only="+lock.Spec.Settings().Only, "-cuda="+lockedToolkit(t))
+	if *unlocked.Key != lock.Spec.Key() {
+		t.Errorf("the same build without a lock has another key, so %s no longer tests the default method", path)
+	}
+}
+
+func TestCITheFewKernelLockOfMethod3(t *testing.T) {
+	buildReleasedLock(t, sharing(shell(t)), "testdata/method-3/few-sm80.lock", "-source="+cuda(t, "12.6").source)
+}
+
+func TestALockOfTheMiniatureByMethod2(t *testing.T) {
 	s := sharing(shell(t))
-	buildReleasedLock(t, s, "testdata/method-3/few-sm80.lock", "-source="+cuda(t, "12.6").source)
+	buildReleasedLock(t, s, "testdata/method-2/mini-new.lock", "-source="+mini(s, "new"))
+}
+
+func TestALockOfTheMiniatureByMethod3(t *testing.T) {
+	s := sharing(shell(t))
 	buildReleasedLock(t, s, "testdata/method-3/mini-typed.lock", "-source="+mini(s, "typed"))
 }
 
@@ -74,7 +93,7 @@ func TestMethod4DoesNotBatchKernelsThatHaveCode(t *testing.T) {
 }
 
 func TestSlowTheReleasedWholeLock(t *testing.T) {
-	buildReleasedLock(t, slowShell(t), method1+"whole-sm80.lock", "-source="+cuda(t, "12.6").source)
+	buildReleasedLock(t, sharing(shell(t)), method1+"whole-sm80.lock", "-source="+cuda(t, "12.6").source)
 }
 
 func TestReleasedLocksOfTheMiniature(t *testing.T) {
@@ -102,9 +121,8 @@ func releasedBinary(t *testing.T, s *kit.Shell) string {
 }
 
 func TestSlowWhatTheReleasedBinaryMadeStillWorks(t *testing.T) {
-	slowShell(t)
-	debianCUDA(t)
 	s := shell(t).GPUs(kit.K80)
+	debianCUDA(t)
 	released, source := releasedBinary(t, s), "-source="+mini(s, "new")
 	const lock = "-lock=ncclbuild.lock"
 	v := s.Venv("venv", false)

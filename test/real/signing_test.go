@@ -7,14 +7,14 @@ import (
 	"testing"
 
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/artifact/inventory"
 	"ncclbuild/internal/artifact/lockfile"
-	"ncclbuild/internal/artifact/signing"
-	"ncclbuild/internal/artifact/spec"
-	"ncclbuild/internal/artifact/store"
+	"ncclbuild/internal/artifact/receipt"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/dev/kit"
+	"ncclbuild/internal/repository"
+	"ncclbuild/internal/repository/signing"
+	"ncclbuild/internal/repository/store"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
@@ -84,18 +84,21 @@ func TestOnlyWhatATrustedKeySignedIsInstalled(t *testing.T) {
 	careless.Run("list").Want(0, ours.id(t))
 
 	t.Log("a second key signs an entry that has the same files as its own build")
-	s.Run("build", source, foreign, ours.sign).Want(0, "signed artifact-")
-	s.Run("build", source, foreign, ours.sign).Want(0).Without("signed artifact-")
+	const saysSigned = "signed artifact-"
+	s.Run("build", source, foreign, ours.sign).Want(0, saysSigned)
+	signed := kit.Snap(t, s.Path("foreign"))
+	s.Run("build", source, foreign, ours.sign).Want(0).Without(saysSigned)
+	signed.Unchanged(t)
 	for _, key := range []keyPair{ours, theirs} {
 		bareNode(t).Run("build", lock, foreign, key.trust).Want(0, "signed by the trusted key "+key.id(t))
 	}
-	listing := kit.JSON[inventory.Listing](s.Run("list", foreign, "-json").Want(0))
+	listing := kit.JSON[repository.Listing](s.Run("list", foreign, "-json").Want(0))
 	if len(listing.Artifacts) != 1 || len(listing.Artifacts[0].Signers) != 2 {
 		t.Errorf("the store is listed as %+v", listing)
 	}
 }
 
-func TestSigningNeverVouchesForAStoresFiles(t *testing.T) {
+func TestCISigningNeverVouchesForAStoresFiles(t *testing.T) {
 	t.Parallel()
 	s, source := ownCacheK80(t)
 	key := newKey(s, "ours")
@@ -122,8 +125,8 @@ func TestAToolchainFromAStoreIsRunOnlyIfSigned(t *testing.T) {
 	key := newKey(s, "ours")
 	lock := lockfile.File{
 		Release: "v2.21.5-1",
-		Spec:    spec.Decode(s.Artifact("2.21.5", 70, "cxx gcc 13.4.0").Inputs),
-		Toolkit: toolchain.Receipt{Provider: "conda-forge", Files: []recipes.File{{Name: "cuda-version=12.6=h7480c83_3"}}},
+		Spec:    s.Artifact("2.21.5", 70, "cxx gcc 13.4.0").Spec,
+		Toolkit: receipt.Receipt{Provider: "conda-forge", Files: []recipes.File{{Name: "cuda-version=12.6=h7480c83_3"}}},
 	}
 	kit.Check(t, lock.Write(s.Path("ncclbuild.lock")))
 	ran := s.Path("nvcc ran")
@@ -131,12 +134,12 @@ func TestAToolchainFromAStoreIsRunOnlyIfSigned(t *testing.T) {
 	s.Write("prefix/.ncclbuild-ready", "")
 	s.Write("prefix/.ncclbuild-from-store", lastLine(t, key.public)) // a store's own claim counts for nothing
 	shared := kit.Must(store.Open(s.Path("store")))(t)
-	name := store.ToolchainName(kit.Must(lock.Toolkit.Download())(t).Name())
+	name := store.ToolchainName(kit.Must(toolchain.DownloadOf(lock.Toolkit))(t).Name())
 	kit.Must(shared.Put(t.Context(), name, s.Path("prefix"), s.Dir))(t)
 	try := func(wantRun bool, says string, more ...string) {
 		t.Helper()
 		_ = os.Remove(ran)
-		result := s.Run(append([]string{"build", "-lock=ncclbuild.lock", "-store=store", "-offline"}, more...)...)
+		result := s.Run(append([]string{"export", "-lock=ncclbuild.lock", "-store=store", "-offline"}, more...)...)
 		if files.Exists(ran) != wantRun || !strings.Contains(result.Stderr, says) {
 			t.Errorf("nvcc ran: %t\n%s", files.Exists(ran), result.Stderr)
 		}
@@ -157,7 +160,7 @@ func TestAToolchainFromAStoreIsRunOnlyIfSigned(t *testing.T) {
 	}
 }
 
-func TestKeysAsPeopleGiveThem(t *testing.T) {
+func TestCIKeysAsPeopleGiveThem(t *testing.T) {
 	t.Parallel()
 	s := k80Shell(t)
 	source, key := "-source="+mini(s, "new"), newKey(s, "plain")
@@ -205,12 +208,11 @@ func TestSignedExports(t *testing.T) {
 	library := s.NCCL(s.Path("other/libnccl.so.2"), "2.21.5", kit.GPUCode(37))
 	s.Run("selftest", "-path="+library, ours.trust).Want(1, "no trusted key")
 	s.Exec("minisign", "-Sm", library, "-s", ours.secret).Want(0)
-	bareNode(t).Run("selftest", "-path="+library, ours.trust).Want(3, "-trust has not checked")
+	bareNode(t).Run("selftest", "-path="+library, ours.trust, "-force").Want(3, "-trust has not checked")
 	s.GPUs().Run("install", "-prefix=p", "-from="+library, ours.trust).Want(0, "installed NCCL")
 }
 
 func TestSlowAClusterSignsOnTheSubmittingHost(t *testing.T) {
-	slow(t)
 	t.Parallel()
 	s := slurm(t, shell(t), kit.K80, kit.K80)
 	debianCUDA(t)

@@ -33,6 +33,9 @@ func TestGitSources(t *testing.T) {
 		t.Error("the clone does not have the pinned tree hash")
 	}
 
+	misfit := "-patch=" + s.Write("misfit.patch", "--- a/src/init.cc\n+++ b/src/init.cc\n@@ -1,2 +1,2 @@\n-no such line\n+other\n nor this\n")
+	fresh.With("NCCLBUILD_HOME="+s.Path("fresher")).Run("lock", "-arch=70", "-tag=2.29.7", "-cuda="+real.toolkit, misfit).Want(2, "does not apply")
+
 	fork := mini(s, "new")
 	hash, url := commit(fork, "v2.21.5-1"), "-source=file://"+fork
 	s.Run("build", url, "-tag=2.21.5").Want(1, "not v2.21.5-1", "tree hash")

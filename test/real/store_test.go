@@ -72,8 +72,7 @@ func TestAFolderStore(t *testing.T) {
 	v := s.Venv("venv", false)
 	install, before := append(install, v.Option()), kit.Snap(t, v.Dir)
 	bareNode(t).GPUs(strings.Replace(kit.K80, "0x102D10DE, 470.239.06, 3.7", "0x118F10DE, 470.239.06, 3.0", 1)).Run(install...).Want(3, "no code for")
-	// A store that cannot take the artifact does not stop an install.
-	s.Run("install", "-prefix=p", install[1], "-store="+s.Write("a file", "")).Want(0, "warning: cannot look for", "installed NCCL")
+	s.Run("install", "-prefix=p", install[1], "-store="+s.Write("a file", "")).Want(1, "cannot use the store")
 	flipByte(t, files.Glob(store, "artifact-*/*")[0], 1000)
 	bareNode(t).Run(install...).Want(1, "recorded hash", "remove "+store)
 	before.Unchanged(t)
@@ -93,9 +92,9 @@ func TestAFullOrReadOnlyDisk(t *testing.T) {
 		Want(0, "no space left", "free space", "status 1\nsmall small/lib small/lib/libnccl.so.2\nold\n")
 	inMounts(`NCCLBUILD_HOME=small ncclbuild install -prefix=p "$@"; echo "status $?"; test ! -e p`).Want(0, "no space left", "status 1")
 	inMounts(`mount -o remount,ro small && ncclbuild install -prefix=small "$@"`).Want(3, "cannot write to")
-	inMounts(`mount -o remount,ro small && ncclbuild build "$1" -store=small`).Want(0, "read-only")
+	inMounts(`mount -o remount,ro small && ncclbuild build "$1" -store=small`).Want(1, "read-only")
 	inMounts(`mount --bind -o ro store store && NCCLBUILD_HOME=fresh ncclbuild install -prefix=p "$@"`).Want(0, "from the store")
-	// Case 13.
+	inMounts(`mount -o remount,ro small && ncclbuild install -prefix=q "$1" -store=small`).Want(0, "read-only", "installed NCCL")
 	inMounts(`mount -o remount,noexec,size=100m small && NCCLBUILD_HOME=small ncclbuild build -source=`+mini(s, "new")).Want(3, "noexec")
 }
 
@@ -139,6 +138,7 @@ func TestARegistry(t *testing.T) {
 			flipByte(t, blob, 1000)
 		}
 	}
+	s.Run("rollback", v.Option()).Want(0)
 	bareNode(t).With(trust, login("hunter2")).Run(install...).Want(1, "recorded hash")
 }
 

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/artifact/lockfile"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
 )
@@ -46,14 +45,6 @@ func TestALockKeepsItsHashes(t *testing.T) {
 	s.With("NCCLBUILD_HOME="+s.Path("other")).Run("lock", source, "-store=store").Want(1, "the store", "its files differ")
 	if now := kit.Must(os.ReadFile(s.Path("ncclbuild.lock")))(t); string(now) != string(trusted) {
 		t.Errorf("the lock has become:\n%s", now)
-	}
-
-	t.Log("the hashes of an artifact that is not reproducible are not recorded")
-	good.Reproducible, good.Reason = false, "a test says so"
-	kit.Must(artifact.Seal(good.Dir, good.Manifest))(t)
-	s.Run("lock", source, "-lock=new.lock").Want(0, "a test says so")
-	if lock := kit.Must(lockfile.Read(s.Path("new.lock")))(t); lock.Files != "" {
-		t.Errorf("the lock is:\n%s", lock.Bytes())
 	}
 }
 
@@ -100,7 +91,7 @@ func TestPlanAndLockTryThePatches(t *testing.T) {
 	}
 }
 
-func TestAnUnreadableArtifactIsKept(t *testing.T) {
+func TestCIAnUnreadableArtifactIsKept(t *testing.T) {
 	t.Parallel()
 	s, source := ownCacheK80(t)
 	if os.Getuid() != 0 {

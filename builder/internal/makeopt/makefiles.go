@@ -2,7 +2,6 @@ package makeopt
 
 import (
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -27,7 +26,7 @@ func offered(dir string) []string {
 	var all []byte
 	for _, pattern := range makefiles {
 		for _, path := range files.Glob(dir, pattern) {
-			data, _ := os.ReadFile(path)
+			data, _ := files.Read(path)
 			all = append(append(all, data...), '\n')
 		}
 	}

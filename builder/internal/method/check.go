@@ -2,6 +2,8 @@ package method
 
 import (
 	"context"
+	_ "embed"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,11 +18,13 @@ import (
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/system/elfx"
-	"ncclbuild/recipes"
 )
 
 // check decides whether a fresh artifact may be kept.
 func (w *Workspace) check(ctx context.Context, a artifact.Artifact) error {
+	if w.hasFallback() && !artifact.HasPoolFallback(a.LibraryPath()) {
+		return errors.New("its makefiles did not compile the fallback for memory pools")
+	}
 	for _, check := range []func(artifact.Artifact) error{checkNames, checkExports, checkCode} {
 		if err := check(a); err != nil {
 			return err
@@ -37,7 +41,7 @@ func (w *Workspace) check(ctx context.Context, a artifact.Artifact) error {
 	if err != nil {
 		return fmt.Errorf("it does not load: %w", err)
 	}
-	if got, want := strings.TrimSpace(out.Stdout), fmt.Sprint("version ", recipes.VersionCode(a.Version)); got != want {
+	if got, want := strings.TrimSpace(out.Stdout), fmt.Sprint("version ", artifact.VersionCode(a.Version)); got != want {
 		return fmt.Errorf("ncclGetVersion gives %s, and NCCL %s should give %s", got, a.Version, want)
 	}
 	return nil
@@ -64,9 +68,15 @@ func checkNames(a artifact.Artifact) error {
 	return nil
 }
 
+// publicFunctions lists the functions that a library must export if its nccl.h declares them. It is not the catalog's list, since a
+// new row there must not fail an old lock.
+//
+//go:embed functions.txt
+var publicFunctions string
+
 var declaration = regexp.MustCompile(`(?m)^(?:ncclResult_t|const char\s*\*|void)\s*(nccl\w+)\s*\(`)
 
-// checkExports demands every function that nccl.h declares, and none of the CUDA runtime's.
+// checkExports demands every public function that nccl.h declares, and none of the CUDA runtime's.
 func checkExports(a artifact.Artifact) error {
 	exports, err := elfx.Exports(a.LibraryPath())
 	if err != nil {
@@ -77,7 +87,7 @@ func checkExports(a artifact.Artifact) error {
 		return err
 	}
 	for _, m := range declaration.FindAllSubmatch(header, -1) {
-		if _, public := recipes.FirstWith(string(m[1])); public && !exports[string(m[1])] {
+		if slices.Contains(strings.Fields(publicFunctions), string(m[1])) && !exports[string(m[1])] {
 			return fmt.Errorf("it does not export %s, which its nccl.h declares", m[1])
 		}
 	}

@@ -2,6 +2,7 @@ package method
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"os"
@@ -16,7 +17,7 @@ import (
 
 // Finish makes an artifact in the empty folder out from what make left, and checks that it may be kept.
 func (w *Workspace) Finish(ctx context.Context, out string) (artifact.Artifact, error) {
-	built, err := w.method.collect(w, ctx, out)
+	built, err := w.collect(ctx, out)
 	if err != nil {
 		return artifact.Artifact{}, err
 	}
@@ -87,7 +88,7 @@ func (w *Workspace) copyLicences(out string) error {
 
 // copyRuntime adds the CUDA runtime, if the library is linked to a shared one.
 func (w *Workspace) copyRuntime(out string) error {
-	if w.settings.Toolchain.StaticRuntime {
+	if !w.settings.Toolchain.SharedRuntime {
 		return nil
 	}
 	dir := filepath.Join(out, artifact.RuntimeDir)
@@ -97,13 +98,16 @@ func (w *Workspace) copyRuntime(out string) error {
 	return files.Copy(w.tools.Runtime, filepath.Join(dir, filepath.Base(w.tools.Runtime)), 0o755)
 }
 
+//go:embed selftest.cu
+var selftestSource []byte
+
 func (w *Workspace) buildSelftest(ctx context.Context) error {
 	if err := os.MkdirAll(w.path("build", "bin"), 0o755); err != nil {
 		return err
 	}
 	compile := append(strings.Fields(w.settings.Targets.String()), "-O2", "-Xcompiler", "-fPIC", "-c", "selftest.cu", "-o", "selftest.o")
 	link := []string{"selftest.o", "-o", w.path("build", artifact.Selftest), "-s", "-lcudart_static", "-lpthread", "-lrt", "-ldl"}
-	return w.buildOwn(ctx, "selftest/selftest.cu", w.method.selftest, run.Command(shim.NVCC, compile...), run.Command(shim.CXX, link...))
+	return w.buildOwn(ctx, "selftest/selftest.cu", selftestSource, run.Command(shim.NVCC, compile...), run.Command(shim.CXX, link...))
 }
 
 // buildOwn writes a source file of ours below the build folder, and runs the shim's compilers beside it.

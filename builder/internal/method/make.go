@@ -109,7 +109,7 @@ func generatorError(output string) string {
 }
 
 func (w *Workspace) addSpeedUps() (batch.Result, error) {
-	batches, err := w.method.group(w)
+	batches, err := w.groupKernels()
 	if errors.Is(err, batch.ErrLayout) {
 		return batches, fault.Usage("this source cannot be built with the speed-ups: %w", err).Fix("use -fast=off")
 	}
@@ -117,9 +117,17 @@ func (w *Workspace) addSpeedUps() (batch.Result, error) {
 	return batches, err
 }
 
-// writeBatches groups the generated kernel files, and adds the rules for the groups to the device makefile.
-func (w *Workspace) writeBatches(layout batch.Layout, criteria batch.Criteria) (batch.Result, error) {
-	batches, err := batch.Write(w.path("nccl", "src", "device"), w.path("build", "obj", "device"), w.settings.Targets, layout, criteria)
+// groupKernels groups the generated kernel files, and adds the rules for the groups to the device makefile. In the layout before
+// 2.19, it leaves out the empty ones instead.
+func (w *Workspace) groupKernels() (batch.Result, error) {
+	layout := batch.BodyTwins
+	if w.method.furtherSpeedUps {
+		if dir := w.path("nccl", "src", "collectives", "device"); files.IsDir(dir) {
+			return batch.Prune(dir, w.path("build", "obj", "collectives", "device"))
+		}
+		layout = batch.TypeTwins
+	}
+	batches, err := batch.Write(w.path("nccl", "src", "device"), w.path("build", "obj", "device"), w.settings.Targets, layout, w.method.batches)
 	if err != nil {
 		return batches, err
 	}
@@ -139,9 +147,12 @@ type Job struct {
 }
 
 // Make builds the library, and shows the progress.
-func (w *Workspace) Make(ctx context.Context, job Job) error { return w.method.run(w, ctx, job) }
-
-func (w *Workspace) makeWithProgress(ctx context.Context, job Job) error {
+func (w *Workspace) Make(ctx context.Context, job Job) error {
+	if w.hasFallback() {
+		if err := w.addPoolFallback(); err != nil {
+			return err
+		}
+	}
 	done := make(chan error, 1)
 	go func() { done <- w.make(ctx, job.Log, fmt.Sprint("-j", job.Parallel)) }()
 	meter := progress.NewMeter(job.Progress)

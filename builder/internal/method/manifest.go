@@ -10,7 +10,6 @@ import (
 
 	"ncclbuild/builder/internal/shim"
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/text"
@@ -19,7 +18,7 @@ import (
 // namedInManifests lists the releases that were pinned when method 1 was released. A manifest is one of an artifact's
 // files, so it must stay the same when the catalog later pins its source.
 //
-//go:embed method1.tsv
+//go:embed releases.tsv
 var namedInManifests string
 
 // unknownTag names a source that states no version.
@@ -39,7 +38,7 @@ func (w *Workspace) manifest(library string) artifact.Manifest {
 	version := w.materials.Source.Version
 	tag, pinned := tagInManifest(w.settings.Source)
 	m := artifact.Manifest{
-		Inputs:  w.spec.Lines(),
+		Spec:    w.spec,
 		Tag:     cmp.Or(tag, version.String(), unknownTag),
 		Pinned:  pinned,
 		Version: version,
@@ -64,7 +63,7 @@ func (w *Workspace) manifest(library string) artifact.Manifest {
 
 // CheckManifest makes sure that a manifest says what a build would have written for its inputs and its files.
 func CheckManifest(m artifact.Manifest) error {
-	settings := spec.Decode(m.Inputs).Settings()
+	settings := m.Spec.Settings()
 	if filepath.Dir(m.Library) != "lib" || !m.Version.Equal(versionInName(filepath.Base(m.Library))) {
 		return fmt.Errorf("its version, %s, does not match the library's name, %s", m.Version, m.Library)
 	}

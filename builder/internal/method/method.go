@@ -1,62 +1,50 @@
 // Package method turns a spec into an artifact.
 //
-// A method is everything that decides the artifact's bytes besides the spec: what the compiler shim does, make's
-// arguments and environment, the self-test's source, and the artifact's layout. Locks name their method by number, so
-// a method never changes. A change in behaviour is a new method, which starts as a copy of an earlier one's value and
-// replaces only the steps that differ.
+// It holds everything that decides an artifact's key and bytes besides the spec: how a toolchain is hashed, what the compiler shim
+// is told, make's arguments and environment, the sources that ncclbuild adds, and the artifact's layout. It cannot see the request
+// or the catalog, so neither can change a build.
+//
+// Locks name their method by number, so a method never changes. A change in behaviour is a new row of the table below, with a new
+// column that leaves the earlier rows as they were.
 package method
 
 import (
-	"context"
 	"slices"
 
 	"ncclbuild/builder/internal/batch"
-	"ncclbuild/builder/internal/shim"
-	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/artifact/spec"
-	"ncclbuild/internal/base/dotted"
-	"ncclbuild/toolchain"
 )
 
-// Method is one way of building.
-type Method struct {
-	Number int
-	// Fingerprint hashes those parts of a toolchain that can change what the method makes.
-	Fingerprint func(toolchain.Machine, context.Context, toolchain.Toolchain) (toolchain.Fingerprint, error)
-	// Standard returns the C++ standard that takes the place of a release's C++11, or "" if that stays.
-	Standard func(nccl, cuda dotted.Version, compiler toolchain.Compiler) string
-
-	configure   func(*Workspace) shim.Config
-	environment []string                               // for make, besides the toolchain's own
-	variables   func(*Workspace) []string              // make's arguments
-	group       func(*Workspace) (batch.Result, error) // arranges the kernel files for the speed-ups
-	run         func(*Workspace, context.Context, Job) error
-	selftest    []byte // the source of the test program
-	collect     func(w *Workspace, ctx context.Context, out string) (artifact.Artifact, error)
+// method is one way of building.
+type method struct {
+	number int
+	// fallback is for GPUs that have no memory pools, and is linked in if the spec asks for it.
+	fallback *fallback
+	// takesOptions is set if NCCL's own make options are passed on.
+	takesOptions bool
+	// With furtherSpeedUps, the speed-ups serve the layout before 2.19 too, the host twins hold only types, and the headers that
+	// kernel files start with are preprocessed once.
+	furtherSpeedUps bool
+	// batches says which kernel files may be compiled as one. With batch.Loose, some machine code differs from plain make's.
+	batches batch.Criteria
 }
 
 // all lists every method that a lock may name.
-var all = []Method{method1, method2(), method3(), method4()}
-
-// For returns the method of a build that has no lock. It is the oldest that does what is needed, so that keys stay as
-// they were wherever they can.
-func For(s spec.Settings) Method {
-	switch {
-	case s.Fast:
-		return method4()
-	case len(s.Make) > 0:
-		return method3()
-	case s.PoolFallback:
-		return method2()
-	}
-	return method1
+var all = []method{
+	{number: 1, batches: batch.Loose},
+	{number: 2, batches: batch.Loose, fallback: freesAtOnce},
+	{number: 3, batches: batch.Loose, fallback: freesAtOnce, takesOptions: true, furtherSpeedUps: true},
+	{number: 4, batches: batch.Strict, fallback: freesAtOnce, takesOptions: true, furtherSpeedUps: true},
+	{number: 5, batches: batch.Strict, fallback: keepsBlocks, takesOptions: true, furtherSpeedUps: true},
 }
 
-// Find returns the method with that number.
-func Find(number int) (Method, bool) {
-	i := slices.IndexFunc(all, func(m Method) bool { return m.Number == number })
-	if i < 0 {
-		return Method{}, false
-	}
-	return all[i], true
+// For returns the number of the method for a build that has no lock. It is the oldest that does what is needed, so that keys stay
+// as they were wherever they can.
+func For(s spec.Settings) int {
+	return all[slices.IndexFunc(all, func(m method) bool {
+		return (!s.Fast || m.batches == batch.Strict) && (len(s.Make) == 0 || m.takesOptions) && (!s.PoolFallback || m.fallback == keepsBlocks)
+	})].number
 }
+
+// Exists reports whether there is a method with that number.
+func Exists(number int) bool { return number >= 1 && number <= len(all) }

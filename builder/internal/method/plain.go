@@ -37,7 +37,7 @@ func PreparePlain(ctx context.Context, s spec.Spec, materials Materials, site Si
 	path := bin + strings.TrimPrefix(w.env.Get("PATH"), w.path("bin"))
 	// --time only has nvcc write down how long each of its steps takes.
 	nvccFlags := "--time=" + w.path("times.csv")
-	if standard := w.method.configure(w).Standard; standard != "" {
+	if standard := w.shimConfig().Standard; standard != "" {
 		nvccFlags += " -std=" + standard
 		w.env = w.env.With("CXXFLAGS=-std=" + standard)
 	}
@@ -46,8 +46,8 @@ func PreparePlain(ctx context.Context, s spec.Spec, materials Materials, site Si
 	w.variables = slices.Concat([]string{
 		"BUILDDIR=" + w.path("build"), "CUDA_HOME=" + w.tools.Home, "CUDA_INC=" + w.tools.Include, "CUDA_LIB=" + w.tools.Lib,
 		"NVCC=" + w.tools.NVCC, "CXX=" + w.tools.CXX, "NVCC_GENCODE=" + w.settings.Targets.String(), "ONLY_FUNCS=" + w.settings.Only,
-	}, optionVariables(w.settings.Make))
-	if !w.settings.Toolchain.StaticRuntime {
+	}, spec.MakeWords(w.settings.Make))
+	if w.settings.Toolchain.SharedRuntime {
 		w.variables = append(w.variables, "CUDARTLIB=cudart")
 		err = errors.Join(err, os.Symlink(w.tools.Runtime, filepath.Join(w.tools.Lib, "libcudart.so")))
 	}

@@ -9,12 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"ncclbuild/builder/internal/shim"
 	"ncclbuild/builder/internal/source"
-	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
@@ -28,7 +26,7 @@ type Materials struct {
 	Source      source.Tree
 	Patches     []source.Patch
 	Toolchain   toolchain.Toolchain
-	Fingerprint toolchain.Fingerprint
+	Fingerprint Fingerprint
 }
 
 // match makes sure that the materials are those of a spec.
@@ -36,18 +34,18 @@ func (m Materials) match(s spec.Spec) error {
 	actual := s.Settings()
 	actual.Source = m.Source.Digest
 	actual.Patches = source.Digests(m.Patches)
-	actual.Toolchain = spec.Identify(m.Toolchain, m.Fingerprint)
-	if differences := s.Lines().Diff(spec.New(actual).Lines()); len(differences) > 0 {
-		return fmt.Errorf("the files on this machine differ from those that the build was planned with (- planned, + found):\n%s", strings.Join(differences, "\n"))
+	actual.Toolchain = m.Fingerprint.Identify(m.Toolchain)
+	if differences := s.Diff(spec.New(actual)); differences != "" {
+		return fmt.Errorf("the files on this machine differ from those that the build was planned with (- planned, + found):\n%s", differences)
 	}
 	return nil
 }
 
 // Site is where a build runs. Nothing in it changes the artifact.
 type Site struct {
-	Machine toolchain.Machine
-	Root    string // an empty folder with a plain path
-	Steps   string // the folder in which the shim keeps finished work
+	Env   run.Env // the user's
+	Root  string  // an empty folder with a plain path
+	Steps string  // the folder in which the shim keeps finished work
 	// Program returns the path of make or python3.
 	Program func(ctx context.Context, name string) (string, error)
 }
@@ -60,13 +58,13 @@ type Site struct {
 //	bin/    the shim, first on PATH
 //	tmp/
 type Workspace struct {
-	method    Method
+	method    method
 	spec      spec.Spec
 	settings  spec.Settings
 	materials Materials
 
 	root      string
-	tools     toolchain.Mounted
+	tools     shim.Tools
 	env       run.Env
 	variables []string           // make's arguments
 	weights   map[string]float64 // of the objects that make will compile, by their path in the workspace
@@ -82,17 +80,17 @@ func Prepare(ctx context.Context, s spec.Spec, materials Materials, site Site) (
 	if err != nil {
 		return nil, err
 	}
-	w.variables = w.method.variables(w)
+	w.variables = w.makeVariables()
 	return w, w.listObjects(ctx)
 }
 
 // newWorkspace puts the source and the tools in place.
 func newWorkspace(ctx context.Context, s spec.Spec, materials Materials, site Site) (*Workspace, error) {
 	w := &Workspace{spec: s, settings: s.Settings(), materials: materials, root: site.Root}
-	var found bool
-	if w.method, found = Find(w.settings.Method); !found {
+	if !Exists(w.settings.Method) {
 		return nil, fmt.Errorf("there is no build method %d", w.settings.Method)
 	}
+	w.method = all[w.settings.Method-1]
 	if err := materials.match(s); err != nil {
 		return nil, err
 	}
@@ -117,19 +115,18 @@ func newWorkspace(ctx context.Context, s spec.Spec, materials Materials, site Si
 // placeTools links the toolchain, the shim and make into the workspace, and sets make's environment.
 func (w *Workspace) placeTools(ctx context.Context, site Site, headerNames []string) (err error) {
 	chain := w.materials.Toolchain
-	if w.tools, err = chain.Mount(w.path("tools")); err != nil {
+	if w.tools, err = linkTools(chain, w.path("tools")); err != nil {
 		return err
 	}
 	makeProgram, err := site.Program(ctx, "make")
 	if err != nil {
 		return err
 	}
-	config := w.method.configure(w)
+	config := w.shimConfig()
 	config.Tools, config.Linker, config.Archiver = w.tools, chain.Linker, chain.Archiver
 	config.Make, config.Cache = w.path("bin", "make"), site.Steps
 	// A new header could hide one that a cached step read, so their names count too.
-	lines := w.spec.Lines()
-	options := []string{lines.Get(artifact.Method), lines.Get(artifact.Symbols)}
+	options := []string{fmt.Sprint(w.settings.Method), map[bool]string{true: "on", false: "off"}[w.settings.Symbols]}
 	config.Salt = files.HashWords(slices.Concat(options, w.settings.Toolchain.Lines(), headerNames)...)
 	marker, err := shim.Install(w.root, config, w.materials.Fingerprint.Headers)
 	if err != nil {
@@ -139,8 +136,8 @@ func (w *Workspace) placeTools(ctx context.Context, site Site, headerNames []str
 		return err
 	}
 
-	env := site.Machine.BuildEnv(w.path("tmp"))
-	w.env = env.With(marker, "PATH="+w.path("bin")+":"+env.Get("PATH")).With(w.method.environment...)
+	env := environment(site.Env, w.path("tmp"))
+	w.env = env.With(marker, "PATH="+w.path("bin")+":"+env.Get("PATH")).With(makeEnvironment...)
 	trial := run.Cmd{Path: w.path("bin", "which"), Env: w.env}
 	if _, err := trial.Output(ctx); errors.Is(err, fs.ErrPermission) {
 		return fault.Unable("NCCL's build has to run scripts in %s, and that is not permitted; the folder may be mounted noexec", filepath.Dir(w.root)).
@@ -155,7 +152,7 @@ const generator = "src/device/generate.py"
 // placeSource copies and patches the source, and returns the names of the files in it that could be included.
 func (w *Workspace) placeSource(ctx context.Context, site Site) (names []string, err error) {
 	dir := w.path("nccl")
-	if err := w.materials.Source.CopyPatched(ctx, site.Machine.Env, dir, w.materials.Patches); err != nil {
+	if err := w.materials.Source.CopyPatched(ctx, site.Env, dir, w.materials.Patches); err != nil {
 		return nil, err
 	}
 	err = files.Walk(dir, nil, func(rel string, d fs.DirEntry) error {
@@ -181,7 +178,7 @@ func (w *Workspace) placePython(ctx context.Context, site Site) error {
 		return err
 	}
 	args := []string{"-I", "-S", "-c", "import sys; print(sys.executable)"}
-	out, err := run.Cmd{Path: python, Args: args, Env: site.Machine.Env, Timeout: time.Minute}.Output(ctx)
+	out, err := run.Cmd{Path: python, Args: args, Env: site.Env, Timeout: time.Minute}.Output(ctx)
 	if err != nil || !run.IsProgram(text.LastLine(out.Stdout)) {
 		return fault.Unable("NCCL's kernel generator needs python3, and %s does not run: %v", python, err).Fix("put a working python3 first on PATH")
 	}

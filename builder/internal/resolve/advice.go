@@ -25,7 +25,7 @@ func (r resolver) ableVersions() (able []recipes.Version) {
 // torchThatWorks names a PyTorch for the GPUs that the library is for.
 func (r resolver) torchThatWorks() string {
 	h := r.host(r.targets.Codes)
-	return r.catalog.TorchFor(h.GPUs, h.Driver)
+	return r.catalog.TorchFor(h.Capabilities(), h.Driver)
 }
 
 // checkTorch refuses to go on when the destination's GPUs or driver cannot use torch's CUDA at all. An NCCL built with
@@ -86,6 +86,11 @@ func (r resolver) whatToGiveUp() string {
 	switch able := anyEnvironment.ableVersions(); {
 	case able == nil && slices.ContainsFunc(r.targets.Codes, func(c gencode.Code) bool { return c.Arch.Capability.IsJetson() }):
 		return "leave the Jetson's target out; a board with one GPU has no use for NCCL, and PyTorch is built for it with USE_NCCL=0"
+	case able == nil && len(r.request.Kept) > 0:
+		return "no single CUDA toolkit supports this machine and the GPUs of the earlier install: add -arch=native to drop those, " +
+			"or give each kind of machine an environment of its own"
+	case able == nil && r.request.TargetsAreAnotherTools():
+		return "no single CUDA toolkit supports this machine and the GPUs that " + r.request.TargetsBy + " names: add -arch=native"
 	case able == nil:
 		return "no single CUDA toolkit supports all of those GPUs and this driver: build for the older and the newer GPUs separately " +
 			"with -arch, or update the driver"

@@ -1,12 +1,14 @@
 package resolve
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
+	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/recipes"
@@ -87,12 +89,19 @@ type assessment struct {
 	notes         []string // on the targets that it does not know
 	release       recipes.Release
 	poolFallback  bool
-	knownToFail   bool // as only a fork or a forced build can be
-	needsCompiler bool // it is installed, and none of the compilers at hand works with it
+	machines      recipes.Setup // what the catalog's faults ask of the machines and the request
+	knownToFail   bool          // as only a fork, a locked or a forced build can be
+	failure       recipes.Fault // why
+	misbehaves    bool          // as only a release that was asked for can
+	needsCompiler bool          // it is installed, and none of the compilers at hand works with it
+	// hasSystemHeaders is set once the toolkit is known to keep its headers in /usr/include, as Debian's does.
+	hasSystemHeaders bool
 }
 
 func (a assessment) setup() recipes.Setup {
-	return recipes.Setup{CUDA: a.cuda.Version, Targets: a.targets, PoolFallback: a.poolFallback}
+	s := a.machines
+	s.CUDA, s.Targets, s.PoolFallback = a.cuda.Version, a.targets, a.poolFallback
+	return s
 }
 
 // fit gives a candidate its targets, if it can compile for them and their driver can run the result.
@@ -100,6 +109,15 @@ func (r resolver) fit(c candidate) (a assessment, err error) {
 	a.candidate = c
 	if a.targets, a.notes, err = r.targets.Fit(c.cuda.Abilities); err != nil {
 		return a, err
+	}
+	// Earlier versions of ncclbuild added PTX to every list of GPUs, and the same list must still agree with their locks.
+	if lock := r.request.Lock; lock != nil && slices.Equal(a.targets, lock.Spec.Settings().Targets.WithoutOldPTX()) {
+		a.targets = lock.Spec.Settings().Targets
+	}
+	host := r.host(a.targets)
+	a.machines = recipes.Setup{
+		Make: spec.MakeWords(r.request.Make), Undeclared: r.facts.Undeclared, Driver: host.Driver, VirtualGPU: host.HasVirtualGPU(),
+		NoPoolFallback: r.request.PoolFallback != nil && !*r.request.PoolFallback,
 	}
 	driver := r.facts.Destination.Hardware.Driver
 	if r.targets.forOwnGPUs && !c.cuda.RunsOn(driver) && !r.request.Force {
@@ -117,23 +135,27 @@ func (r resolver) assess(c candidate) (assessment, error) {
 	if r.request.FixesRelease() {
 		a.release = r.fixedRelease()
 		f, fails := r.catalog.Obstacle(a.release, a.setup(), recipes.Fails)
-		if fails && a.release.Tag != "" && a.release.Commit != "" && !r.request.Force {
+		if fails && a.release.Tag != "" && a.release.Commit != "" && !r.request.Force && r.request.Lock == nil {
 			return a, fmt.Errorf("cannot build NCCL %s: %s (-force tries anyway)", a.release.Name(), f.What)
 		}
 	} else if a.release, err = r.chooseRelease(a.setup()); err != nil {
 		return a, fmt.Errorf("cannot build a suitable release of NCCL: %w", err)
 	}
 	a.poolFallback = r.poolFallback(a.release, a.setup())
-	_, a.knownToFail = r.catalog.Obstacle(a.release, a.setup(), recipes.Fails)
+	if a.poolFallback && a.cuda.Version.Satisfies("< 11.2") {
+		return a, errors.New("cannot compile the fallback for memory pools, which needs CUDA 11.2 or later")
+	}
+	a.failure, a.knownToFail = r.catalog.Obstacle(a.release, a.setup(), recipes.Fails)
+	_, a.misbehaves = r.catalog.RuleOut(a.release, a.setup(), r.facts.Destination.Needed)
 	return a, nil
 }
 
 // chooseRelease does not go below the release that torch expects, unless it is forced to.
 func (r resolver) chooseRelease(setup recipes.Setup) (recipes.Release, error) {
 	needed := r.facts.Destination.Needed
-	if r.request.Origin.Kind == source.Debian {
+	if r.request.Location.Kind == source.Debian {
 		if !r.request.Force {
-			setup.Headers = needed.Version
+			setup.TorchNCCL = needed.Version
 		}
 		needed.Version = r.usualRelease() // the one release that Debian is known to serve
 		return r.catalog.Choose(setup, needed)
@@ -153,7 +175,7 @@ func (r resolver) drawbacks(a assessment) []bool {
 	d := r.facts.Destination
 	driverTooOld := !a.cuda.RunsOn(d.Hardware.Driver)
 	isUsualRelease := a.release.Version.Equal(r.usualRelease())
-	notServedByDebian := r.request.Origin.Kind == source.Debian && !isUsualRelease
+	notServedByDebian := r.request.Location.Kind == source.Debian && !isUsualRelease
 	otherMajorThanTorch := d.TorchCUDA.Known() && d.TorchCUDA.Major() != a.cuda.Version.Major()
 	otherReleaseThanTorch := d.Needed.Version.Known() && !a.release.Version.Equal(d.Needed.Version)
 	needsDownload := a.toolkit == nil
@@ -162,9 +184,9 @@ func (r resolver) drawbacks(a assessment) []bool {
 	lacksATarget := len(a.notes) > 0
 	otherMinorThanTorch := needsDownload && !d.TorchCUDA.Equal(a.cuda.Version)
 	return []bool{
-		a.knownToFail, driverTooOld, notServedByDebian,
+		a.knownToFail, driverTooOld, a.misbehaves, notServedByDebian,
 		otherMajorThanTorch, otherReleaseThanTorch,
-		r.request.ForOthers && !canBeShared, needsDownload, a.needsCompiler,
+		r.request.ForOthers && !canBeShared, needsDownload, r.catalog.LeavesOutFeatures(a.release, a.setup()), a.needsCompiler,
 		lacksATarget, !d.Needed.Version.Known() && !isUsualRelease, otherMinorThanTorch,
 	}
 }
@@ -183,7 +205,7 @@ func (r resolver) cannotDownload(what string, offer toolchain.Offer, otherwise s
 		return fault.Unable("%s could not be downloaded from %s: %v", what, offer.From(), failure).Fix("%s", fault.FixOf(failure))
 	case r.request.Lock != nil && r.request.TrustsStore():
 		return nil // the store may have it
-	case r.request.Offline:
+	case r.request.Offline && !offer.IsLocal:
 		return fault.Unable("%s cannot be downloaded with -offline", what).Fix("run once without -offline, or %s", otherwise)
 	case offer.Obstacle != nil:
 		return fault.Unable("%s cannot be downloaded from %s, because %v", what, offer.From(), offer.Obstacle).

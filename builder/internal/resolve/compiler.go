@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/builder/internal/method"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
@@ -14,14 +14,14 @@ import (
 
 // chooseCompiler completes an installed toolkit with its runtime and the first host compiler that passes the probe.
 func (r resolver) chooseCompiler(a assessment, installed []toolchain.Toolkit) (Choices, error) {
-	companions, err := lookUp(r.facts.machine.companions, a.toolkit.NVCC, NeedCompanions{*a.toolkit, installed})
-	if err := cmp.Or(err, companions.Err); err != nil {
+	found, err := lookUp(r.facts.machine.runtimes, a.toolkit.NVCC, NeedRuntime{*a.toolkit, installed})
+	if err := cmp.Or(err, found.Err); err != nil {
 		return Choices{}, err
 	}
 	var failures []string
 	var whyNotFirst string
-	for _, path := range companions.Compilers {
-		probe, err := r.tryCompiler(a, companions.Runtime, path)
+	for _, path := range found.Compilers {
+		probe, err := r.tryCompiler(a, found.Runtime, path)
 		if err == nil {
 			notes := r.toolchainNotes(probe.Toolchain, whyNotFirst)
 			return Choices{Toolchain: probe.Toolchain, Fingerprint: probe.Fingerprint, Notes: notes}, nil
@@ -34,6 +34,7 @@ func (r resolver) chooseCompiler(a assessment, installed []toolchain.Toolkit) (C
 		failures = append(failures, err.Error())
 		whyNotFirst = cmp.Or(whyNotFirst, briefReason(a.cuda, probe, err))
 	}
+	a.hasSystemHeaders = found.Runtime.Headers == "/usr/include"
 	download, err := r.downloadCompiler(a, failures)
 	var notes Notes
 	if err == nil && len(failures) > 0 && r.request.Lock == nil {
@@ -97,7 +98,7 @@ func (r resolver) compilerOffer(a assessment) *toolchain.Offer {
 		return nil // a choice of the user's is never replaced
 	case r.request.Lock != nil:
 		return found.LockedCompiler
-	case !isOffered:
+	case !isOffered, a.hasSystemHeaders: // with that folder it would get the system's glibc in place of its own
 		return nil
 	}
 	return &offer
@@ -117,6 +118,8 @@ func (r resolver) downloadCompiler(a assessment, failures []string) ([]toolchain
 		cause, remedy = cause+"; and "+err.Error(), fault.FixOf(err)
 	case r.request.CXX.By != "":
 		remedy = fmt.Sprintf("leave out %s so that ncclbuild looks for a compiler that works, or %s", r.request.CXX.By, remedy)
+	case a.hasSystemHeaders && lock == nil:
+		remedy = fmt.Sprintf("install the system's g++ %d or older (`apt install g++-%[1]d`), since a downloaded one cannot serve a toolkit in /usr", a.cuda.MaxGCC)
 	case lock != nil:
 		remedy = fmt.Sprintf("install %s, or write the lock again on this machine", lock.Spec.Settings().Toolchain.Compiler)
 	}
@@ -142,8 +145,8 @@ func (r resolver) tryCompiler(a assessment, runtime toolchain.Runtime, path stri
 		return Probe{}, err
 	}
 	// Whether the speed-ups are on is decided later, and has no bearing on how a toolchain is tried.
-	need := NeedProbe{Method: r.method(spec.Settings{PoolFallback: a.poolFallback}), Toolkit: *a.toolkit, Runtime: runtime, Compiler: compiler, Target: a.targets[0]}
-	need.Standard = need.Method.Standard(a.release.Version, a.cuda.Version, compiler)
+	need := NeedProbe{Toolkit: *a.toolkit, Runtime: runtime, Compiler: compiler, Target: a.targets[0]}
+	need.Standard = method.Standard(a.release.Version, a.cuda.Version, compiler)
 	if need.Standard == "" {
 		need.Standard = r.catalog.Standard(a.release, a.cuda.Version)
 	}
@@ -162,12 +165,12 @@ func (r resolver) checkCompiler(a assessment, compiler toolchain.Compiler) error
 		return fmt.Errorf("%s belongs to this machine and cannot be shared with others", compiler)
 	}
 	setup := a.setup()
-	_, faultyAnyway := r.catalog.Obstacle(a.release, setup, recipes.Avoid)
-	if faultyAnyway || compiler.Family != toolchain.GCC || r.request.Force {
+	_, faultyAnyway := r.catalog.Obstacle(a.release, setup, recipes.Avoid, recipes.Fails)
+	if faultyAnyway || compiler.Family != toolchain.GCC || r.request.Force || r.request.Lock != nil {
 		return nil
 	}
 	setup.GCC = compiler.Version
-	if f, faulty := r.catalog.Obstacle(a.release, setup, recipes.Avoid); faulty {
+	if f, faulty := r.catalog.Obstacle(a.release, setup, recipes.Avoid, recipes.Fails); faulty {
 		return fmt.Errorf("%s cannot be used for NCCL %s: %s", compiler, a.release.Name(), f.What)
 	}
 	return nil

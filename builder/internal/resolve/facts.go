@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"ncclbuild/builder/internal/method"
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
 	"ncclbuild/recipes"
@@ -14,7 +15,9 @@ import (
 type Facts struct {
 	Platform    string // of the machine that builds, as in linux/amd64
 	Destination Destination
-	Torch       *Torch // nil if the environment has none with CUDA
+	// Undeclared lists what the headers of the machine that builds lack.
+	Undeclared []recipes.Declaration
+	Torch      *Torch // nil if the environment has none with CUDA
 
 	source      *source.Tree
 	unavailable *unavailable
@@ -39,10 +42,10 @@ type Torch struct {
 
 // machineFacts are the answers about the toolchains on the machine that builds.
 type machineFacts struct {
-	toolkits   *Toolkits
-	companions map[string]Companions // by the path of nvcc
-	compilers  map[string]Compiler   // by path
-	probes     map[probeID]Probe
+	toolkits  *Toolkits
+	runtimes  map[string]RuntimeAndCompilers // by the path of nvcc
+	compilers map[string]Compiler            // by path
+	probes    map[probeID]Probe
 }
 
 // Toolkits is the answer to NeedToolkits.
@@ -56,8 +59,8 @@ type Toolkits struct {
 	LockedCompiler *toolchain.Offer        // if the lock names one that is not here yet
 }
 
-// Companions is the answer to NeedCompanions.
-type Companions struct {
+// RuntimeAndCompilers is the answer to NeedRuntime.
+type RuntimeAndCompilers struct {
 	Runtime   toolchain.Runtime
 	Compilers []string // in the order in which to try them
 	Err       error
@@ -72,7 +75,7 @@ type Compiler struct {
 // Probe is the answer to NeedProbe.
 type Probe struct {
 	Toolchain   toolchain.Toolchain
-	Fingerprint toolchain.Fingerprint
+	Fingerprint method.Fingerprint
 	Err         error
 }
 
@@ -95,9 +98,9 @@ func (f Facts) WithToolkits(t Toolkits) Facts {
 	return f
 }
 
-// WithCompanions adds what goes with a toolkit.
-func (f Facts) WithCompanions(need NeedCompanions, c Companions) Facts {
-	f.machine.companions = with(f.machine.companions, need.Toolkit.NVCC, c)
+// WithRuntime adds what goes with a toolkit.
+func (f Facts) WithRuntime(need NeedRuntime, c RuntimeAndCompilers) Facts {
+	f.machine.runtimes = with(f.machine.runtimes, need.Toolkit.NVCC, c)
 	return f
 }
 

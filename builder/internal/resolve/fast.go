@@ -14,6 +14,9 @@ func (r resolver) chooseFast(c Choices) (on bool, whyNot string, err error) {
 	case r.request.Only != "" && !r.catalog.Generated(c.Release):
 		return false, "", fault.Usage("cannot use -only with NCCL %s, whose makefiles have no ONLY_FUNCS option", c.Release.Name()).
 			Fix("leave out -only, or use a release from 2.19 on")
+	case c.PoolFallback && !r.catalog.Generated(c.Release):
+		return false, "", fault.Usage("NCCL %s uses no memory pools, and its makefiles cannot compile the fallback for them", c.Release.Name()).
+			Fix("leave out -poolfallback")
 	case asked != nil && *asked && !possible:
 		return false, "", fault.Usage("-fast=on needs NCCL 2.4 or later, and this is %s", c.Release.Name()).Fix("leave out -fast")
 	case asked != nil && *asked:

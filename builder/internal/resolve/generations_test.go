@@ -48,14 +48,14 @@ type machine struct {
 	wheel
 }
 
-func (m machine) settle() (Outcome, error) {
+func (m machine) settle() (Decision, error) {
 	w := world{gpus: gpus(m.gpu), driver: m.driver, toolkits: strings.Fields(m.toolkit), compilers: list("12.2")}
 	w.torchCUDA, w.torchNCCL, w.torchCode = m.cuda, m.nccl, m.code
 	return w.settle(request())
 }
 
 // brokenRule states the rules again, apart from the catalog, and returns the first that a plan breaks.
-func (m machine) brokenRule(outcome Outcome) string {
+func (m machine) brokenRule(outcome Decision) string {
 	c, nccl, driver := outcome.Choices, outcome.Choices.Release.Version, dotted.Find(m.driver).Major()
 	oldestDriver := map[int]int{11: 450, 12: 525, 13: 580}[c.CUDA.Major()]
 	notes := strings.Join(c.Notes, "\n")
@@ -72,7 +72,7 @@ func (m machine) brokenRule(outcome Outcome) string {
 		"the release is not older":           !nccl.Less(dotted.Find(m.nccl)),
 		"it is torch's, where torch can run": m.nccl == "" || !m.serves(m.gpu) || nccl.String() == m.nccl,
 		"a missing NVLS is named":            m.gpu < 90 || c.CUDA.Satisfies(">= 12.1") || nccl.Satisfies("< 2.17") || strings.Contains(notes, "NVLS"),
-		"a torch without code is named":      m.code == "" || m.serves(m.gpu) != strings.Contains(notes, "has no code of its own"),
+		"a torch without code is named":      m.code == "" || m.serves(m.gpu) != strings.Contains(notes, "itself cannot run"),
 	} {
 		if !holds {
 			return rule

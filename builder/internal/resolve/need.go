@@ -3,7 +3,6 @@ package resolve
 import (
 	"fmt"
 
-	"ncclbuild/builder/internal/method"
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
 	"ncclbuild/recipes"
@@ -16,8 +15,8 @@ type Need interface{ isNeed() }
 // NeedToolkits asks which toolkits are installed, and which can be downloaded.
 type NeedToolkits struct{}
 
-// NeedCompanions asks for a toolkit's runtime, and for the compilers that might serve it.
-type NeedCompanions struct {
+// NeedRuntime asks for a toolkit's runtime, and for the compilers that might serve it.
+type NeedRuntime struct {
 	Toolkit toolchain.Toolkit
 	Others  []toolchain.Toolkit // whose folders may hold its runtime
 }
@@ -27,7 +26,6 @@ type NeedCompiler struct{ Path string }
 
 // NeedProbe asks for a toolchain's hashes, and whether it compiles and links a small library.
 type NeedProbe struct {
-	Method   method.Method
 	Toolkit  toolchain.Toolkit
 	Runtime  toolchain.Runtime
 	Compiler toolchain.Compiler
@@ -37,28 +35,27 @@ type NeedProbe struct {
 
 // NeedSource asks for NCCL's source.
 type NeedSource struct {
-	Origin  source.Origin
-	Release recipes.Release
+	Location source.Location
+	Release  recipes.Release
 }
 
 // NeedDownload asks for a toolkit or a compiler to be downloaded.
 type NeedDownload struct{ Download toolchain.Download }
 
-func (NeedToolkits) isNeed()   {}
-func (NeedCompanions) isNeed() {}
-func (NeedCompiler) isNeed()   {}
-func (NeedProbe) isNeed()      {}
-func (NeedSource) isNeed()     {}
-func (NeedDownload) isNeed()   {}
+func (NeedToolkits) isNeed() {}
+func (NeedRuntime) isNeed()  {}
+func (NeedCompiler) isNeed() {}
+func (NeedProbe) isNeed()    {}
+func (NeedSource) isNeed()   {}
+func (NeedDownload) isNeed() {}
 
 type probeID struct {
-	method                   int
 	nvcc, compiler, standard string
 	target                   gencode.Code
 }
 
 func (n NeedProbe) id() probeID {
-	return probeID{n.Method.Number, n.Toolkit.NVCC, n.Compiler.Path, n.Standard, n.Target}
+	return probeID{n.Toolkit.NVCC, n.Compiler.Path, n.Standard, n.Target}
 }
 
 // missing carries a need up to Resolve, by the same way as an error.

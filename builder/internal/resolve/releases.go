@@ -6,19 +6,24 @@ import (
 	"slices"
 	"strings"
 
+	"ncclbuild/internal/library"
 	"ncclbuild/recipes"
 )
 
-// Judgement says whether a pinned release can serve a request.
-type Judgement struct {
-	Release      recipes.Release
-	Refusal      string          // why it cannot; "" if it can
-	Faults       []recipes.Fault // that it would have
-	PoolFallback bool
+// Suitability says whether a pinned release can serve a request.
+type Suitability struct {
+	recipes.Release
+	Suits  bool            `json:"suits"`
+	Why    string          `json:"why,omitempty"` // it does not
+	Faults []recipes.Fault `json:"faults"`        // that it would have
+	// PoolFallback is set if it suits only with the fallback for GPUs without memory pools.
+	PoolFallback bool `json:"pool_fallback,omitempty"`
+	// NotYetBuilt is set for a release that is pinned by its commit alone.
+	NotYetBuilt bool `json:"not_yet_built,omitempty"`
 }
 
 // Releases judges each pinned release by the catalog alone, with no probe. The facts must have the toolkits.
-func Releases(request Request, facts Facts, catalog recipes.Catalog) (list []Judgement, err error) {
+func Releases(request Request, facts Facts, catalog recipes.Catalog) (list []Suitability, err error) {
 	r, err := newResolver(request, facts, catalog)
 	if err != nil {
 		return nil, err
@@ -31,7 +36,7 @@ func Releases(request Request, facts Facts, catalog recipes.Catalog) (list []Jud
 	for _, release := range slices.Concat(catalog.Releases(), catalog.PinnedByCommit()) {
 		j := r.judge(release, r.obtainable(candidates))
 		if torchCannotRun != nil {
-			j.Refusal = cmp.Or(j.Refusal, torchCannotRun.Error())
+			j.Why = cmp.Or(j.Why, torchCannotRun.Error())
 		}
 		list = append(list, j)
 	}
@@ -49,23 +54,27 @@ func (r resolver) obtainable(candidates []candidate) []candidate {
 	return left
 }
 
-func (r resolver) judge(release recipes.Release, candidates []candidate) Judgement {
+func (r resolver) judge(release recipes.Release, candidates []candidate) Suitability {
 	r.request.Release, r.request.WhyRelease = release, "the one to be judged"
 	r.facts.source = nil
 	able, _ := r.rank(candidates)
+	j := Suitability{Release: release, Faults: []recipes.Fault{}, NotYetBuilt: !release.Pinned()}
 	if len(able) == 0 {
-		return Judgement{Release: release, Refusal: r.whyNoneBuilds(release, candidates)}
+		j.Why = r.whyNoneBuilds(release, candidates)
+		return j
 	}
 	a := able[0]
-	j := Judgement{Release: release, Faults: r.catalog.Faults(release, a.setup()), PoolFallback: a.poolFallback}
-	library := recipes.Library{Version: release.Version, CUDA: a.cuda.Version, Code: a.targets, PoolFallback: a.poolFallback}
-	host := r.host(a.targets)
-	host.Driver = recipes.Version{} // the toolkit was chosen for it, or -force was given
-	lacking := r.catalog.Lacks(release, r.facts.Destination.Needed.Symbols)
-	if problems := r.catalog.Problems(library, host); len(lacking) > 0 {
-		j.Refusal = "the environment needs " + strings.Join(lacking[:min(len(lacking), 2)], ", ")
-	} else if len(problems) > 0 {
-		j.Refusal = problems[0].What
+	j.Faults, j.PoolFallback = append(j.Faults, r.catalog.Faults(release, a.setup())...), a.poolFallback
+	planned := r.planned(Choices{Release: release, CUDA: a.cuda.Version, Targets: a.targets, PoolFallback: a.poolFallback})
+	planned.Stock = true
+	switch problems := library.Judge(r.catalog, planned, r.host(a.targets)).Problems; {
+	case len(problems) == 0:
+		j.Suits = true
+	case problems[0].Kind == library.LacksFunction:
+		lacking := problems[0].Functions
+		j.Why = "the environment needs " + strings.Join(lacking[:min(len(lacking), 2)], ", ")
+	default:
+		j.Why = problems[0].What
 	}
 	return j
 }

@@ -1,7 +1,8 @@
 package resolve
 
 import (
-	"ncclbuild/builder/internal/method"
+	"slices"
+
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact/lockfile"
@@ -14,20 +15,23 @@ import (
 type Request struct {
 	Targets   gencode.Request
 	TargetsBy string // the option, variable or lock that named them; "" if none did
+	// Kept is the code of the install that is being replaced, which other machines may depend on.
+	Kept gencode.List
 
-	Origin source.Origin
-	// Release is what to ask the origin for. It is zero for whatever the origin holds, or for the planner's choice.
+	Location source.Location
+	// Release is what to ask the location for. It is zero for whatever the location holds, or for the planner's choice.
 	Release recipes.Release
 	// WhyRelease says what fixed the release. It is "" if the planner may choose.
 	WhyRelease string
 
-	CUDA, CXX Named
-	Only      string
-	Fast      *bool // nil leaves it to the catalog
-	Symbols   bool
-	Patches   []recipes.Digest
-	Make      []spec.MakeOption
-	Lock      *Lock
+	CUDA, CXX    Named
+	Only         string
+	Fast         *bool // nil leaves it to the catalog
+	PoolFallback *bool // nil leaves it to the catalog
+	Symbols      bool
+	Patches      []recipes.Digest
+	Make         []spec.MakeOption
+	Lock         *Lock
 
 	PatchesDeviceCode bool
 	Ignored           []string // notes on the variables that plain make would have followed
@@ -47,8 +51,7 @@ type Named struct{ Value, By string }
 // Lock is a lock file that has been read.
 type Lock struct {
 	lockfile.File
-	Path   string
-	Method method.Method
+	Path string
 }
 
 // TrustsStore reports whether a toolchain may come from the store. Only a signature can check it before it is run, and a
@@ -63,7 +66,7 @@ func (r Request) FixesRelease() bool { return r.WhyRelease != "" }
 // MustReadSource reports whether only the source itself can tell its hash.
 func (r Request) MustReadSource(catalog recipes.Catalog) bool {
 	_, pinned := catalog.ByTree(r.Release.Tree)
-	return r.FixesRelease() && (!pinned || r.Origin.Own())
+	return r.FixesRelease() && (!pinned || r.Location.Own())
 }
 
 // isPinnedByCommit reports whether the request names a release of which the catalog has only the commit.
@@ -71,7 +74,7 @@ func (r Request) isPinnedByCommit() bool {
 	return r.Release.Tag != "" && r.Release.Commit != "" && !r.Release.Pinned()
 }
 
-// Fetches returns what to ask an origin for. A tag can be moved, so where no hash of the files would show that, it is
+// Fetches returns what to ask a location for. A tag can be moved, so where no hash of the files would show that, it is
 // the commit that is asked for.
 func Fetches(release recipes.Release) recipes.Release {
 	if !release.Pinned() && release.Commit != "" {
@@ -83,9 +86,9 @@ func Fetches(release recipes.Release) recipes.Release {
 // SourceOf returns the need for the source of what was chosen.
 func (r Request) SourceOf(c Choices) NeedSource {
 	if r.FixesRelease() {
-		return NeedSource{c.Origin, Fetches(r.Release)}
+		return NeedSource{c.Location, Fetches(r.Release)}
 	}
-	return NeedSource{c.Origin, Fetches(c.Release)}
+	return NeedSource{c.Location, Fetches(c.Release)}
 }
 
 // asTyped gives a named toolkit as the user wrote it.
@@ -96,5 +99,13 @@ func (n Named) asTyped() string {
 	return n.By + "=" + text.Quote(n.Value)
 }
 
-// ByLock is the By of a value that a lock names.
-const ByLock = "the lock"
+// ByLock is the By of a value that a lock names, and ByArch that of the targets which -arch names.
+const (
+	ByLock = "the lock"
+	ByArch = "-arch"
+)
+
+// TargetsAreAnotherTools reports whether the targets come from a variable that may have been set for something else.
+func (r Request) TargetsAreAnotherTools() bool {
+	return !slices.Contains([]string{"", ByArch, ByLock}, r.TargetsBy)
+}

@@ -9,15 +9,17 @@ import (
 	"fmt"
 	"slices"
 
+	"ncclbuild/builder/internal/method"
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/internal/library"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
 
-// Outcome is how far a request could be resolved. It is finished when there is no Need.
-type Outcome struct {
+// Decision is how far a request could be resolved. It is finished when there is no Need.
+type Decision struct {
 	// Need is what must be found out or downloaded before the next try.
 	Need Need
 	// Choices is nil while the need is one of looking at this machine.
@@ -28,8 +30,8 @@ type Outcome struct {
 
 // Choices is what the planner decided, and why.
 type Choices struct {
-	Release recipes.Release
-	Origin  source.Origin
+	Release  recipes.Release
+	Location source.Location
 	// Replaces is the release that was chosen first, if its source could not be had.
 	Replaces *recipes.Release
 	Targets  gencode.List
@@ -37,18 +39,23 @@ type Choices struct {
 	// Downloads are the parts of the toolchain that are not here yet. If there are any, Toolchain and Fingerprint are empty.
 	Downloads    []toolchain.Download
 	Toolchain    toolchain.Toolchain
-	Fingerprint  toolchain.Fingerprint
+	Fingerprint  method.Fingerprint
 	Fast         bool
 	WhyNotFast   string
 	PoolFallback bool
-	// Host is where the library is meant to run.
-	Host  recipes.Host
-	Why   Reasons
-	Notes Notes
+	// Library is what the build will give, and Host is where that is meant to run.
+	Library library.Library
+	Host    library.Host
+	Why     Reasons
+	Notes   Notes
 }
 
 // Reasons says how each choice was made.
-type Reasons struct{ Release, Targets, Toolkit string }
+type Reasons struct {
+	Release string `json:"release"`
+	Targets string `json:"targets"`
+	Toolkit string `json:"toolkit"`
+}
 
 // Notes are lines for the user, each of which stands once.
 type Notes []string
@@ -72,37 +79,37 @@ type resolver struct {
 }
 
 func newResolver(request Request, facts Facts, catalog recipes.Catalog) (resolver, error) {
-	targets, err := chooseTargets(request, facts.Destination.Hardware)
+	targets, err := chooseTargets(request, facts.Destination.Hardware, catalog)
 	return resolver{request, facts, catalog, targets}, err
 }
 
 // Resolve returns the spec for a request, or else the next thing that is needed to know it.
-func Resolve(request Request, facts Facts, catalog recipes.Catalog) (Outcome, error) {
+func Resolve(request Request, facts Facts, catalog recipes.Catalog) (Decision, error) {
 	r, err := newResolver(request, facts, catalog)
 	if err != nil {
-		return Outcome{}, err
+		return Decision{}, err
 	}
 	outcome, err := r.resolve()
 	if m, isMissing := errors.AsType[missing](err); isMissing {
-		return Outcome{Need: m.need}, nil
+		return Decision{Need: m.need}, nil
 	}
 	return outcome, err
 }
 
-func (r resolver) resolve() (Outcome, error) {
+func (r resolver) resolve() (Decision, error) {
 	choices, err := r.choose()
 	if err != nil {
-		return Outcome{}, err
+		return Decision{}, err
 	}
 	if r.facts.unavailable != nil && r.facts.unavailable.release == r.request.SourceOf(choices).Release {
 		return r.substitute(choices.Release)
 	}
-	outcome := Outcome{Choices: &choices}
+	outcome := Decision{Choices: &choices}
 	if len(choices.Downloads) == 0 && r.sourceIsKnown(choices.Release) {
 		outcome.Spec = new(r.spec(choices))
-		if err := r.checkLock(*outcome.Spec); err != nil {
-			return outcome, err
-		}
+	}
+	if err := r.checkLock(outcome); err != nil {
+		return outcome, err
 	}
 	outcome.Need, err = r.nextDownload(outcome)
 	return outcome, err
@@ -115,14 +122,20 @@ func (r resolver) choose() (Choices, error) {
 		return Choices{}, err
 	}
 	if !r.sourceIsKnown(c.Release) {
-		c.Notes.addf("the source will be fetched from %s", c.Origin)
+		c.Notes.addf("the source will be fetched from %s", c.Location)
 	} else if !c.Release.Pinned() && c.Release.Commit == "" {
 		c.Notes.add("this source is unpinned: its files match no release that ncclbuild knows, so the build is identified by their hash")
 	}
 	if c.Fast, c.WhyNotFast, err = r.chooseFast(c); err != nil {
 		return Choices{}, err
 	}
-	c.Notes.add(r.warnings(c)...)
+	c.Library = r.planned(c)
+	verdict := library.Judge(r.catalog, c.Library, c.Host)
+	// A lock keeps giving its bytes, whatever the catalog has learnt since. What would use them asks for a verdict itself.
+	if err := verdict.Refusal("build", library.Consent{Partial: true, Force: r.request.Force || r.request.Lock != nil}); err != nil {
+		return Choices{}, err
+	}
+	c.Notes.add(r.warnings(c, verdict)...)
 	c.Notes.add(r.request.Ignored...)
 	return c, nil
 }

@@ -6,10 +6,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
-	"ncclbuild/builder/internal/method"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact/lockfile"
+	"ncclbuild/internal/dev/kit"
 	"ncclbuild/recipes"
 )
 
@@ -48,15 +49,29 @@ func (w world) with(change func(*world)) world {
 }
 
 func TestTargets(t *testing.T) {
+	h100 := usual().with(func(w *world) { w.gpus, w.driver = gpus(90), "580.65" })
+	torchs := func(list string) asking { return variable("TORCH_CUDA_ARCH_LIST", list, gencode.Torch) }
 	noGPU := usual().with(func(w *world) { w.gpus = nil })
 	checkDecisions(t, []decision{
-		{"the machine's own", usual().with(func(w *world) { w.gpus = gpus(80, 60, 80) }), request(), list("for sm_60, sm_80, compute_80 with")},
+		{"the machine's own", usual().with(func(w *world) { w.gpus = gpus(80, 60, 80) }), request(), list("for sm_60, sm_80 with")},
 		{"named", usual(), request(arch("75-real")), list("for sm_75 with")},
-		{"native and more", usual(), request(arch("native;60-real")), list("for sm_60, sm_70, compute_70 with")},
-		{"assumed", noGPU, request(), list("for sm_80, compute_80", "ASSUMING")},
+		{"native and more", usual(), request(arch("native;60-real")), list("for sm_60, sm_70 with")},
+		{"assumed", noGPU, request(), list("for sm_80 with", "ASSUMING")},
 		{"not guessed", noGPU, Request{NoGuess: true}, list("status 3", "cannot tell what to build for")},
 		{"native with no GPU", noGPU, request(arch("native")), list("status 3", "-arch=v100")},
-		{"an unknown card", usual().with(func(w *world) { w.gpus = gpus(0) }), request(), list("status 3", "no GPU was recognised")},
+		{"an unknown card", usual().with(func(w *world) { w.gpus = gpus(70, 0) }), request(), list("status 3", "is unknown")},
+		{"PTX from Hopper on", h100, request(), list("for sm_90, compute_90 with")},
+		{"old PTX on request", usual(), request(arch("7.0+PTX")), list("for sm_70, compute_70 with")},
+		{"but not on torch's", usual(), request(torchs("7.0+PTX")), list("for sm_70 with")},
+		{"a variable for other GPUs", usual(), request(torchs("9.0")), list("status 3", "variable TORCH_CUDA_ARCH_LIST", "no code for GPU 7.0")},
+		{"one that torch's PTX would serve", h100, request(torchs("8.0+PTX")), list("status 3", "variable TORCH_CUDA_ARCH_LIST")},
+		{"flags whose PTX would be wrong", h100, request(variable("NVCC_GENCODE", "-arch=sm_80", gencode.Flags)), list("status 3", "variable NVCC_GENCODE", "FP8")},
+		{"a variable that the driver cannot follow", usual().with(func(w *world) { w.driver = "470.239" }), request(torchs("7.0 12.0")),
+			list("status 3", "that TORCH_CUDA_ARCH_LIST names")},
+		{"a variable with no GPU at hand", noGPU, request(torchs("9.0")), list("for sm_90 with")},
+		{"those of the earlier install too", usual(), request(keeping(90)), list("for sm_70, sm_90, compute_90 with", "keeping the code for sm_90")},
+		{"the same from the other machine", h100, request(keeping(70, 90)), list("for sm_70, sm_90, compute_90 with")},
+		{"unless no toolkit has both", usual().with(func(w *world) { w.gpus = gpus(120) }), request(keeping(37)), list("status 3", "-arch=native to drop those")},
 		{"a lower minor version", world{toolkits: list("11.4"), compilers: list("11.3")}, request(arch("l40")), list("for sm_86", "does not know sm_89")},
 	})
 }
@@ -68,6 +83,8 @@ func TestToolkits(t *testing.T) {
 	checkDecisions(t, []decision{
 		{"the one that builds the default release", two, request(), list("v2.29.7-1", "CUDA 12.4")},
 		{"torch's major", two.with(func(w *world) { w.torchCUDA = "11.8" }), request(), list("v2.21.5-1", "CUDA 11.8")},
+		{"one with NVLS for Hopper", two, request(arch("h100"), tag("2.27.7")), list("CUDA 12.4")},
+		{"unless torch has the other", two.with(func(w *world) { w.torchCUDA = "11.8" }), request(arch("h100"), tag("2.27.7")), list("CUDA 11.8", "leaves out NVLS")},
 		{"one that the driver runs", oldDriver, request(), list("CUDA 11.8", "not used: CUDA 12.4")},
 		{"named, and too new for the driver", oldDriver, request(cuda("12.4")), list("status 3", "needs driver 525", "-force")},
 		{"named, and forced", oldDriver, request(cuda("12.4"), force), list("CUDA 12.4", "warning: the library will need driver 525")},
@@ -107,7 +124,8 @@ func TestReleases(t *testing.T) {
 		{"named, and forced", cuda11, request(tag("2.29.7"), force), list("v2.29.7-1 for sm_37")},
 		{"a fork, which must be read", usual(), request(fork), list("2.22.3 for", "downloads [2.22.3]", "unpinned")},
 		{"Debian's stands in", unreachable, request(withSource), list("v2.29.7-1 for", "downloads [v2.29.7-1]")},
-		{"but not for a named one", unreachable, request(withSource, tag("2.21.5")), list("status 3", "v2.21.5-1 cannot be had")},
+		{"but not for the one that torch pins", unreachable.with(func(w *world) { w.torchPins = true }), request(withSource), list("v2.21.5-1 cannot be had")},
+		{"nor for a named one", unreachable, request(withSource, tag("2.21.5")), list("status 3", "v2.21.5-1 cannot be had")},
 		{"nor for a plan that was made", unreachable, Request{WithSource: true, KeepRelease: true}, list("v2.21.5-1 cannot be had")},
 		{"nor where it does not build", cuda11.with(func(w *world) { w.onlyDebian = true }), request(withSource), list("v2.21.5-1 cannot be had")},
 		{"-only before 2.19", usual(), request(tag("2.14.3"), func(r *Request) { r.Only = "sendrecv" }), list("status 2", "no ONLY_FUNCS")},
@@ -123,14 +141,26 @@ func TestLocks(t *testing.T) {
 	}
 	locked := func(r *Request) {
 		r.Lock = &Lock{File: lockfile.File{Spec: *first.Spec}, Path: "the.lock"}
-		r.Lock.Method, _ = method.Find(first.Spec.Settings().Method)
 	}
 	patched := func(r *Request) { r.Patches = list[recipes.Digest]("patch") }
 	same := list(arch("70"), tag("2.29.7"), locked)
+	old := kit.Must(w.settle(request(arch("70+ptx"), tag("2.29.7"))))(t)
+	withPTX := func(r *Request) { r.Lock.Spec = *old.Spec }
+	later := kit.Must(recipes.Load(fstest.MapFS{"faults.tsv": {Data: []byte("nccl\teffect\twhat\n2.29.7\tavoid\tit hangs\n2.29.7\tfails\tit breaks")}}))(t)
+	for name, option := range map[string]asking{
+		"gencode": arch("80"), "source": tag("2.28.9"), "cuda": cuda("12.9"), "make": makeOptions("TRACE=1"), "pool-fallback": poolFallback(true), "patch": patched,
+	} {
+		bare := world{gpus: gpus(70)}
+		if got := bare.summary(request(append(same, option)...)); !strings.Contains(got, "+ "+name) || len(bare.downloads) > 0 {
+			t.Errorf("another %s than the lock's gives the downloads %v, and: %s", name, bare.downloads, got)
+		}
+	}
 	checkDecisions(t, []decision{
 		{"its own compiler", w.with(func(w *world) { w.compilers = list("11.3", "12.2") }), request(same...), list("and gcc 12.2")},
 		{"without its compiler", w.with(func(w *world) { w.compilers = list("11.3") }), request(append(same, cuda("12.6"), offline)...), list("install gcc 12.2")},
 		{"another target", w, request(append(same, arch("80"))...), list("status 3", "differ from the lock the.lock", "+ gencode")},
+		{"the PTX that earlier versions added", w, request(append(same, withPTX)...), list("for sm_70, compute_70 with")},
+		{"a fault that was found later", w.with(func(w *world) { w.catalog = later }), request(same...), list("for sm_70 with", "warning", "it hangs")},
 		{"another patch", w, request(append(same, patched)...), list("status 3", "give the lock's patches")},
 	})
 }
@@ -150,7 +180,7 @@ func TestJudgingReleases(t *testing.T) {
 	judgements, err := Releases(request(), w.facts().WithToolkits(w.findToolkits()), w.catalog)
 	got := map[string]string{}
 	for _, j := range judgements {
-		got[j.Release.Tag] = cmp.Or(j.Refusal, "suits")
+		got[j.Tag] = cmp.Or(j.Why, "suits")
 	}
 	for tag, want := range map[string]string{"v2.14.3-1": "needs ncclCommSplit", "v2.21.5-1": "suits", "v2.29.7-1": "need CUDA 12.1"} {
 		if !strings.Contains(got[tag], want) {
@@ -162,7 +192,7 @@ func TestJudgingReleases(t *testing.T) {
 func TestNoReleaseSuitsATorchThatCannotRun(t *testing.T) {
 	w := world{gpus: gpus(37), driver: "470.239", torchCUDA: "12.6", torchNCCL: "2.26.2"}
 	judgements, err := Releases(request(), w.facts().WithToolkits(w.findToolkits()), w.catalog)
-	if len(judgements) == 0 || slices.ContainsFunc(judgements, func(j Judgement) bool { return j.Refusal == "" }) {
+	if len(judgements) == 0 || slices.ContainsFunc(judgements, func(j Suitability) bool { return j.Why == "" }) {
 		t.Errorf("a release suits, or none was judged: %v", err)
 	}
 }
@@ -206,17 +236,18 @@ func TestALibraryThatWorks(t *testing.T) {
 		{"one with a needed symbol, with the fallback", m40.with(func(w *world) { w.symbols = list("ncclCommShrink") }), request(), list("v2.29.7-1", "fallback true")},
 		{"Debian's stands in, with the fallback", m40.with(func(w *world) { w.onlyDebian = true }), request(withSource), list("v2.29.7-1", "fallback true")},
 		{"Maxwell beside Blackwell", m40, request(arch("52;120")), list("v2.29.7-1", "fallback true")},
-		{"the oldest method with the fallback", m40, request(tag("2.29.7"), func(r *Request) { r.Fast = new(false) }), list("method 2")},
+		{"the fallback decides the method", m40, request(tag("2.29.7"), func(r *Request) { r.Fast = new(false) }), list("method 5")},
 		{"the oldest method", usual(), request(func(r *Request) { r.Fast = new(false) }), list("method 1")},
 		{"the method of the speed-ups", usual(), request(func(r *Request) { r.Fast = new(true) }), list("method 4")},
 		{"Pascal needs none", usual().with(func(w *world) { w.gpus = gpus(60) }), request(), list("v2.29.7-1", "fallback false")},
-		{"old PTX on Hopper", h100, request(arch("8.0+PTX")), list("will not work on this machine", "FP8")},
+		{"old PTX on Hopper", h100, request(arch("8.0+PTX")), list("do not use the library on this machine", "FP8")},
 		{"torch's release is broken on the GPU", torch(h100, "12.6", "2.28.3"), request(), list("v2.28.7-1")},
 		{"and kept on another", torch(usual(), "12.6", "2.28.3"), request(), list("v2.28.3-1")},
 		{"torch's major beats an installed toolkit", torch(only118, "13.0", "2.28.9"), request(), list("v2.28.9-1", "CUDA 13.0")},
 		{"so does its release", torch(usual().with(func(w *world) { w.toolkits = list("12.0") }), "12.6", "2.29.3"), request(), list("v2.29.3-1", "CUDA 12.6")},
 		{"never older than torch's", torch(only118, "13.0", "2.29.7"), request(offline), list("status 3", "older than the 2.29.7")},
-		{"unless it is named", torch(h100, "12.6", "2.29.3"), request(tag("2.27.7")), list("v2.27.7-1", "device API refuses")},
+		{"even if it is named", torch(h100, "12.6", "2.29.3"), request(tag("2.27.7")), list("status 3", "device API refuses")},
+		{"unless that is forced", torch(h100, "12.6", "2.29.3"), request(tag("2.27.7"), force), list("v2.27.7-1 for", "warning", "device API refuses")},
 		{"nor as a stand-in", torch(h100, "12.6", "2.30.7").with(func(w *world) { w.onlyDebian = true }), request(withSource), list("cannot be had")},
 		{"what the toolkit leaves out", only118, request(), list("leaves out NVLS")},
 		{"a torch that cannot run", torch(usual(), "13.0", "2.28.9"), request(), list("status 3", "CUDA 13 cannot compile for sm_70", "(cu126)")},
@@ -240,5 +271,31 @@ func TestWhyTheSpeedUpsAreOff(t *testing.T) {
 		{"asked", usual(), Request{Fast: new(false)}, list("fast false as -fast asks")},
 		{"not compared", usual(), request(tag("2.17.1")), list("have not been checked")},
 		{"an old layout", usual(), request(tag("2.3.7")), list("2.4 or later")},
+	})
+}
+
+func TestTheMachineCountsAsWellAsTheCapability(t *testing.T) {
+	virtual := usual().with(func(w *world) { w.gpus, w.virtual = gpus(80), true })
+	m40 := usual().with(func(w *world) { w.gpus = gpus(52) })
+	driver460 := world{gpus: gpus(70), driver: "460.91.03", toolkits: list("11.8"), compilers: list("11.3")}
+	debian12 := usual().with(func(w *world) { w.undeclared = w.catalog.Declarations() })
+	rdma := makeOptions("RDMA_CORE=1")
+	checkDecisions(t, []decision{
+		{"a virtual GPU gets the fallback", virtual, request(), list("v2.29.7-1", "fallback true")},
+		{"not for a release without pools", virtual, request(tag("2.21.5")), list("fallback false")},
+		{"nor for another machine", virtual, request(arch("v100")), list("fallback false")},
+		{"unless it is asked for", usual(), request(poolFallback(true)), list("v2.29.7-1", "fallback true")},
+		{"not before 2.19", usual(), request(poolFallback(true), tag("2.18.6")), list("status 2", "leave out -poolfallback")},
+		{"Maxwell cannot do without it", m40, request(poolFallback(false), tag("2.29.7")), list("status 3", "memory pool")},
+		{"a release for driver 460", driver460.with(func(w *world) { w.symbols = list("ncclCommSplit") }), request(), list("v2.21.5-1 for")},
+		{"a named one that crashes on it", driver460, request(tag("2.27.7")), list("status 3", "drivers before 465")},
+		{"torch's, which crashes on it", driver460.with(func(w *world) { w.torchNCCL = "2.26.2" }), request(), list("status 3", "2.21.5")},
+		{"a named one for other GPUs", driver460, request(tag("2.27.7"), arch("a100")), list("v2.27.7-1 for")},
+		{"RDMA with a new rdma-core", usual(), request(rdma), list("v2.29.7-1 for")},
+		{"RDMA with an old one", debian12, request(rdma), list("v2.27.5-1 for", "v2.29.7-1 is not used", "active_speed_ex")},
+		{"and a named release", debian12, request(rdma, tag("2.29.7")), list("status 3", "active_speed_ex")},
+		{"a release that never compiles with it", usual(), request(rdma, tag("2.27.7")), list("status 3", "ibv_query_port_ex")},
+		{"a release with a race", usual(), request(tag("2.18.1")), list("status 3", "race condition")},
+		{"which torch has lived with", usual().with(func(w *world) { w.torchNCCL = "2.18.1" }), request(), list("v2.18.1-1 for", "known fault")},
 	})
 }

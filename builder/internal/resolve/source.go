@@ -7,6 +7,7 @@ import (
 
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/library"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
@@ -36,7 +37,7 @@ func (r resolver) sourceIsKnown(release recipes.Release) bool {
 }
 
 // nextDownload returns the next need of an outcome whose choices are made, or nil.
-func (r resolver) nextDownload(outcome Outcome) (Need, error) {
+func (r resolver) nextDownload(outcome Decision) (Need, error) {
 	c := outcome.Choices
 	hasToolchain := len(c.Downloads) == 0
 	// The source is the smaller download, so its failures come first. But with a store, the key may be enough.
@@ -59,21 +60,14 @@ func (r resolver) nextDownload(outcome Outcome) (Need, error) {
 	return NeedDownload{next}, nil
 }
 
-// standsIn reports whether a release that the planner did not choose is good enough for the destination.
-func (r resolver) standsIn(c Choices) bool {
-	library := recipes.Library{Version: c.Release.Version, CUDA: c.CUDA, Code: c.Targets, PoolFallback: c.PoolFallback}
-	isTheReleasesFault := func(p recipes.Problem) bool { return p.Kind == recipes.BrokenOnGPU || p.Kind == recipes.OlderThanTorch }
-	lacking := r.catalog.Lacks(c.Release, r.facts.Destination.Needed.Symbols)
-	return len(lacking) == 0 && !slices.ContainsFunc(r.catalog.Problems(library, c.Host), isTheReleasesFault)
-}
-
 // substitute resolves the request again for the release that Debian has, if the planner's own choice cannot be had.
-func (r resolver) substitute(chosen recipes.Release) (Outcome, error) {
+// It does not where torch pins a release, since pip and uv accept no other.
+func (r resolver) substitute(chosen recipes.Release) (Decision, error) {
 	lost := r.facts.unavailable
-	if r.request.FixesRelease() || r.request.KeepRelease {
-		return Outcome{}, lost.err
+	if r.request.FixesRelease() || r.request.KeepRelease || r.facts.Destination.Needed.Exact {
+		return Decision{}, lost.err
 	}
-	r.request.Origin = source.Origin{Kind: source.Debian}
+	r.request.Location = source.Location{Kind: source.Debian}
 	r.request.Release, r.request.WhyRelease = lost.instead, "the only release whose source could be downloaded"
 	r.facts.unavailable = nil
 	if !r.hasSource(lost.instead) {
@@ -81,11 +75,17 @@ func (r resolver) substitute(chosen recipes.Release) (Outcome, error) {
 	}
 	outcome, err := r.resolve()
 	if _, isMissing := errors.AsType[missing](err); isMissing {
-		return Outcome{}, err
+		return Decision{}, err
 	}
-	if err != nil || !r.standsIn(*outcome.Choices) {
-		return Outcome{}, lost.err
+	// The stand-in must serve even with -force, which was not given for it.
+	if err != nil || !r.serves(*outcome.Choices) {
+		return Decision{}, lost.err
 	}
 	outcome.Choices.Replaces = &chosen
 	return outcome, nil
+}
+
+func (r resolver) serves(c Choices) bool {
+	isNotTheReleases := func(p library.Problem) bool { return p.Kind == library.FewKernels || p.Kind == library.DriverTooOld }
+	return library.Judge(r.catalog, c.Library, c.Host).Except(isNotTheReleases).Serves()
 }

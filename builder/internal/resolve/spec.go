@@ -1,8 +1,8 @@
 package resolve
 
 import (
+	"cmp"
 	"slices"
-	"strings"
 
 	"ncclbuild/builder/internal/method"
 	"ncclbuild/internal/artifact/spec"
@@ -13,18 +13,10 @@ import (
 
 // poolFallback reports whether the fallback for GPUs without memory pools is linked in.
 func (r resolver) poolFallback(release recipes.Release, setup recipes.Setup) bool {
-	if lock := r.request.Lock; lock != nil {
-		return lock.Spec.Settings().PoolFallback
+	if asked := r.request.PoolFallback; asked != nil {
+		return *asked
 	}
 	return r.catalog.NeedsPoolFallback(release, setup)
-}
-
-// method returns the build method that the lock names, or else the one that the build needs.
-func (r resolver) method(s spec.Settings) method.Method {
-	if lock := r.request.Lock; lock != nil {
-		return lock.Method
-	}
-	return method.For(s)
 }
 
 func (r resolver) spec(c Choices) spec.Spec {
@@ -42,21 +34,50 @@ func (r resolver) spec(c Choices) spec.Spec {
 		Symbols:      r.request.Symbols,
 		PoolFallback: c.PoolFallback,
 		Make:         r.request.Make,
-		Toolchain:    spec.Identify(c.Toolchain, c.Fingerprint),
+		Toolchain:    c.Fingerprint.Identify(c.Toolchain),
 	}
-	s.Method = r.method(s).Number
+	if s.Method = method.For(s); r.request.Lock != nil {
+		s.Method = r.request.Lock.Spec.Settings().Method
+	}
 	return spec.New(s)
 }
 
-func (r resolver) checkLock(s spec.Spec) error {
-	lock := r.request.Lock
-	if lock == nil || lock.Spec.Key() == s.Key() {
+// foreseenSpec is the spec of a locked build whose toolchain or source is still to be downloaded. It takes for granted
+// that those will be the lock's, as far as nothing shows otherwise.
+func (r resolver) foreseenSpec(c Choices) spec.Spec {
+	s, locked := r.spec(c).Settings(), r.request.Lock.Spec.Settings()
+	if !r.sourceIsKnown(c.Release) {
+		s.Source = cmp.Or(c.Release.Tree, locked.Source)
+	}
+	if len(c.Downloads) == 0 {
+		return spec.New(s)
+	}
+	if s.Toolchain = locked.Toolchain; !c.CUDA.Equal(locked.Toolchain.CUDA.Series()) {
+		s.Toolchain.CUDA = c.CUDA
+	}
+	if paths := r.facts.machine.toolkits.Compilers; r.request.CXX.By != "" && len(paths) > 0 {
+		s.Toolchain.Compiler = r.facts.machine.compilers[paths[0]].Name()
+	}
+	return spec.New(s)
+}
+
+// checkLock refuses an outcome that differs from the lock, before anything is downloaded for it.
+func (r resolver) checkLock(outcome Decision) error {
+	lock, s := r.request.Lock, outcome.Spec
+	if lock == nil {
+		return nil
+	}
+	locked := lock.Spec
+	if s == nil {
+		s, locked = new(r.foreseenSpec(*outcome.Choices)), spec.New(locked.Settings())
+	}
+	if locked.Key() == s.Key() {
 		return nil
 	}
 	remedy := "install what the lock names, or write the lock again with `ncclbuild lock -lock=" + text.Quote(lock.Path) + "` and this build's options"
 	if !slices.Equal(lock.Spec.Settings().Patches, r.request.Patches) {
 		remedy = "give the lock's patches with -patch, in their order"
 	}
-	differences := strings.Join(lock.Spec.Lines().Diff(s.Lines()), "\n")
+	differences := locked.Diff(*s)
 	return fault.Unable("this build would differ from the lock %s (- locked, + this build):\n%s", lock.Path, differences).Fix("%s", remedy)
 }

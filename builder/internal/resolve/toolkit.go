@@ -109,12 +109,16 @@ func (r resolver) refuse(candidates []candidate, refusals []error) *fault.Error 
 
 // adopt adds to the choice of a toolchain all that follows from its assessment.
 func (r resolver) adopt(a assessment, c Choices, refusals []error) Choices {
-	c.Release, c.Origin = a.release, r.request.Origin
+	c.Release, c.Location = a.release, r.request.Location
 	c.Targets, c.CUDA = a.targets, a.cuda.Version
 	c.PoolFallback, c.Host = a.poolFallback, r.host(a.targets)
 	c.Why = Reasons{Release: r.whyRelease(a), Targets: r.targets.why, Toolkit: r.whyToolkit(a)}
 	c.Notes = slices.Concat(r.targets.notes, c.Notes)
 	c.Notes.add(a.notes...)
+	if a.knownToFail {
+		c.Notes.addf("warning: the build is likely to fail, because %s", a.failure.What)
+	}
+	c.Notes.add(r.notePassedOver(a)...)
 	c.Notes.add(r.noteNewerCUDA(a.cuda.Version)...)
 	c.Notes.add(r.facts.machine.toolkits.Skipped...)
 	for _, refusal := range refusals {
@@ -128,6 +132,19 @@ func (r resolver) adopt(a assessment, c Choices, refusals []error) Choices {
 		c.Notes.addf("warning: the library will need driver %s or later, and this machine has %s", a.cuda.DriverToRun, driver)
 	}
 	return c
+}
+
+// notePassedOver says why the planner did not take the release that it starts from.
+func (r resolver) notePassedOver(a assessment) (notes Notes) {
+	needed := r.facts.Destination.Needed
+	first := r.catalog.Default(a.cuda.Version)
+	if needed.Version.Known() {
+		first, _ = r.catalog.Find(needed.Version.String())
+	}
+	if f, ruledOut := r.catalog.RuleOut(first, a.setup(), needed); ruledOut && !r.request.FixesRelease() && first.Tag != a.release.Tag {
+		notes.addf("NCCL %s is not used: %s", first.Tag, f.What)
+	}
+	return notes
 }
 
 func (r resolver) noteNewerCUDA(cuda recipes.Version) (notes Notes) {
@@ -151,7 +168,7 @@ func (r resolver) whyRelease(a assessment) string {
 	switch ofTorch := r.facts.Destination.Needed.Version; {
 	case r.request.FixesRelease():
 		return r.request.WhyRelease
-	case r.request.Origin.Kind == source.Debian:
+	case r.request.Location.Kind == source.Debian:
 		return "the release that Debian has, or the nearest that builds"
 	case ofTorch.Equal(a.release.Version):
 		return "the release that the environment's torch expects"

@@ -3,32 +3,44 @@ package resolve
 import (
 	"slices"
 
+	"ncclbuild/builder/internal/method"
 	"ncclbuild/gencode"
-	"ncclbuild/recipes"
+	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/internal/library"
+	"ncclbuild/toolchain"
 )
 
-// warnings tells of all that is known to be wrong with the library that was chosen, or with what will load it.
-func (r resolver) warnings(c Choices) (notes Notes) {
+// planned describes the library that some choices will give.
+func (r resolver) planned(c Choices) library.Library {
+	l := library.Library{
+		Version: c.Release.Version, CUDA: c.CUDA, Code: c.Targets, PoolFallback: c.PoolFallback, Partial: r.request.Only != "",
+		Make: spec.MakeWords(r.request.Make), Stock: c.Release.Pinned() && len(r.request.Patches) == 0,
+	}
+	if lock := r.request.Lock; lock != nil {
+		l.OldFallback = method.HasOldFallback(lock.Spec.Settings())
+	}
+	if compiler := c.Toolchain.Compiler; compiler.Family == toolchain.GCC {
+		l.GCC = compiler.Version
+	}
+	return l
+}
+
+// warnings tells of what is worth knowing about a library that will be built, and about what will load it.
+func (r resolver) warnings(c Choices, verdict library.Verdict) (notes Notes) {
 	name, ofTorch := c.Release.Name(), r.facts.Destination.Needed.Version
 	if !c.Release.Pinned() && c.Release.Tag != "" && c.Release.Commit != "" {
 		notes.addf("NCCL %s has not been tested with ncclbuild yet, and its source is checked only by its commit hash", name)
 	}
 	if c.PoolFallback {
-		notes.addf("NCCL %s needs CUDA memory pools, which Kepler and Maxwell GPUs lack, so ncclbuild's fallback to plain "+
-			"allocations is linked in. It has never been run on such a GPU: check it with `ncclbuild selftest`", name)
+		notes.add("ncclbuild's fallback for GPUs that have no CUDA memory pools (Kepler, Maxwell and some virtual GPUs) is linked in. " +
+			"It has never been run on such a GPU: check it with `ncclbuild selftest`")
 	}
-	faults := r.catalog.Faults(c.Release, recipes.Setup{
-		CUDA: c.CUDA, Targets: c.Targets, GCC: c.Toolchain.Compiler.Version, Headers: ofTorch, PoolFallback: c.PoolFallback,
-	})
-	for _, f := range faults {
-		notes.addf("known fault of NCCL %s: %s", name, f.What)
-	}
+	notes.add(verdict.Except(func(p library.Problem) bool { return p.Kind == library.FewKernels }).Warnings()...)
+	notes.add(verdict.Notes...)
 	// The targets may have been named for other GPUs, and still be taken to serve those that are here.
-	library := recipes.Library{Version: c.Release.Version, CUDA: c.CUDA, Code: c.Targets, PoolFallback: c.PoolFallback}
-	for _, p := range r.catalog.Problems(library, recipes.Host{GPUs: r.facts.Destination.Hardware.Capabilities()}) {
-		isTold := slices.ContainsFunc(faults, func(f recipes.Fault) bool { return f.What == p.What })
-		if p.Kind == recipes.BrokenOnGPU && !isTold {
-			notes.addf("warning: the library will not work on this machine, because %s", p)
+	for _, p := range library.Judge(r.catalog, c.Library, library.HostOf(r.facts.Destination.Hardware)).Problems {
+		if p.Kind == library.BrokenOnGPU && !slices.Contains(verdict.Reasons(), p.String()) {
+			notes.addf("warning: do not use the library on this machine, because %s", p)
 		}
 	}
 	if c.Release.Version.Known() && c.Release.Version.Less(ofTorch) {
@@ -46,28 +58,24 @@ func (r resolver) torchWarnings(c Choices) (notes Notes) {
 	if torch.CUDA.Known() && torch.CUDA.Major() != c.CUDA.Major() {
 		notes.addf("warning: torch %s was built with CUDA %s, and this NCCL is built with CUDA %s", torch.Version, torch.CUDA, c.CUDA)
 	}
-	for _, gpu := range c.Host.GPUs {
-		if len(torch.Code) > 0 && torch.Code.Serves(gpu) == gencode.NoCode {
-			notes.addf("warning: torch %s has no code of its own for capability %s (it has %s), and no NCCL can fix that: install %s",
-				torch.Version, gpu, torch.Code.Names(), r.torchThatWorks())
-		}
+	for _, p := range library.JudgeTorch(r.catalog, torch.CUDA, torch.Code, c.Host) {
+		notes.addf("warning: torch %s itself cannot run, whatever the NCCL, because %s; install %s", torch.Version, p, r.torchThatWorks())
 	}
 	return notes
 }
 
-// host returns the GPUs that the library is for, and their driver if they are the destination's own.
-func (r resolver) host(code gencode.List) recipes.Host {
-	d := r.facts.Destination
-	h := recipes.Host{Headers: d.Needed.Version}
+// host returns the GPUs that the library is for, and their driver if they are the destination's own. Built is the code
+// that a toolkit gives for the targets.
+func (r resolver) host(built gencode.List) library.Host {
+	d, named := r.facts.Destination, r.targets.Codes
+	if r.targets.Span != "" {
+		named = slices.Concat(named, built)
+	}
+	var h library.Host
 	if r.targets.forOwnGPUs {
-		h.Driver = d.Hardware.Driver
-		h.GPUs = slices.DeleteFunc(d.Hardware.Capabilities(), func(gpu gencode.Capability) bool { return code.Serves(gpu) == gencode.NoCode })
-		return h
+		h = library.HostOf(d.Hardware)
+		h.GPUs = slices.DeleteFunc(h.GPUs, func(gpu toolchain.GPU) bool { return named.Serves(gpu.Capability) == gencode.NoCode })
 	}
-	for _, c := range code {
-		h.GPUs = append(h.GPUs, c.Arch.Capability)
-	}
-	slices.Sort(h.GPUs)
-	h.GPUs = slices.Compact(h.GPUs)
-	return h
+	h.Needs = d.Needed
+	return h.With(named.Capabilities()...)
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"ncclbuild/builder/internal/makeopt"
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/base/dotted"
@@ -29,6 +30,9 @@ type world struct {
 	torchNCCL  string
 	symbols    []string
 	torchCode  string
+	torchPins  bool // exactly that release
+	virtual    bool // the GPUs are
+	undeclared []recipes.Declaration
 	noConda    bool
 	oldGlibc   bool   // conda-forge's toolkits cannot run
 	down       string // a provider that cannot be reached
@@ -39,12 +43,12 @@ type world struct {
 }
 
 func (w *world) facts() Facts {
-	d := Destination{TorchCUDA: dotted.Find(w.torchCUDA), Needed: recipes.Requirements{Version: dotted.Find(w.torchNCCL), Symbols: w.symbols}}
+	d := Destination{TorchCUDA: dotted.Find(w.torchCUDA), Needed: recipes.Requirements{Version: dotted.Find(w.torchNCCL), Exact: w.torchPins, Symbols: w.symbols}}
 	d.Hardware.Driver = dotted.Find(w.driver)
 	for _, capability := range w.gpus {
-		d.Hardware.GPUs = append(d.Hardware.GPUs, toolchain.GPU{Name: "GPU " + capability.String(), Capability: capability})
+		d.Hardware.GPUs = append(d.Hardware.GPUs, toolchain.GPU{Name: "GPU " + capability.String(), Capability: capability, Virtual: w.virtual})
 	}
-	facts := Facts{Platform: "linux/amd64", Destination: d}
+	facts := Facts{Platform: "linux/amd64", Destination: d, Undeclared: w.undeclared}
 	if w.torchCUDA != "" {
 		code, _ := gencode.Parse(w.torchCode, gencode.Torch)
 		facts.Torch = &Torch{Version: "2", CUDA: d.TorchCUDA, Code: code.Codes}
@@ -53,7 +57,7 @@ func (w *world) facts() Facts {
 }
 
 // settle runs the builder's loop.
-func (w *world) settle(request Request) (Outcome, error) {
+func (w *world) settle(request Request) (Decision, error) {
 	facts := w.facts()
 	for range 100 {
 		outcome, err := Resolve(request, facts, w.catalog)
@@ -62,19 +66,19 @@ func (w *world) settle(request Request) (Outcome, error) {
 		}
 		facts = w.meet(outcome.Need, facts)
 	}
-	return Outcome{}, errors.New("the planner never ends")
+	return Decision{}, errors.New("the planner never ends")
 }
 
 func (w *world) meet(need Need, facts Facts) Facts {
 	switch need := need.(type) {
 	case NeedToolkits:
 		return facts.WithToolkits(w.findToolkits())
-	case NeedCompanions:
+	case NeedRuntime:
 		compilers := w.compilerPaths()
 		if strings.HasPrefix(need.Toolkit.NVCC, "conda-forge") {
 			compilers = slices.Insert(compilers, 0, "cache/12.4")
 		}
-		return facts.WithCompanions(need, Companions{Runtime: toolchain.Runtime{Static: true}, Compilers: compilers})
+		return facts.WithRuntime(need, RuntimeAndCompilers{Runtime: toolchain.Runtime{Static: true}, Compilers: compilers})
 	case NeedCompiler:
 		prefix, _ := path.Split(need.Path)
 		compiler := toolchain.Compiler{Path: need.Path, Prefix: prefix, Family: toolchain.GCC, Version: dotted.Find(need.Path)}
@@ -186,9 +190,28 @@ func arch(list string) asking {
 	}
 }
 
+func variable(name, list string, dialect gencode.Dialect) asking {
+	return func(r *Request) {
+		r.Targets, _ = gencode.Parse(list, dialect)
+		r.TargetsBy = name
+	}
+}
+
+func keeping(capabilities ...gencode.Capability) asking {
+	return func(r *Request) {
+		for _, c := range capabilities {
+			r.Kept = append(r.Kept, gencode.Machine(gencode.Arch{Capability: c}))
+		}
+	}
+}
+
+func makeOptions(typed string) asking { return func(r *Request) { r.Make, _ = makeopt.Parse(typed) } }
+
+func poolFallback(on bool) asking { return func(r *Request) { r.PoolFallback = &on } }
+
 func tag(name string) asking {
 	return func(r *Request) {
-		r.Release, _ = recipes.Find(name)
+		r.Release, _ = (recipes.Catalog{}).Find(name)
 		r.WhyRelease = "as -tag asks"
 	}
 }
@@ -196,7 +219,7 @@ func tag(name string) asking {
 func cuda(version string) asking { return func(r *Request) { r.CUDA = Named{version, "-cuda"} } }
 
 func fork(r *Request) {
-	r.Origin, r.WhyRelease = source.Origin{Kind: source.Git, Location: "https://fork"}, "what -source holds"
+	r.Location, r.WhyRelease = source.Location{Kind: source.Git, Address: "https://fork"}, "what -source holds"
 }
 
 func force(r *Request)      { r.Force = true }

@@ -9,20 +9,18 @@ import (
 	"slices"
 	"strconv"
 
+	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/system/cache"
 )
 
-// input is a file that a step read, and that the step's key does not cover.
-type input struct {
-	Path   string
-	SHA256 files.Digest
-}
+// Input is a file that a step read, and that the step's key does not cover.
+type Input = artifact.Input
 
 // entry describes a finished step. It is kept in <cache>/<key>/<hash of the entry>, with the outputs beside it,
 // so one command line has an entry for each state of its inputs.
 type entry struct {
-	Inputs  []input
+	Inputs  []Input
 	Outputs []files.Digest
 	Flaw    string
 }
@@ -47,7 +45,7 @@ func (s *shim) restore(key files.Digest, outputs ...string) (entry, bool) {
 		if err == nil && (e.name() != filepath.Base(dir) || len(e.Outputs) != len(outputs)) {
 			err = fmt.Errorf("%s was changed", entryFile)
 		}
-		if err == nil && slices.ContainsFunc(e.Inputs, func(in input) bool { return s.hash(in.Path) != in.SHA256 }) {
+		if err == nil && slices.ContainsFunc(e.Inputs, func(in Input) bool { return s.hash(in.Path) != in.SHA256 }) {
 			continue
 		}
 		for i := 0; err == nil && i < len(outputs); i++ {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 )
 
@@ -16,9 +17,11 @@ type Event struct {
 	End    time.Time
 	Reused bool   // it came from the cache
 	Flaw   string // why it may not be reproducible
+	// Outside lists the files that it read beyond the workspace and the toolchain.
+	Outside []Input `json:",omitempty"`
 }
 
-func (s *shim) report(output string, start time.Time, reused bool, flaw string) error {
+func (s *shim) report(output string, start time.Time, reused bool, e entry) error {
 	if !filepath.IsAbs(output) {
 		output = filepath.Join(s.cwd, output)
 	}
@@ -26,7 +29,8 @@ func (s *shim) report(output string, start time.Time, reused bool, flaw string) 
 	if err != nil {
 		return err
 	}
-	line, err := json.Marshal(Event{rel, time.Since(start), time.Now(), reused, flaw})
+	outside := slices.DeleteFunc(slices.Clone(e.Inputs), func(in Input) bool { return !filepath.IsAbs(in.Path) })
+	line, err := json.Marshal(Event{rel, time.Since(start), time.Now(), reused, e.Flaw, outside})
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,6 @@ import (
 	"ncclbuild/builder/internal/shim"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
-	"ncclbuild/toolchain"
 )
 
 // recorder stands in for a tool. It writes down its command line, and makes the files that the line names as outputs.
@@ -84,7 +83,7 @@ func record(t *testing.T, config shim.Config) string {
 	}
 	s.Write("nccl/src/init.cc", "#include \"comm.h\"\n")
 	s.Write("nccl/src/nvtx.cc", "// This file uses NVTX.\n")
-	config.Tools = toolchain.Mounted{
+	config.Tools = shim.Tools{
 		Home: s.Path("tools/home"), NVCC: s.Write("tools/home/bin/nvcc", fakeNVCC), Include: s.Path("tools/include"),
 		Lib: s.Path("tools/lib"), Runtime: s.Path("tools/lib/runtime"), CXX: s.Write("tools/host/c++", recorder),
 	}

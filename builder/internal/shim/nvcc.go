@@ -49,7 +49,7 @@ func (s *shim) nvcc(given []string) error {
 	if err := execute(nil, s.Tools.NVCC, a...); err != nil {
 		return err
 	}
-	return s.report(a.value("-o"), start, false, unknown.Error())
+	return s.report(a.value("-o"), start, false, entry{Flaw: unknown.Error()})
 }
 
 func (s *shim) deviceLink(a args, start time.Time) error {
@@ -61,7 +61,7 @@ func (s *shim) deviceLink(a args, start time.Time) error {
 	if _, err := s.runSteps(a, dir, ""); err != nil {
 		return err
 	}
-	return s.report(a.value("-o"), start, false, "")
+	return s.report(a.value("-o"), start, false, entry{})
 }
 
 // runSteps runs what nvcc would. If hostTwin is set, the host's passes read it in place of the source.

@@ -8,8 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/files"
-	"ncclbuild/toolchain"
 )
 
 // compileFunc makes an object, with its temporary files in dir, and returns the dependency files that it wrote.
@@ -20,7 +21,7 @@ func (s *shim) object(tool string, a args, compile compileFunc) error {
 	start, output := time.Now(), a.value("-o")
 	key := s.key(append([]string{tool}, a...)...)
 	if e, found := s.restore(key, output); found {
-		return s.report(output, start, true, e.Flaw)
+		return s.report(output, start, true, e)
 	}
 	dir, err := s.tempFor(output)
 	if err != nil {
@@ -39,7 +40,7 @@ func (s *shim) object(tool string, a args, compile compileFunc) error {
 		_ = os.Remove(output)
 		return err
 	}
-	return s.report(output, start, false, e.Flaw)
+	return s.report(output, start, false, e)
 }
 
 // tempFor makes a folder whose relative path depends on the output alone. nvcc's tools write such paths into objects.
@@ -79,23 +80,27 @@ func (s *shim) classify(depFiles []string) (entry, error) {
 				continue
 			}
 			seen[resolved] = true
+			in := Input{Path: s.relative(resolved), SHA256: s.hash(resolved)}
 			if !files.Within(resolved, s.root) {
 				if isForeignCUDA(resolved) {
 					return entry{}, fmt.Errorf("%s belongs to another CUDA toolkit, and the chosen one lacks that header", resolved)
 				}
-				e.Flaw = fmt.Sprintf("it includes %s, which the key does not cover", resolved)
+				e.Flaw = "it includes " + resolved + artifact.NotCovered
+				if !files.Within(path, s.root) {
+					in.Path = path // a link on the way may come to lead to another file
+				}
 			}
-			e.Inputs = append(e.Inputs, input{s.relative(resolved), s.hash(resolved)})
+			e.Inputs = append(e.Inputs, in)
 		}
 	}
-	slices.SortFunc(e.Inputs, func(a, b input) int { return strings.Compare(a.Path, b.Path) })
+	slices.SortFunc(e.Inputs, func(a, b Input) int { return strings.Compare(a.Path, b.Path) })
 	return e, nil
 }
 
 // isForeignCUDA reports whether a header that the key does not cover lies among a toolkit's.
 func isForeignCUDA(path string) bool {
 	for ; path != "/"; path = filepath.Dir(path) {
-		if toolchain.IsCUDAHeader(filepath.Base(path)) && files.Exists(filepath.Join(filepath.Dir(path), "cuda_runtime_api.h")) {
+		if spec.IsCUDAHeader(filepath.Base(path)) && files.Exists(filepath.Join(filepath.Dir(path), "cuda_runtime_api.h")) {
 			return true
 		}
 	}

@@ -1,5 +1,23 @@
 // Package shim is what make runs in place of nvcc, c++, ar and ld. It makes their output repeatable and caches it.
 //
+// NCCL's makefiles are left as they are. What keeps them from giving the same bytes twice lies in the tools: nvcc names its modules
+// after the source's absolute path, a random number and its process id, compilers write folders into their output, ar writes
+// times, and an old make lists files in the order of the file system. So the shim stands between make and each tool:
+//
+//   - args.go rewrites a command line so that it is the same in every workspace.
+//   - nvcc.go asks the real nvcc what it would run (--dryrun, read by steps.go), and runs those steps itself, with a module id and
+//     temporary names that follow from the output's name. A step that it does not understand is run by nvcc as usual, and the
+//     artifact is then marked as not reproducible.
+//   - host.go sorts the objects of a link, names the CUDA runtime by its path, and strips times and search paths.
+//
+// Once a step depends only on its command line and the files that it reads, it can be cached by those (object.go, cache.go). Objects
+// are cached, and so are nvcc's slow steps for each target. That is why a patch recompiles only what it touches, a further target
+// reuses the others, and a killed build loses nothing. A header that the key does not cover is recorded with the step, and reported
+// to the builder (events.go).
+//
+// Running nvcc's steps itself also lets the shim leave out work that cannot change the result. Those are the speed-ups: the host
+// passes read a small twin of a kernel file (twin.go), and common headers are read once (includes.go, precompile.go).
+//
 // The shim is this same program, started through a link named for its role. Any program that imports the
 // package can serve, so it works under Mage and in tests as it does in the ncclbuild binary.
 package shim
@@ -7,6 +25,7 @@ package shim
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,12 +34,22 @@ import (
 
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
-	"ncclbuild/toolchain"
 )
+
+// Tools is a toolchain as reached through links in one folder. nvcc and make hand paths to a shell, and nvlink
+// writes them into its output, so they only ever see these.
+type Tools struct {
+	Home    string // CUDA_HOME
+	NVCC    string
+	Include string
+	Lib     string // holds the chosen runtime and nothing else
+	Runtime string
+	CXX     string
+}
 
 // Config is what the shim knows of a build.
 type Config struct {
-	Tools    toolchain.Mounted
+	Tools    Tools
 	Linker   string
 	Archiver string
 	Make     string
@@ -138,4 +167,17 @@ func (*shim) which(args []string) error {
 		fmt.Println(path)
 	}
 	return nil
+}
+
+// guard runs make, and kills its whole process group when standard input closes. The builder holds the other
+// end, so no compiler outlives it, however it dies.
+func (s *shim) guard(args []string) error {
+	syscall.Umask(0o022)
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		_ = syscall.Kill(0, syscall.SIGKILL)
+	}()
+	cmd := exec.Command(s.Make, args...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	return cmd.Run()
 }

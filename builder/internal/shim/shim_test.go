@@ -6,8 +6,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-
-	"ncclbuild/toolchain"
 )
 
 const dryRun = `nvcc warning : old target
@@ -46,7 +44,7 @@ func FuzzParseSteps(f *testing.F) {
 }
 
 func TestArguments(t *testing.T) {
-	s := &shim{root: "/w", up: "../..", Config: Config{Tools: toolchain.Mounted{Home: "/w/tools/home", Include: "/w/tools/include"}, Standard: "c++14", SharedRuntime: true}}
+	s := &shim{root: "/w", up: "../..", Config: Config{Tools: Tools{Home: "/w/tools/home", Include: "/w/tools/include"}, Standard: "c++14", SharedRuntime: true}}
 	got := strings.Join(s.normal(strings.Fields("-std=c++11 -g -I /w/tools/include -Iinclude -c a.cc -o /w/build/a.o")), " ")
 	if want := "-std=c++14 -Iinclude -c a.cc -o ../../build/a.o -I../../tools/include -I../../tools/include"; got != want {
 		t.Errorf("normal: %s", got)

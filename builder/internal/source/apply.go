@@ -49,7 +49,7 @@ func (p Patch) Apply(ctx context.Context, env run.Env, dir string) error {
 		return err
 	}
 	defer root.Close()
-	trial := rehearsal{root: root, patched: map[string][]string{}}
+	trial := dryRun{root: root, patched: map[string][]string{}}
 	for _, c := range p.changes {
 		if err := trial.try(c); err != nil {
 			return fault.Usage("%s does not apply: %w", p.Path, err).Fix("%s", patchRemedy)
@@ -83,9 +83,9 @@ func (p Patch) gitApply(ctx context.Context, env run.Env, dir string) error {
 	return err
 }
 
-// rehearsal follows in memory what `git apply` will do, to refuse what git would accept and get wrong. What git
+// dryRun follows in memory what `git apply` will do, to refuse what git would accept and get wrong. What git
 // refuses by itself is left to git.
-type rehearsal struct {
+type dryRun struct {
 	root    *os.Root
 	patched map[string][]string // the lines of each file that has been changed so far
 	edited  []string            // the files that have been changed under their own names
@@ -93,7 +93,7 @@ type rehearsal struct {
 	crlfBefore, crlfAfter []string
 }
 
-func (r *rehearsal) try(c change) error {
+func (r *dryRun) try(c change) error {
 	if r.lacksPrefix(c) {
 		return fmt.Errorf("the path %s/%s does not start with a/ or b/", c.dropped, c.name())
 	}
@@ -126,7 +126,7 @@ func (r *rehearsal) try(c change) error {
 }
 
 // lacksPrefix reports whether the folder that git would drop from a path is really part of it.
-func (r *rehearsal) lacksPrefix(c change) bool {
+func (r *dryRun) lacksPrefix(c change) bool {
 	if c.dropped == "" || c.dropped == "." {
 		return false
 	}
@@ -139,7 +139,7 @@ func (r *rehearsal) lacksPrefix(c change) bool {
 }
 
 // read returns the lines that a change starts from.
-func (r *rehearsal) read(c change) []string {
+func (r *dryRun) read(c change) []string {
 	if lines, seen := r.patched[c.OldName]; c.IsNew || seen && !c.IsCopy && !c.IsRename {
 		return lines
 	}

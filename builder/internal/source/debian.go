@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -87,8 +88,9 @@ var (
 
 // apt runs apt with a sources list and state of its own, so it needs no root and changes nothing of the system's.
 type apt struct {
-	dir string
-	env run.Env
+	dir   string
+	env   run.Env
+	notes io.Writer
 }
 
 func (f Fetcher) privateApt(dir, mirror, suite string) (apt, error) {
@@ -96,13 +98,13 @@ func (f Fetcher) privateApt(dir, mirror, suite string) (apt, error) {
 	list := fmt.Sprintf("deb-src [trusted=yes] %s %s contrib\n", mirror, suite)
 	// This file is read after the system's settings, which keep their proxies and lose their hooks.
 	const settings = "#clear APT::Update::Pre-Invoke;\n#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n"
-	return apt{dir, f.Env.With("LC_ALL=C")}, errors.Join(
+	return apt{dir, f.Env.With("LC_ALL=C"), f.Notes}, errors.Join(
 		os.MkdirAll(dir+"/lists/partial", 0o755), os.MkdirAll(dir+"/cache/archives/partial", 0o755), os.MkdirAll(dir+"/none", 0o755),
 		os.WriteFile(dir+"/sources.list", []byte(list), 0o600), os.WriteFile(dir+"/apt.conf", []byte(settings), 0o644))
 }
 
 func (a apt) run(ctx context.Context, program string, args ...string) (run.Result, error) {
-	return run.Cmd{Path: a.env.Find(program), Dir: a.dir, Env: a.env, Args: append([]string{
+	return run.Cmd{Path: a.env.Find(program), Dir: a.dir, Env: a.env, Notes: a.notes, Args: append([]string{
 		"-c", a.dir + "/apt.conf", "-o", "Dir::Etc::SourceList=" + a.dir + "/sources.list", "-o", "Dir::Etc::SourceParts=" + a.dir + "/none",
 		"-o", "Dir::State::Lists=" + a.dir + "/lists", "-o", "Dir::Cache=" + a.dir + "/cache", "-o", "Dir::State::status=/dev/null",
 	}, args...)}.Output(ctx)

@@ -7,12 +7,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
-	"ncclbuild/internal/artifact/store"
 	"ncclbuild/internal/base/archive"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
+	"ncclbuild/internal/repository/store"
 	"ncclbuild/internal/system/cache"
 	"ncclbuild/recipes"
 )
@@ -32,44 +33,47 @@ type NotOffered struct{ Instead recipes.Release }
 
 func (e NotOffered) Error() string { return "Debian has only " + e.Instead.Tag }
 
-// Known returns the source if that takes no download. With the zero release, it is whatever the origin holds.
-func (f Fetcher) Known(ctx context.Context, origin Origin, want recipes.Release) (Tree, bool, error) {
-	if origin.Local() {
-		tree, err := f.fetch(ctx, origin, want)
+// Known returns the source if that takes no download. With the zero release, it is whatever the location holds.
+func (f Fetcher) Known(ctx context.Context, from Location, want recipes.Release) (Tree, bool, error) {
+	if from.Local() {
+		tree, err := f.fetch(ctx, from, want)
 		return tree, err == nil, err
 	}
 	digest := want.Tree
-	if origin.Own() || !want.Pinned() {
+	if from.Own() || !want.Pinned() {
 		// A URL is believed only for what it has been seen to serve under a name that cannot move.
-		digest = files.Digest(f.Lease.Dir.Recall("source", origin.Location, want.Commit))
+		digest = files.Digest(f.Lease.Dir.Recall("source", from.Address, want.Commit))
 	}
 	tree, found, err := f.cached(ctx, digest)
-	return tree, found && tree.match(want, origin) == nil, err
+	return tree, found && tree.match(want, from) == nil, err
 }
 
-// Get returns the source, from the cache, the store or its origin.
-func (f Fetcher) Get(ctx context.Context, origin Origin, want recipes.Release) (Tree, error) {
-	if tree, found, err := f.Known(ctx, origin, want); found || err != nil {
+// Get returns the source, from the cache, the store or its location.
+func (f Fetcher) Get(ctx context.Context, from Location, want recipes.Release) (Tree, error) {
+	if tree, found, err := f.Known(ctx, from, want); found || err != nil {
 		return tree, err
 	}
-	if f.Store != nil && want.Pinned() && !origin.Own() {
-		tree, err := f.keep(ctx, origin, want, func(dir string) (string, error) {
+	if f.Store != nil && want.Pinned() && !from.Own() {
+		tree, err := f.keep(ctx, from, want, func(dir string) (string, error) {
 			return dir, f.Store.Get(ctx, store.SourceName(want.Tree), dir, Limits)
 		})
 		if !errors.Is(err, store.ErrAbsent) {
 			return tree, err
 		}
 	}
-	if !origin.Own() && want.Tag == "" && want.Commit == "" {
+	if !from.Own() && want.Tag == "" && want.Commit == "" {
 		return Tree{}, fault.Unable("the source with tree hash %s is not an NCCL release, and is not in the cache or a store", want.Tree.Short()).Fix("give it with -source")
 	}
-	if f.Offline {
+	if isMirrorHere := from.Kind == Upstream && f.upstream().Local(); f.Offline && !isMirrorHere {
 		return Tree{}, fault.Unable("the source of NCCL %s is not in the cache, and cannot be downloaded with -offline", want.Name()).
 			Fix("give a folder or a tarball of it with -source, or run once without -offline")
 	}
-	tree, err := f.fetch(ctx, origin, want)
+	tree, err := f.fetch(ctx, from, want)
 	if err == nil && want.Commit != "" {
-		f.Lease.Dir.Remember(string(tree.Digest), "source", origin.Location, want.Commit)
+		f.Lease.Dir.Remember(string(tree.Digest), "source", from.Address, want.Commit)
+	}
+	if err == nil && tree.Commit != "" {
+		f.Lease.Dir.Remember(tree.Commit, commitQuestion(from, tree.Digest)...)
 	}
 	return tree, err
 }
@@ -94,52 +98,52 @@ func (f Fetcher) cached(ctx context.Context, digest files.Digest) (Tree, bool, e
 	return tree, true, nil
 }
 
-func (f Fetcher) fetch(ctx context.Context, origin Origin, want recipes.Release) (Tree, error) {
-	if want.Commit != "" && !want.Pinned() && !origin.HasHistory() {
-		return Tree{}, fault.Usage("%s cannot be checked against the commit %s, which is not pinned", origin, want.Commit).
+func (f Fetcher) fetch(ctx context.Context, from Location, want recipes.Release) (Tree, error) {
+	if want.Commit != "" && !want.Pinned() && !from.HasHistory() {
+		return Tree{}, fault.Usage("%s cannot be checked against the commit %s, which is not pinned", from, want.Commit).
 			Fix("give a git URL as -source, or leave out -tag")
 	}
-	switch origin.Kind {
+	switch from.Kind {
 	case Folder:
-		return f.fromFolder(ctx, origin, want)
+		return f.fromFolder(ctx, from, want)
 	case Tarball:
-		return f.keep(ctx, origin, want, func(dir string) (string, error) { return f.unpackOwn(origin.Location, dir, want) })
+		return f.keep(ctx, from, want, func(dir string) (string, error) { return f.unpackOwn(from.Address, dir, want) })
 	case Git:
-		return f.keep(ctx, origin, want, func(dir string) (string, error) { return dir, f.clone(ctx, origin, want, dir) })
+		return f.keep(ctx, from, want, func(dir string) (string, error) { return dir, f.clone(ctx, from, want, dir) })
 	case Upstream:
 		tree, err := f.fetch(ctx, f.upstream(), want)
-		if fault.StatusOf(err) != fault.StatusUnable || !want.Pinned() || ctx.Err() != nil {
+		if fault.StatusOf(err) != fault.StatusUnable || !want.Pinned() || f.Offline || ctx.Err() != nil {
 			return tree, err
 		}
 		fmt.Fprintf(f.Notes, "%v\ntrying Debian's source package instead\n", err)
 	}
-	origin = Origin{Kind: Debian}
-	return f.keep(ctx, origin, want, func(dir string) (string, error) { return f.fromDebian(ctx, want, dir) })
+	from = Location{Kind: Debian}
+	return f.keep(ctx, from, want, func(dir string) (string, error) { return f.fromDebian(ctx, want, dir) })
 }
 
 // upstream returns NVIDIA's repository, or the mirror that stands for it.
-func (f Fetcher) upstream() Origin {
-	return Origin{Kind: Git, Location: cmp.Or(f.Env.Get("NCCLBUILD_UPSTREAM"), recipes.Upstream)}
+func (f Fetcher) upstream() Location {
+	return Location{Kind: Git, Address: cmp.Or(f.Env.Get("NCCLBUILD_UPSTREAM"), recipes.Upstream)}
 }
 
 // fromFolder takes a folder's files as they are. If they are not what is wanted and the folder is a clone, it takes the
 // wanted commit from the clone's history.
-func (f Fetcher) fromFolder(ctx context.Context, origin Origin, want recipes.Release) (Tree, error) {
+func (f Fetcher) fromFolder(ctx context.Context, from Location, want recipes.Release) (Tree, error) {
 	var mismatch error
-	if origin.Ref == "" && (want.Commit == "" || want.Pinned()) {
-		tree, err := f.read(origin.Location)
+	if from.Ref == "" && (want.Commit == "" || want.Pinned()) {
+		tree, err := f.read(from.Address)
 		if err != nil {
 			return Tree{}, err
 		}
-		if mismatch = tree.match(want, origin); mismatch == nil || !origin.HasHistory() || want.Tag == "" {
+		if mismatch = tree.match(want, from); mismatch == nil || !from.HasHistory() || want.Tag == "" {
 			return tree, mismatch
 		}
 	}
-	tree, err := f.fetch(ctx, Origin{Kind: Git, Location: "file://" + origin.Location, Ref: origin.Ref}, want)
+	tree, err := f.fetch(ctx, Location{Kind: Git, Address: "file://" + from.Address, Ref: from.Ref}, want)
 	if err != nil {
 		return Tree{}, cmp.Or(ctx.Err(), mismatch, err)
 	}
-	fmt.Fprintf(f.Notes, "taking %s from the history of %s; to build its working files instead, leave out -tag\n", cmp.Or(origin.Ref, want.Name()), origin)
+	fmt.Fprintf(f.Notes, "taking %s from the history of %s; to build its working files instead, leave out -tag\n", cmp.Or(from.Ref, want.Name()), from)
 	return tree, nil
 }
 
@@ -168,7 +172,7 @@ func (f Fetcher) unpackOwn(path, dir string, want recipes.Release) (string, erro
 }
 
 // keep has get fill a temporary folder, checks the source whose top it returns, and puts that in the cache.
-func (f Fetcher) keep(ctx context.Context, origin Origin, want recipes.Release, get func(dir string) (top string, err error)) (Tree, error) {
+func (f Fetcher) keep(ctx context.Context, from Location, want recipes.Release, get func(dir string) (top string, err error)) (Tree, error) {
 	staged, err := f.Lease.Stage(ctx, cache.Sources)
 	if err != nil {
 		return Tree{}, err
@@ -182,16 +186,16 @@ func (f Fetcher) keep(ctx context.Context, origin Origin, want recipes.Release, 
 	if err != nil {
 		return Tree{}, err
 	}
-	if err := tree.match(want, origin); err != nil {
+	if err := tree.match(want, from); err != nil {
 		return Tree{}, err
 	}
-	if origin.Kind == Git {
+	if from.Kind == Git {
 		tree.Commit = checkedOut(top)
 	}
 	if kept, found, err := f.cached(ctx, tree.Digest); found || err != nil {
 		kept.Commit = tree.Commit
 		return kept, err
 	}
-	tree.Dir = f.Lease.Dir.Path(cache.Sources, string(tree.Digest))
+	tree.Dir = filepath.Join(filepath.Dir(staged), string(tree.Digest))
 	return tree, errors.Join(os.RemoveAll(top+"/.git"), files.Publish(top, tree.Dir))
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -24,6 +25,11 @@ var gitSettings = []string{
 }
 
 func git(ctx context.Context, env run.Env, dir string, args ...string) (run.Result, error) {
+	return gitWithNotes(ctx, env, nil, dir, args...)
+}
+
+// gitWithNotes is git for a command that downloads, and may stall.
+func gitWithNotes(ctx context.Context, env run.Env, notes io.Writer, dir string, args ...string) (run.Result, error) {
 	program := env.Find("git")
 	if program == "" {
 		return run.Result{}, fault.Unable("git is not on PATH").Fix("install git")
@@ -36,15 +42,15 @@ func git(ctx context.Context, env run.Env, dir string, args ...string) (run.Resu
 		With("GIT_TERMINAL_PROMPT=0", "GIT_ATTR_NOSYSTEM=1", "GIT_CEILING_DIRECTORIES="+filepath.Dir(dir), "LC_ALL=C")
 	// With no terminal, ssh would ask in a window instead, which may be on a screen that nobody watches.
 	env = env.With("SSH_ASKPASS_REQUIRE=" + cmp.Or(env.Get("SSH_ASKPASS_REQUIRE"), "never"))
-	return run.Cmd{Path: program, Args: append(settings, args...), Dir: dir, Env: env}.Output(ctx)
+	return run.Cmd{Path: program, Args: append(settings, args...), Dir: dir, Env: env, Notes: notes}.Output(ctx)
 }
 
 // sshRefusal is what ssh says when it would have had to ask about a host key or for a passphrase.
 var sshRefusal = regexp.MustCompile(`Host key verification failed|Permission denied \([\w,-]+\)`)
 
-// clone checks one commit out into dir: the origin's ref, the release's tag or its commit, or else the default branch.
-func (f Fetcher) clone(ctx context.Context, origin Origin, want recipes.Release, dir string) error {
-	url, ref := origin.Location, cmp.Or(origin.Ref, want.Commit, "HEAD")
+// clone checks one commit out into dir: the location's ref, the release's tag or its commit, or else the default branch.
+func (f Fetcher) clone(ctx context.Context, from Location, want recipes.Release, dir string) error {
+	url, ref := from.Address, cmp.Or(from.Ref, want.Commit, "HEAD")
 	if want.Tag != "" {
 		ref = "refs/tags/" + want.Tag
 	}
@@ -56,7 +62,7 @@ func (f Fetcher) clone(ctx context.Context, origin Origin, want recipes.Release,
 	}
 	commit := "FETCH_HEAD"
 	err := f.gitFetch(ctx, dir, url, "--depth=1", ref)
-	if errors.Is(err, errNoRef) && origin.Ref != "" {
+	if errors.Is(err, errNoRef) && from.Ref != "" {
 		commit, err = f.searchHistory(ctx, dir, url, ref)
 	}
 	if errors.Is(err, errNoRef) {
@@ -87,7 +93,7 @@ func (f Fetcher) searchHistory(ctx context.Context, dir, url, ref string) (commi
 }
 
 func (f Fetcher) gitFetch(ctx context.Context, dir, url, option string, refs ...string) error {
-	out, err := git(ctx, f.Env, dir, append([]string{"fetch", "--quiet", option, "--no-tags", "--", url}, refs...)...)
+	out, err := gitWithNotes(ctx, f.Env, f.Notes, dir, append([]string{"fetch", "--quiet", option, "--no-tags", "--", url}, refs...)...)
 	switch why := out.Stderr; {
 	case err == nil || ctx.Err() != nil:
 		return ctx.Err()
@@ -97,6 +103,6 @@ func (f Fetcher) gitFetch(ctx context.Context, dir, url, option string, refs ...
 		return fault.Unable("cannot reach %s: %s", url, sshRefusal.FindString(why)).
 			Fix("ssh cannot ask questions here: connect to that host with ssh once to accept its key, and load yours with ssh-add")
 	}
-	return fault.Unable("cannot reach %s: %s", url, text.FirstError(out.Stderr)).
+	return fault.Unable("cannot reach %s: %s", url, cmp.Or(text.FirstError(out.Stderr), err.Error())).
 		Fix("check the address and the network, or give a folder or a tarball with -source")
 }

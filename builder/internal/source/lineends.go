@@ -24,7 +24,7 @@ func (t Tree) ScriptWithCRLF() string {
 		if !isScript || e.Kind == files.Link {
 			continue
 		}
-		if data, _ := os.ReadFile(filepath.Join(t.Dir, e.Path)); hasOnlyCRLF(data) {
+		if data, _ := files.Read(filepath.Join(t.Dir, e.Path)); hasOnlyCRLF(data) {
 			return e.Path
 		}
 	}

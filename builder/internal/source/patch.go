@@ -32,6 +32,11 @@ func ReadPatch(path string) (Patch, error) {
 	if !bytes.HasSuffix(data, []byte("\n")) {
 		data = append(data, '\n')
 	}
+	return ParsePatch(path, data)
+}
+
+// ParsePatch takes the Text of a patch that was read before. The path only names it.
+func ParsePatch(path string, data []byte) (Patch, error) {
 	changes, err := parseDiff(string(data))
 	if err != nil {
 		return Patch{}, fault.Usage("%s is not a valid patch: %w", path, err).
@@ -39,6 +44,9 @@ func ReadPatch(path string) (Patch, error) {
 	}
 	return Patch{path, data, changes}, nil
 }
+
+// Text returns the patch with plain line ends.
+func (p Patch) Text() []byte { return p.data }
 
 // Digest hashes the patch's content.
 func (p Patch) Digest() files.Digest { return files.HashBytes(p.data) }

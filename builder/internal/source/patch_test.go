@@ -57,7 +57,7 @@ func TestAPatchAppliesWhereItSaysOrIsRefused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s, f := project(t)
 			s.Write("nccl/src/f", c.file)
-			tree := kit.Must(f.Get(t.Context(), Origin{Kind: Folder, Location: s.Path("nccl")}, recipes.Release{}))(t)
+			tree := kit.Must(f.Get(t.Context(), Location{Kind: Folder, Address: s.Path("nccl")}, recipes.Release{}))(t)
 			before := kit.Snap(t, tree.Dir)
 			patch, err := ReadPatch(s.Write("a.patch", c.patch))
 			if err == nil {
@@ -87,7 +87,7 @@ func TestAllThatGitDiffWritesApplies(t *testing.T) {
 	s.Exec("sh", "-ec", `cp -r nccl changed; cd changed; git init -q; git add -A; git -c user.name=t -c user.email=t@example.com commit -qm all
 		mv src/with*.h src/moved.h; printf '7\r\n' >>src/moved.h; rm src/gone.h; chmod +x Makefile; printf '\0\1' >blob; : >empty
 		printf four >>src/init.cc; ln -s src/init.cc link; git add -A; git diff --cached --binary -M >../all.patch`).Want(0)
-	tree := kit.Must(f.Get(t.Context(), Origin{Kind: Folder, Location: s.Path("nccl")}, recipes.Release{}))(t)
+	tree := kit.Must(f.Get(t.Context(), Location{Kind: Folder, Address: s.Path("nccl")}, recipes.Release{}))(t)
 	patch := kit.Must(ReadPatch(s.Path("all.patch")))(t)
 	kit.Check(t, tree.CopyPatched(t.Context(), s.Env, s.Path("copy"), []Patch{patch}))
 	want := kit.Must(files.ReadTree(s.Path("changed"), notSource))(t)

@@ -33,12 +33,12 @@ func TestParseOrigin(t *testing.T) {
 		"": Upstream, "Debian": Debian, "https://host/nccl.git": Git, "git@host:nccl": Git, s.Path("bare"): Git,
 		s.Path("nccl"): Folder, s.Path("nccl/Makefile"): Tarball,
 	} {
-		if got, err := ParseOrigin(value); err != nil || got.Kind != want {
+		if got, err := ParseLocation(value); err != nil || got.Kind != want {
 			t.Errorf("%q: %+v, %v", value, got, err)
 		}
 	}
 	for _, value := range []string{"--upload-pack=x", "ext::sh -c x", "ssh://-oProxyCommand=x", "/dev/null", s.Path("missing")} {
-		if got, err := ParseOrigin(value); err == nil {
+		if got, err := ParseLocation(value); err == nil {
 			t.Errorf("%q is taken as %+v", value, got)
 		}
 	}
@@ -46,14 +46,14 @@ func TestParseOrigin(t *testing.T) {
 
 func TestEveryOriginGivesTheSameTree(t *testing.T) {
 	s, f := project(t)
-	folder := kit.Must(f.Get(t.Context(), Origin{Kind: Folder, Location: s.Path("nccl")}, recipes.Release{}))(t)
+	folder := kit.Must(f.Get(t.Context(), Location{Kind: Folder, Address: s.Path("nccl")}, recipes.Release{}))(t)
 	kit.Program(t, "git")
 	s.Exec("sh", "-ec", `tar -czf nccl.tgz nccl; cd nccl; git init -q; git add -A; git -c user.name=t -c user.email=t@example.com commit -qm all`).Want(0)
 	s.Write("nccl/build/init.o", "what a plain make left")
-	for _, origin := range []Origin{{Kind: Folder, Location: s.Path("nccl")}, {Kind: Tarball, Location: s.Path("nccl.tgz")}, {Kind: Git, Location: "file://" + s.Path("nccl")}} {
-		tree, err := f.Get(t.Context(), origin, recipes.Release{})
+	for _, from := range []Location{{Kind: Folder, Address: s.Path("nccl")}, {Kind: Tarball, Address: s.Path("nccl.tgz")}, {Kind: Git, Address: "file://" + s.Path("nccl")}} {
+		tree, err := f.Get(t.Context(), from, recipes.Release{})
 		if err != nil || tree.Digest != folder.Digest || tree.Version.String() != "2.21.5" || tree.Release.Pinned() {
-			t.Errorf("%s: %+v, %v", origin, tree, err)
+			t.Errorf("%s: %+v, %v", from, tree, err)
 		}
 	}
 }
@@ -61,21 +61,21 @@ func TestEveryOriginGivesTheSameTree(t *testing.T) {
 func TestASourceThatIsNotTheOneAskedFor(t *testing.T) {
 	s, f := project(t)
 	f.Offline = true
-	folder := Origin{Kind: Folder, Location: s.Path("nccl")}
+	folder := Location{Kind: Folder, Address: s.Path("nccl")}
 	for _, c := range []struct {
-		origin Origin
-		want   recipes.Release
-		says   string
+		from Location
+		want recipes.Release
+		says string
 	}{
-		{folder, recipes.Default(dotted.Find("11.8")), "not v2.21.5-1"},
+		{folder, (recipes.Catalog{}).Default(dotted.Find("11.8")), "not v2.21.5-1"},
 		{folder, recipes.Release{Tag: "v2.99.1-1", Version: dotted.Find("2.99.1")}, "holds NCCL 2.21.5"},
 		{folder, recipes.Release{Commit: strings.Repeat("a", 40)}, "cannot be checked against the commit"},
-		{Origin{Kind: Folder, Location: s.Path("nccl/src")}, recipes.Release{}, "no Makefile"},
-		{Origin{Kind: Tarball, Location: s.Path("nccl/Makefile")}, recipes.Release{}, "cannot unpack"},
-		{Origin{Kind: Upstream}, recipes.Default(recipes.Version{}), "cannot be downloaded with -offline"},
-		{Origin{Kind: Upstream}, recipes.Release{Tree: files.HashWords("a fork")}, "is not an NCCL release"},
+		{Location{Kind: Folder, Address: s.Path("nccl/src")}, recipes.Release{}, "no Makefile"},
+		{Location{Kind: Tarball, Address: s.Path("nccl/Makefile")}, recipes.Release{}, "cannot unpack"},
+		{Location{Kind: Upstream}, (recipes.Catalog{}).Default(recipes.Version{}), "cannot be downloaded with -offline"},
+		{Location{Kind: Upstream}, recipes.Release{Tree: files.HashWords("a fork")}, "is not an NCCL release"},
 	} {
-		if _, err := f.Get(t.Context(), c.origin, c.want); err == nil || !strings.Contains(err.Error(), c.says) {
+		if _, err := f.Get(t.Context(), c.from, c.want); err == nil || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("want %q, got %v", c.says, err)
 		}
 	}
@@ -84,9 +84,9 @@ func TestASourceThatIsNotTheOneAskedFor(t *testing.T) {
 func TestADamagedCachedSourceIsDropped(t *testing.T) {
 	s, f := project(t)
 	s.Exec("tar", "-cf", "nccl.tar", "nccl").Want(0)
-	tree := kit.Must(f.Get(t.Context(), Origin{Kind: Tarball, Location: s.Path("nccl.tar")}, recipes.Release{}))(t)
+	tree := kit.Must(f.Get(t.Context(), Location{Kind: Tarball, Address: s.Path("nccl.tar")}, recipes.Release{}))(t)
 	for _, want := range []bool{true, false} {
-		if _, found, err := f.Known(t.Context(), Origin{Kind: Upstream}, recipes.Release{Tree: tree.Digest}); found != want || err != nil {
+		if _, found, err := f.Known(t.Context(), Location{Kind: Upstream}, recipes.Release{Tree: tree.Digest}); found != want || err != nil {
 			t.Fatalf("found is %v, want %v: %v", found, want, err)
 		}
 		_ = os.WriteFile(tree.Dir+"/Makefile", []byte("damaged"), 0o644)
@@ -110,7 +110,7 @@ func TestAPatchHoweverItWasSaved(t *testing.T) {
 func TestACloneServesItsTagsBranchesAndCommits(t *testing.T) {
 	s, f := project(t)
 	kit.Program(t, "git")
-	folder := Origin{Kind: Folder, Location: s.Path("nccl")}
+	folder := Location{Kind: Folder, Address: s.Path("nccl")}
 	state := func() files.Digest { return kit.Must(f.Get(t.Context(), folder, recipes.Release{}))(t).Digest }
 	commit := func(script string) files.Digest {
 		s.Exec("sh", "-ec", "cd nccl; "+script+"; git add -A; git -c user.name=t -c user.email=t@example.com commit -qm change").Want(0)
@@ -129,14 +129,14 @@ func TestACloneServesItsTagsBranchesAndCommits(t *testing.T) {
 		t.Errorf("the pinned tag gives %+v", got)
 	}
 	// The second clone knows the branch only as its origin's.
-	for _, origin := range []Origin{folder, {Kind: Git, Location: "file://" + s.Path("nccl")}, {Kind: Folder, Location: s.Path("second")}} {
+	for _, from := range []Location{folder, {Kind: Git, Address: "file://" + s.Path("nccl")}, {Kind: Folder, Address: s.Path("second")}} {
 		for ref, want := range map[string]files.Digest{"v2.21.5-1": tagged, "Fix/hang": onBranch, "tags/v2.21.5-1": tagged, short: onBranch, strings.ToUpper(short): onBranch} {
-			if got, err := f.Get(t.Context(), kit.Must(origin.At(ref))(t), recipes.Release{}); err != nil || got.Digest != want {
-				t.Errorf("%s of %s: %v", ref, origin, err)
+			if got, err := f.Get(t.Context(), kit.Must(from.At(ref))(t), recipes.Release{}); err != nil || got.Digest != want {
+				t.Errorf("%s of %s: %v", ref, from, err)
 			}
 		}
-		if _, err := f.Get(t.Context(), kit.Must(origin.At("absent"))(t), recipes.Release{}); err == nil || !strings.Contains(err.Error(), "has no absent") {
-			t.Errorf("%s: %v", origin, err)
+		if _, err := f.Get(t.Context(), kit.Must(from.At("absent"))(t), recipes.Release{}); err == nil || !strings.Contains(err.Error(), "has no absent") {
+			t.Errorf("%s: %v", from, err)
 		}
 	}
 	before.Unchanged(t)

@@ -72,7 +72,7 @@ func (f Fetcher) read(dir string) (Tree, error) {
 }
 
 func statedVersion(dir string) dotted.Version {
-	data, _ := os.ReadFile(filepath.Join(dir, "makefiles", "version.mk"))
+	data, _ := files.Read(filepath.Join(dir, "makefiles", "version.mk"))
 	var parts []string
 	for _, m := range versionLine.FindAllSubmatch(data, 3) {
 		parts = append(parts, string(m[2]))
@@ -93,7 +93,7 @@ func (t Tree) CopyTo(dir string) error {
 }
 
 // match checks that the tree is the release that was asked for, as far as that release is known.
-func (t Tree) match(want recipes.Release, origin Origin) error {
+func (t Tree) match(want recipes.Release, from Location) error {
 	const own = "to build these files as they are, leave out -tag; to build a tag or a branch of your repository that has this name, use -tag=tags/NAME or -tag=heads/NAME"
 	switch {
 	case want.Pinned() && want.Tree != t.Digest:
@@ -101,9 +101,9 @@ func (t Tree) match(want recipes.Release, origin Origin) error {
 		if t.Release.Pinned() {
 			found = t.Release.Tag
 		}
-		return fault.Failed("%s holds %s, not %s (tree hash %s)", origin, found, want.Name(), want.Tree).Fix(own)
+		return fault.Failed("%s holds %s, not %s (tree hash %s)", from, found, want.Name(), want.Tree).Fix(own)
 	case want.Version.Known() && !want.Version.Equal(t.Release.Version):
-		return fault.Failed("%s holds NCCL %s, not %s", origin, t.Release.Name(), want.Name()).Fix(own)
+		return fault.Failed("%s holds NCCL %s, not %s", from, t.Release.Name(), want.Name()).Fix(own)
 	}
 	return nil
 }

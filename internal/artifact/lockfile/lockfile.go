@@ -2,6 +2,8 @@
 package lockfile
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,20 +12,25 @@ import (
 	"strings"
 
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/receipt"
 	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/text"
-	"ncclbuild/recipes"
-	"ncclbuild/toolchain"
 )
 
-// Format is the newest version of the file. It adds the hashes of a toolchain's downloads to version 1, in which a lock
-// without any is still written, so that earlier releases can read it.
-const Format = 2
+// The versions of the file. Version 1, which is only read, has no hashes of a toolchain's downloads.
+const (
+	// formatWithoutPatches is written where it will do, since machines with an older ncclbuild can read it.
+	formatWithoutPatches = 2
+	Format               = 3
+)
 
-// MaxSize is the size of the largest file that is read.
-const MaxSize = 64 << 10
+// The largest file that is read, and the most of it that may be other than the lines of patches.
+const (
+	maxSize           = 32 << 20
+	maxOutsidePatches = 64 << 10
+)
 
 // DefaultName is where lock writes unless it is told otherwise.
 const DefaultName = "ncclbuild.lock"
@@ -33,9 +40,17 @@ type File struct {
 	Release string // a tag or a commit, to fetch the source by; "" for a source that has neither
 	Spec    spec.Spec
 	// Toolkit and Compiler are empty unless they were downloaded. A toolkit from conda-forge includes its compiler.
-	Toolkit, Compiler toolchain.Receipt
+	Toolkit, Compiler receipt.Receipt
 	// Library and Files are the hashes of the shared library and of the whole artifact, once it has been built.
 	Library, Files files.Digest
+	// Patches are those that Spec names by their hashes. A lock before format 3 has none.
+	Patches []Patch
+}
+
+// Patch is a patch that a lock carries.
+type Patch struct {
+	Name string // of the file that it came from
+	Text []byte
 }
 
 // Record takes an artifact's hashes into the lock.
@@ -44,7 +59,7 @@ func (f *File) Record(m artifact.Manifest) { f.Library, f.Files = m.SHA256(), m.
 // Check compares an artifact with the hashes in the lock, if it has any.
 func (f File) Check(m artifact.Manifest) error {
 	if m.Key != f.Spec.Key() {
-		return fault.Failed("the artifact was not built from this lock (- lock, + artifact):\n%s", strings.Join(f.Spec.Lines().Diff(m.Inputs), "\n")).
+		return fault.Failed("the artifact was not built from this lock (- lock, + artifact):\n%s", f.Spec.Diff(m.Spec)).
 			Fix("use the lock that it was built from")
 	}
 	if f.Files == "" || f.Files == m.Files.Digest() && f.Library == m.SHA256() {
@@ -56,39 +71,37 @@ func (f File) Check(m artifact.Manifest) error {
 			"If the lock is wrong, remove it and write it again")
 }
 
+const heading = "# Pins one build of NCCL. Build it with `ncclbuild build -lock=FILE`; renew it with `ncclbuild lock`.\n"
+
 // Bytes returns the file's text.
 func (f File) Bytes() []byte {
 	var b strings.Builder
-	fmt.Fprintf(&b, "# Pins one build of NCCL. Build it with `ncclbuild build -lock=FILE`; renew it with `ncclbuild lock`.\nformat %d\n", f.format())
+	format := Format
+	if len(f.Patches) == 0 {
+		format = formatWithoutPatches
+	}
+	fmt.Fprintf(&b, "%sformat %d\n", heading, format)
 	if f.Release != "" {
 		fmt.Fprintf(&b, "release %s\n", f.Release)
 	}
 	fmt.Fprintf(&b, "\n[inputs]\n%s", f.Spec.Text())
-	if f.format() > 1 {
-		writeReceipt(&b, "toolkit", f.Toolkit)
-		writeReceipt(&b, "compiler", f.Compiler)
-	} else if !f.Toolkit.Empty() {
-		b.WriteString("\n[conda-forge]\n")
-		for _, p := range f.Toolkit.Files {
-			fmt.Fprintln(&b, p.Name)
-		}
-	}
+	writeReceipt(&b, "toolkit", f.Toolkit)
+	writeReceipt(&b, "compiler", f.Compiler)
 	fmt.Fprintf(&b, "\n[artifact]\nkey %s\n", f.Spec.Key())
 	if f.Files != "" {
 		fmt.Fprintf(&b, "library %s\nfiles %s\n", f.Library, f.Files)
 	}
+	// In quotes, a line can still be read, and an editor that trims lines or changes their ends does it no harm.
+	for _, patch := range f.Patches {
+		fmt.Fprintf(&b, "\n[patch %+q]\n", patch.Name)
+		for line := range bytes.Lines(patch.Text) {
+			fmt.Fprintf(&b, "%+q\n", bytes.TrimSuffix(line, []byte("\n")))
+		}
+	}
 	return []byte(b.String())
 }
 
-func (f File) format() int {
-	hasHash := func(file recipes.File) bool { return file.SHA256 != "" }
-	if !f.Compiler.Empty() || slices.ContainsFunc(f.Toolkit.Files, hasHash) {
-		return Format
-	}
-	return 1
-}
-
-func writeReceipt(w io.Writer, role string, r toolchain.Receipt) {
+func writeReceipt(w io.Writer, role string, r receipt.Receipt) {
 	if r.Empty() {
 		return
 	}
@@ -104,7 +117,7 @@ func writeReceipt(w io.Writer, role string, r toolchain.Receipt) {
 
 // Read reads a lock file.
 func Read(path string) (File, error) {
-	data, err := text.ReadLimited(path, MaxSize)
+	data, err := text.ReadLimited(path, maxSize)
 	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		return File{}, fault.Usage("cannot read the lock: %w", err).Fix("write one with `ncclbuild lock -lock=%s`", text.Quote(path))
 	}
@@ -122,7 +135,7 @@ func Read(path string) (File, error) {
 // count, since it may hold hashes that would be lost.
 func CheckPlace(path string) error {
 	isLock := func(content io.Reader) bool {
-		data, _ := io.ReadAll(io.LimitReader(content, MaxSize))
+		data, _ := io.ReadAll(io.LimitReader(content, maxSize))
 		_, err := Parse(data)
 		return err == nil
 	}
@@ -132,5 +145,35 @@ func CheckPlace(path string) error {
 	return nil
 }
 
-// Write writes the lock to a path, or to the file that the path is a link to.
-func (f File) Write(path string) error { return files.Write(files.Real(path), f.Bytes()) }
+// Write writes the lock to a path, or to the file that the path is a link to. That file keeps its comments and its mode.
+func (f File) Write(path string) error {
+	earlier, _ := text.ReadLimited(path, maxSize)
+	lock := withComments(string(f.Bytes()), earlier)
+	if len(lock) > maxSize {
+		return fault.Usage("with its patches the lock would be larger than %d MiB", maxSize>>20).Fix("apply the patches to a clone, and give that to -source")
+	}
+	return files.Rewrite(path, []byte(lock))
+}
+
+// withComments puts each comment of an earlier lock above the line with the same first word as the one that it stood above.
+// If there is no such line any more, it stays with the next one that there is.
+func withComments(lock string, earlier []byte) string {
+	lines := slices.Collect(strings.Lines(lock))
+	firstWord := func(line string) string { return strings.ToLower(cmp.Or(strings.Fields(line)...)) }
+	var comments []string
+	next := 0
+	saved, _ := io.ReadAll(text.NewReader(bytes.NewReader(earlier)))
+	for line := range strings.Lines(string(saved)) {
+		switch line = strings.TrimSpace(line) + "\n"; {
+		case line == "\n" || line == heading || line[0] == '"':
+		case line[0] == '#':
+			comments = append(comments, line)
+		default:
+			if i := slices.IndexFunc(lines[next:], func(other string) bool { return firstWord(other) == firstWord(line) }); i >= 0 {
+				lines = slices.Insert(lines, next+i, comments...)
+				next, comments = next+i+len(comments)+1, nil
+			}
+		}
+	}
+	return strings.Join(append(lines, comments...), "")
+}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/toolchain"
 )
 
 // The sample is of format 1. It must open in every later release, and so is never changed.
@@ -23,12 +24,13 @@ func sample(t testing.TB) string {
 
 func TestHoweverItWasSaved(t *testing.T) {
 	clean := sample(t)
+	written := strings.NewReplacer("format 1", "format 2", "[conda-forge]", "[toolkit from conda-forge]").Replace(clean)
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	for name, saved := range map[string]string{
 		"clean": clean, "CRLF and BOM": "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"), "UTF-16": utf16, "no last newline": strings.TrimSpace(clean),
 		"spaces": strings.NewReplacer(" ", " \t", "\n", "  \n\n  ").Replace(clean), "case": strings.NewReplacer("format", "Format", "[inputs]", "[INPUTS]", "sm_", "SM_").Replace(clean),
 	} {
-		if f, err := Parse([]byte(saved)); err != nil || string(f.Bytes()) != clean || f.Toolkit.Empty() {
+		if f, err := Parse([]byte(saved)); err != nil || string(f.Bytes()) != written || f.Toolkit.Empty() {
 			t.Errorf("%s: %v\n%s", name, err, f.Bytes())
 		}
 	}
@@ -42,8 +44,8 @@ func TestTheHashesOfDownloads(t *testing.T) {
 	if err != nil || !bytes.Equal(f.Bytes(), saved) {
 		t.Fatalf("%v\n%s", err, f.Bytes())
 	}
-	toolkit, toolkitErr := f.Toolkit.Download()
-	compiler, compilerErr := f.Compiler.Download()
+	toolkit, toolkitErr := toolchain.DownloadOf(f.Toolkit)
+	compiler, compilerErr := toolchain.DownloadOf(f.Compiler)
 	if err := errors.Join(toolkitErr, compilerErr); err != nil {
 		t.Fatal(err)
 	}
@@ -52,11 +54,33 @@ func TestTheHashesOfDownloads(t *testing.T) {
 	}
 }
 
+// This sample is of format 3, and is never changed either.
+func TestPatchesAreCarriedByteForByte(t *testing.T) {
+	saved, err := os.ReadFile("testdata/format-3.lock")
+	if err != nil {
+		t.Fatal(err)
+	}
+	clean := string(saved)
+	const patch = "--- /dev/null\n+++ b/src/Note.h\n@@ -0,0 +1,3 @@\n+\t// \"Caf\xc3\xa9\"  \\n \n+\n+# [artifact]\n"
+	for _, text := range []string{clean, "\ufeff" + strings.ReplaceAll(clean, "\n", " \r\n  ")} {
+		f, err := Parse([]byte(text))
+		if err != nil || string(f.Bytes()) != clean || len(f.Patches) != 1 || f.Patches[0].Name != "my fix.patch" || string(f.Patches[0].Text) != patch {
+			t.Errorf("%v: %q", err, f.Patches)
+		}
+	}
+	for _, damaged := range []string{strings.Replace(clean, "Note.h", "note.h", 1), clean[:strings.Index(clean, "[patch")], clean[:strings.Index(clean, `"+#`)]} {
+		if _, err := Parse([]byte(damaged)); err == nil || !strings.Contains(err.Error(), "its patches were edited or cut short") {
+			t.Error(err)
+		}
+	}
+}
+
 func TestRefused(t *testing.T) {
 	clean := sample(t)
 	for want, text := range map[string]string{
 		"were edited":    strings.Replace(clean, "fast on", "fast off", 1),
-		"has format 3":   strings.Replace(clean, "format 1", "format 3", 1),
+		"64 KiB":         clean + strings.Repeat("#\n", 40000),
+		"has format 4":   strings.Replace(clean, "format 1", "format 4", 1),
 		"not a complete": clean[:strings.Index(clean, "[artifact]")],
 		"not understood": strings.Replace(clean, "[conda-forge]", "[conda-forge]\n--channel=other", 1),
 	} {
@@ -68,6 +92,8 @@ func TestRefused(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(sample(f)))
+	withPatch, _ := os.ReadFile("testdata/format-3.lock")
+	f.Add(withPatch)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		first, err := Parse(data)
 		if err != nil {
@@ -84,7 +110,7 @@ func TestHashedTextKeepsItsLetterCase(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	f.Spec = spec.Decode(append(f.Spec.Lines(), "make TRACE=1"))
+	f.Spec, _ = spec.Read(append(f.Spec.Lines(), "make TRACE=1"))
 	if again, err := Parse(f.Bytes()); err != nil || again.Spec.Key() != f.Spec.Key() {
 		t.Errorf("%v\n%s", err, again.Bytes())
 	}

@@ -4,21 +4,21 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
-	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/receipt"
 	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/text"
-	"ncclbuild/recipes"
-	"ncclbuild/toolchain"
 )
 
 var (
 	fieldForm       = regexp.MustCompile(`^([A-Za-z-]+)\s*[\s=:]\s*(\S.*)$`)
 	releaseForm     = regexp.MustCompile(`^\w[\w.-]*$`)
 	downloadHeading = regexp.MustCompile(`(?i)^\[(toolkit|compiler) from ([\w-]+)\]$`)
+	patchHeading    = regexp.MustCompile(`(?i)^\[patch\s+(".*")\]$`)
 	// downloadLine is a name, which may be followed by a hash and a size.
 	downloadLine = regexp.MustCompile(`^(\S+)(?: ([0-9A-Fa-f]{64}) (\d{1,15}))?$`)
 
@@ -29,7 +29,7 @@ var (
 type parser struct {
 	file   File
 	format int
-	inputs artifact.Inputs
+	inputs []string
 	key    files.Digest
 }
 
@@ -42,7 +42,7 @@ func (p *parser) section(line string) func(string) error {
 	case heading == "[artifact]":
 		return p.readHash
 	case heading == "[conda-forge]":
-		return readerOf(&p.file.Toolkit, "conda-forge")
+		return readerOf(&p.file.Toolkit, receipt.CondaForge)
 	case download == nil:
 		return nil
 	case strings.EqualFold(download[1], "toolkit"):
@@ -55,20 +55,57 @@ func (p *parser) section(line string) func(string) error {
 func Parse(data []byte) (File, error) {
 	var p parser
 	read := p.readHeader
-	for i, line := range strings.Split(text.Decode(data), "\n") {
-		line = strings.Join(strings.Fields(line), " ")
+	number, outsidePatches := 0, 0
+	for saved := range strings.Lines(text.Decode(data)) {
+		line := strings.TrimSpace(saved)
+		if number++; !strings.HasPrefix(line, `"`) {
+			outsidePatches += len(saved)
+		}
+		if outsidePatches > maxOutsidePatches {
+			return File{}, fmt.Errorf("it is larger than the limit of %d KiB, apart from its patches", maxOutsidePatches>>10)
+		}
 		if line == "" || line[0] == '#' {
 			continue
 		}
+		if isOfPatch, err := p.readPatch(line); err != nil {
+			return File{}, fmt.Errorf("line %d %w: %.80q", number, err, line)
+		} else if isOfPatch {
+			continue
+		}
+		line = strings.Join(strings.Fields(line), " ")
 		if section := p.section(line); section != nil {
 			read = section
 		} else if err := read(line); errors.Is(err, errNotUnderstood) {
-			return File{}, fmt.Errorf("line %d %w: %.80q", i+1, err, line)
+			return File{}, fmt.Errorf("line %d %w: %.80q", number, err, line)
 		} else if err != nil {
 			return File{}, err
 		}
 	}
 	return p.finish()
+}
+
+// readPatch takes the heading of a patch, or a line in quotes for the latest one. Spaces and letter case count in both.
+func (p *parser) readPatch(line string) (isOfPatch bool, _ error) {
+	patches := p.file.Patches
+	if line[0] == '"' {
+		unquoted, err := strconv.Unquote(line)
+		if err != nil || len(patches) == 0 {
+			return true, errNotUnderstood
+		}
+		last := &patches[len(patches)-1]
+		last.Text = append(append(last.Text, unquoted...), '\n')
+		return true, nil
+	}
+	m := patchHeading.FindStringSubmatch(line)
+	if m == nil {
+		return false, nil
+	}
+	name, err := strconv.Unquote(m[1])
+	if err != nil {
+		return true, errNotUnderstood
+	}
+	p.file.Patches = append(patches, Patch{Name: name})
+	return true, nil
 }
 
 // field splits a line into its name, in lower case, and its value. Both are empty for a line of another form.
@@ -98,23 +135,23 @@ func (p *parser) readInput(line string) error {
 	if name == "" {
 		return errNotUnderstood
 	}
-	p.inputs.Add(artifact.Label(name), value)
+	p.inputs = append(p.inputs, name+" "+value)
 	return nil
 }
 
-func readerOf(receipt *toolchain.Receipt, provider string) func(string) error {
-	receipt.Provider = provider
+func readerOf(r *receipt.Receipt, provider string) func(string) error {
+	r.Provider = provider
 	return func(line string) error {
 		m := downloadLine.FindStringSubmatch(line)
 		if m == nil {
 			return errNotUnderstood
 		}
-		file := recipes.File{Name: m[1], SHA256: files.Digest(strings.ToLower(m[2]))}
+		file := receipt.File{Name: m[1], SHA256: files.Digest(strings.ToLower(m[2]))}
 		file.Size, _ = strconv.ParseInt(m[3], 10, 64)
 		if !file.IsPackage() && !file.IsArchive() {
 			return errNotUnderstood
 		}
-		receipt.Files = append(receipt.Files, file)
+		r.Files = append(r.Files, file)
 		return nil
 	}
 }
@@ -132,23 +169,29 @@ func (p *parser) readHash(line string) error {
 
 func (p *parser) finish() (File, error) {
 	// The inputs are hashed, so their letter case counts. It is corrected only where the key proves that an editor changed it.
-	if p.inputs.Key() != p.key {
+	if files.HashBytes([]byte(spec.TextOf(p.inputs))) != p.key {
 		for i, line := range p.inputs {
 			p.inputs[i] = strings.ToLower(line)
 		}
 	}
 	f := p.file
-	f.Spec = spec.Decode(p.inputs)
-	switch {
+	var err error
+	switch f.Spec, err = spec.Read(p.inputs); {
+	case err != nil:
+		return File{}, err
 	case p.format == 0, p.key == "", !f.Spec.Settings().Source.Valid(), (f.Library == "") != (f.Files == ""):
 		return File{}, errors.New("it is not a complete lock file")
 	case p.key != f.Spec.Key():
 		return File{}, errors.New("its inputs were edited, and no longer match its key")
+	case (p.format >= 3 || len(f.Patches) > 0) && !slices.EqualFunc(f.Patches, f.Spec.Settings().Patches, hasHash):
+		return File{}, errors.New("its patches were edited or cut short, and no longer match their hashes")
 	}
-	for _, receipt := range []toolchain.Receipt{f.Toolkit, f.Compiler} {
-		if _, err := receipt.Download(); err != nil && !receipt.Empty() {
+	for _, r := range []receipt.Receipt{f.Toolkit, f.Compiler} {
+		if err := r.Check(); err != nil && !r.Empty() {
 			return File{}, err
 		}
 	}
 	return f, nil
 }
+
+func hasHash(p Patch, sum files.Digest) bool { return files.HashBytes(p.Text) == sum }

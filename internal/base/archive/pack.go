@@ -20,8 +20,18 @@ type Extra struct {
 	Link string // the target, for a link
 }
 
-// Pack writes the files and links below dir, and then the extras, as a tar stream under prefix, with no times or owners.
-func Pack(w io.Writer, dir, prefix string, extras ...Extra) error {
+// Pack writes the files and links below dir as a tar stream, with no times or owners.
+func Pack(w io.Writer, dir string) error { return Tarball{}.Pack(w, dir) }
+
+// Tarball says how to pack a folder.
+type Tarball struct {
+	Prefix string    // goes before each path
+	Date   time.Time // of every file; the start of 1970 if it is zero
+	Extras []Extra   // come last
+}
+
+// Pack writes the files and links below dir as a tar stream, with no owners.
+func (t Tarball) Pack(w io.Writer, dir string) error {
 	out := tar.NewWriter(w)
 	err := files.Walk(dir, nil, func(rel string, d fs.DirEntry) error {
 		path := filepath.Join(dir, rel)
@@ -29,7 +39,7 @@ func Pack(w io.Writer, dir, prefix string, extras ...Extra) error {
 		if err != nil {
 			return err
 		}
-		header := plainHeader(filepath.Join(prefix, rel))
+		header := t.header(rel)
 		if info.Mode()&0o100 != 0 {
 			header.Mode = 0o755
 		}
@@ -52,20 +62,20 @@ func Pack(w io.Writer, dir, prefix string, extras ...Extra) error {
 		_, err = io.Copy(out, f)
 		return err
 	})
-	for _, extra := range extras {
+	for _, extra := range t.Extras {
 		if err == nil {
-			err = extra.pack(out, prefix)
+			err = t.packExtra(out, extra)
 		}
 	}
 	return errors.Join(err, out.Close())
 }
 
-func plainHeader(name string) *tar.Header {
-	return &tar.Header{Name: name, Mode: 0o644, ModTime: time.Unix(0, 0), Format: tar.FormatPAX}
+func (t Tarball) header(rel string) *tar.Header {
+	return &tar.Header{Name: filepath.Join(t.Prefix, rel), Mode: 0o644, ModTime: time.Unix(max(t.Date.Unix(), 0), 0), Format: tar.FormatPAX}
 }
 
-func (e Extra) pack(out *tar.Writer, prefix string) error {
-	header := plainHeader(filepath.Join(prefix, e.Path))
+func (t Tarball) packExtra(out *tar.Writer, e Extra) error {
+	header := t.header(e.Path)
 	header.Typeflag, header.Size = tar.TypeReg, int64(len(e.Data))
 	if e.Link != "" {
 		header.Typeflag, header.Linkname, header.Mode = tar.TypeSymlink, e.Link, 0o755

@@ -5,17 +5,15 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
-
-	version "github.com/hashicorp/go-version"
 )
 
 // Version is a dotted version number. The zero value means unknown, and is older than any other.
 type Version struct{ v *parsed }
 
-// parsed keeps the numbers at hand, since one plan compares versions many thousand times.
 type parsed struct {
-	*version.Version
+	text  string
 	parts [4]int
 }
 
@@ -23,12 +21,13 @@ var number = regexp.MustCompile(`\d{1,9}(\.\d{1,9}){0,3}`)
 
 // Find returns the first dotted number in s, or the zero Version.
 func Find(s string) Version {
-	v, err := version.NewVersion(number.FindString(s))
-	if err != nil {
+	p := &parsed{text: number.FindString(s)}
+	if p.text == "" {
 		return Version{}
 	}
-	p := &parsed{Version: v}
-	copy(p.parts[:], v.Segments())
+	for i, part := range strings.Split(p.text, ".") {
+		p.parts[i], _ = strconv.Atoi(part)
+	}
 	return Version{p}
 }
 
@@ -98,7 +97,7 @@ func (v Version) String() string {
 	if v.v == nil {
 		return ""
 	}
-	return v.v.Original()
+	return v.v.text
 }
 
 // MarshalText implements encoding.TextMarshaler.

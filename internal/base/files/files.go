@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -72,6 +73,18 @@ func Write(path string, data []byte) error {
 	})
 }
 
+// Rewrite is Write for a file of the user's, which keeps its mode. If the path is a link, its target is written.
+func Rewrite(path string, data []byte) error {
+	path, mode := Real(path), fs.FileMode(0o644)
+	if info, err := os.Stat(path); err == nil {
+		mode = info.Mode().Perm()
+	}
+	return Replace(path, mode, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
 // WriteJSON is Write for an indented JSON value.
 func WriteJSON[T any](path string, value T) error {
 	data, err := json.MarshalIndent(value, "", "  ")
@@ -79,16 +92,6 @@ func WriteJSON[T any](path string, value T) error {
 		return err
 	}
 	return Write(path, append(data, '\n'))
-}
-
-// ReadJSON reads a file written by WriteJSON.
-func ReadJSON[T any](path string) (T, error) {
-	var value T
-	data, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(data, &value)
-	}
-	return value, err
 }
 
 // Copy makes a new file with the content of another.
@@ -186,4 +189,34 @@ func IsOwn(path string) bool {
 	}
 	owner := int(info.Sys().(*syscall.Stat_t).Uid)
 	return owner == os.Getuid() || owner == 0
+}
+
+// RealFolders returns the distinct real paths of those folders that exist.
+func RealFolders(dirs ...string) (list []string) {
+	for _, dir := range dirs {
+		if resolved := Real(dir); filepath.IsAbs(dir) && IsDir(resolved) && !slices.Contains(list, resolved) {
+			list = append(list, resolved)
+		}
+	}
+	return list
+}
+
+// passing lists the errors that say nothing about what a file holds.
+var passing = []error{fs.ErrPermission, syscall.EIO, syscall.ESTALE, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM}
+
+// Unreadable reports whether err means that a file could not be read just now, and not that it is missing or damaged.
+func Unreadable(err error) bool {
+	return slices.ContainsFunc(passing, func(cause error) bool { return errors.Is(err, cause) })
+}
+
+// NearlyFull reports whether the file system of a path has too little room for a compiler's files. A program that
+// fails for want of room often removes what it wrote, so a little may be free again.
+func NearlyFull(path string) bool {
+	const fewBytes, fewFiles = 8 << 20, 16
+	var s syscall.Statfs_t
+	if syscall.Statfs(path, &s) != nil {
+		return false
+	}
+	// File systems with no fixed size report totals of zero.
+	return s.Blocks > 0 && s.Bavail*uint64(s.Bsize) < fewBytes || s.Files > 0 && s.Ffree < fewFiles
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/md5"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 )
@@ -23,7 +24,7 @@ const (
 func (p Package) writeDeb(w io.Writer, entries []entry, scratch string) error {
 	var sums []byte
 	data, err := newSpool(scratch, func(w io.Writer) (err error) {
-		sums, err = writeTar(w, entries)
+		sums, err = p.writeTar(w, entries)
 		return err
 	})
 	if err != nil {
@@ -36,13 +37,16 @@ func (p Package) writeDeb(w io.Writer, entries []entry, scratch string) error {
 		// libc-bin answers this trigger by running ldconfig, once for all the packages of one dpkg command.
 		described = append(described, File{Path: "/triggers", Data: []byte("activate-noawait ldconfig\n")})
 	}
+	if p.Shlibs != "" {
+		described = append(described, File{Path: "/shlibs", Data: []byte(p.Shlibs)})
+	}
 	controlEntries, err := listEntries(described)
 	if err != nil {
 		return err
 	}
 	var control bytes.Buffer
 	err = compress(&control, func(w io.Writer) error {
-		_, err := writeTar(w, controlEntries)
+		_, err := p.writeTar(w, controlEntries)
 		return err
 	})
 	if err != nil {
@@ -50,9 +54,9 @@ func (p Package) writeDeb(w io.Writer, entries []entry, scratch string) error {
 	}
 	_, err = io.Copy(w, io.MultiReader(
 		strings.NewReader(arMagic),
-		arMember(debVersion, strings.NewReader("2.0\n")),
-		arMember(debControl, bytes.NewReader(control.Bytes())),
-		arMember(debData, data.reader()),
+		p.arMember(debVersion, strings.NewReader("2.0\n")),
+		p.arMember(debControl, bytes.NewReader(control.Bytes())),
+		p.arMember(debData, data.reader()),
 	))
 	return err
 }
@@ -63,18 +67,18 @@ type sizedReader interface {
 }
 
 // arMember returns a member's header and its content, padded to an even length.
-func arMember(name string, content sizedReader) io.Reader {
-	header := fmt.Sprintf("%-16s%-12d%-6d%-6d%-8s%-10d`\n", name, timestamp, 0, 0, "100644", content.Size())
+func (p Package) arMember(name string, content sizedReader) io.Reader {
+	header := fmt.Sprintf("%-16s%-12d%-6d%-6d%-8s%-10d`\n", name, p.timestamp(), 0, 0, "100644", content.Size())
 	return io.MultiReader(strings.NewReader(header), content, strings.NewReader("\n"[:content.Size()%2]))
 }
 
 // writeTar writes the entries in the tar dialect that dpkg reads. It returns the lines of md5sums, for `dpkg --verify`.
-func writeTar(w io.Writer, entries []entry) (sums []byte, err error) {
+func (p Package) writeTar(w io.Writer, entries []entry) (sums []byte, err error) {
 	out := tar.NewWriter(w)
 	for _, e := range append([]entry{{isDir: true}}, entries...) {
 		header := &tar.Header{
 			Typeflag: tar.TypeReg, Name: "." + e.Path, Size: e.size, Mode: int64(e.permissions()),
-			Uname: "root", Gname: "root", ModTime: time.Unix(timestamp, 0), Format: tar.FormatGNU,
+			Uname: "root", Gname: "root", ModTime: time.Unix(p.timestamp(), 0), Format: tar.FormatGNU,
 		}
 		switch {
 		case e.isDir:
@@ -113,7 +117,11 @@ func (p Package) control(entries []entry) (text []byte) {
 	field("Maintainer", p.Maintainer)
 	field("Installed-Size", fmt.Sprint(kibibytes))
 	field("Depends", strings.Join(p.Requires, ", "))
-	field("Provides", strings.Join(p.Provides, ", "))
+	provides := p.Provides
+	if p.StandsInFor != "" {
+		provides = append(slices.Clone(provides), fmt.Sprintf("%s (= %s)", p.Name, p.StandsInFor))
+	}
+	field("Provides", strings.Join(provides, ", "))
 	field("Section", p.Section)
 	field("Priority", "optional")
 	field("Homepage", p.Homepage)

@@ -1,5 +1,5 @@
 // Package packages writes Debian and RPM packages, with no packaging tools and in little memory. The same description
-// gives the same bytes, since a package records no time, owner or host of this machine.
+// gives the same bytes, since a package records no clock, owner or host of this machine.
 package packages
 
 import (
@@ -7,6 +7,7 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"time"
 )
 
 // Package describes one binary package.
@@ -26,8 +27,15 @@ type Package struct {
 
 	// Requires and Provides are in the notation of the format: "libc6 (>= 2.17)" for a deb, and "glibc >= 2.17" for an rpm.
 	Requires, Provides []string
+	// StandsInFor is another full version of the same package. What requires exactly that one accepts this one too.
+	StandsInFor string
 	// Ldconfig has ldconfig run after the package is installed or removed.
 	Ldconfig bool
+	// Shlibs has the lines from which dpkg-shlibdeps learns what a program that links a deb's libraries must depend on.
+	Shlibs string
+	// Time is the date of the package and of its files. It should differ between builds, since rsync passes over a file whose
+	// size and date are the same.
+	Time time.Time
 
 	Files []File
 }
@@ -41,8 +49,10 @@ const (
 	RPM Format = "rpm"
 )
 
-// timestamp is 1 January 1980. tar and package checkers warn of earlier times.
-const timestamp = 315532800
+// earliest is 1 January 1980. tar and package checkers warn of earlier times.
+const earliest = 315532800
+
+func (p Package) timestamp() int64 { return max(p.Time.Unix(), earliest) }
 
 var rpmArchs = map[string]string{"amd64": "x86_64", "arm64": "aarch64"}
 
@@ -79,7 +89,7 @@ var (
 )
 
 func (p Package) check() error {
-	oneLiners := p.Source + p.Summary + p.Maintainer + p.Homepage + p.Licence + p.Section + strings.Join(p.Requires, "") + strings.Join(p.Provides, "")
+	oneLiners := p.Source + p.Summary + p.Maintainer + p.Homepage + p.Licence + p.Section + p.StandsInFor + strings.Join(p.Requires, "") + strings.Join(p.Provides, "")
 	switch {
 	case !validName.MatchString(p.Name):
 		return fmt.Errorf("%q cannot be the name of a package", p.Name)

@@ -42,10 +42,10 @@ func (p Package) writeRPM(w io.Writer, entries []entry, scratch string) error {
 	if err := p.addDependencies(h); err != nil {
 		return err
 	}
-	addFiles(h, entries)
+	p.addFiles(h, entries)
 
 	var unpacked counter
-	payload, err := newSpool(scratch, func(w io.Writer) error { return writeCpio(io.MultiWriter(w, &unpacked), entries, h) })
+	payload, err := newSpool(scratch, func(w io.Writer) error { return p.writeCpio(io.MultiWriter(w, &unpacked), entries, h) })
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (p Package) describe() header {
 	h.setTranslated(tagSummary, p.Summary)
 	h.setTranslated(tagDescription, p.Description)
 	h.setTranslated(tagGroup, cmp.Or(p.Section, "Unspecified"))
-	h.addInt32(tagBuildTime, timestamp)
+	h.addInt32(tagBuildTime, uint32(p.timestamp()))
 	h.setString(tagBuildHost, "localhost")
 	h.setString(tagLicence, p.Licence)
 	h.setString(tagPackager, p.Maintainer)
@@ -127,7 +127,7 @@ func (e entry) unixMode() uint16 {
 func (e entry) storedSize() int64 { return e.size + int64(len(e.Link)) }
 
 // addFiles lists all but the digests, which are known only when the files have been read.
-func addFiles(h header, entries []entry) {
+func (p Package) addFiles(h header, entries []entry) {
 	var dirs []string
 	var total int64
 	for i, e := range entries {
@@ -146,7 +146,7 @@ func addFiles(h header, entries []entry) {
 		h.addInt16(tagFileModes, e.unixMode())
 		h.addString(tagFileLinks, e.Link)
 		h.addInt32(tagFileFlags, flags)
-		h.addInt32(tagFileTimes, timestamp)
+		h.addInt32(tagFileTimes, uint32(p.timestamp()))
 		h.addString(tagFileUsers, "root")
 		h.addString(tagFileGroups, "root")
 		h.addInt32(tagFileVerifyFlags, math.MaxUint32)
@@ -160,12 +160,12 @@ func addFiles(h header, entries []entry) {
 }
 
 // writeCpio writes the payload, and adds each file's digest to the header.
-func writeCpio(w io.Writer, entries []entry, h header) error {
+func (p Package) writeCpio(w io.Writer, entries []entry, h header) error {
 	out := cpio.NewWriter(w)
 	for i, e := range entries {
 		err := out.WriteHeader(&cpio.Header{
 			Name: "." + e.Path, Mode: cpio.FileMode(e.unixMode()), Size: e.storedSize(),
-			Inode: int64(i + 1), Links: 1, ModTime: time.Unix(timestamp, 0),
+			Inode: int64(i + 1), Links: 1, ModTime: time.Unix(p.timestamp(), 0),
 		})
 		if err != nil {
 			return err

@@ -44,6 +44,13 @@ func parseDependencies(texts []string) (list []dependency, err error) {
 
 var instructionSets = map[string]string{"amd64": "x86-64", "arm64": "aarch-64"}
 
+func (p Package) versions() []string {
+	if p.StandsInFor == "" {
+		return []string{p.FullVersion()}
+	}
+	return []string{p.FullVersion(), p.StandsInFor}
+}
+
 func (p Package) addDependencies(h header) error {
 	requires, err := parseDependencies(p.Requires)
 	if err != nil {
@@ -56,9 +63,9 @@ func (p Package) addDependencies(h header) error {
 	if p.Ldconfig {
 		requires = append(requires, dependency{ldconfig, interpreter | postInstall, ""}, dependency{ldconfig, interpreter | postUninstall, ""})
 	}
-	provides = append(provides,
-		dependency{p.Name, equal, p.FullVersion()},
-		dependency{p.Name + "(" + instructionSets[p.Arch] + ")", equal, p.FullVersion()})
+	for _, version := range p.versions() {
+		provides = append(provides, dependency{p.Name, equal, version}, dependency{p.Name + "(" + instructionSets[p.Arch] + ")", equal, version})
+	}
 
 	// These make an rpm that is too old to read the package say so.
 	feature := func(name, since string) {

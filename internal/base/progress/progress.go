@@ -101,3 +101,24 @@ func NewTransfer(out io.Writer, name string, size int64) Transfer {
 		progressbar.OptionSetWidth(max(width-62, 5)), progressbar.OptionShowBytes(true),
 		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 }
+
+// Notes writes lines for the user, each of them only once. A check that runs before and after a compile then tells nothing twice.
+type Notes struct {
+	to   io.Writer
+	said map[string]bool
+}
+
+// NewNotes returns notes that go to a writer.
+func NewNotes(to io.Writer) Notes { return Notes{to, map[string]bool{}} }
+
+// Say writes a line, unless it has been written before.
+func (n Notes) Say(format string, args ...any) { fmt.Fprintf(n, format+"\n", args...) }
+
+// Write takes whole lines.
+func (n Notes) Write(line []byte) (int, error) {
+	if n.said[string(line)] {
+		return len(line), nil
+	}
+	n.said[string(line)] = true
+	return n.to.Write(line)
+}

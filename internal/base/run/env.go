@@ -15,12 +15,18 @@ type Env []string
 
 // Get returns the value of a variable, or "".
 func (e Env) Get(name string) string {
+	value, _ := e.Lookup(name)
+	return value
+}
+
+// Lookup returns the value of a variable, and whether it is set.
+func (e Env) Lookup(name string) (value string, isSet bool) {
 	for _, entry := range slices.Backward(e) {
 		if value, ok := strings.CutPrefix(entry, name+"="); ok {
-			return value
+			return value, true
 		}
 	}
-	return ""
+	return "", false
 }
 
 // With returns a copy with more entries, which win over earlier ones.

@@ -15,6 +15,7 @@ import (
 
 	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/base/transfer"
 )
 
 // ErrTimeout is in the chain of the error of a program that outlived its Timeout.
@@ -33,6 +34,8 @@ type Cmd struct {
 	Timeout time.Duration // zero for none
 	// Grace is how long a cancelled program may clean up after SIGTERM. With zero it is killed at once.
 	Grace time.Duration
+	// Notes is set for a program that downloads. If that stalls, it is told there, and later given up.
+	Notes io.Writer
 }
 
 // Command returns a Cmd with the defaults.
@@ -49,7 +52,7 @@ func (r Result) All() string { return r.Stdout + r.Stderr }
 func (c Cmd) Output(ctx context.Context) (Result, error) {
 	var stdout, stderr cappedBuffer
 	err := c.run(ctx, &stdout, &stderr, &syscall.SysProcAttr{Setsid: true})
-	if errors.Is(err, ErrTimeout) || ctx.Err() != nil {
+	if errors.Is(err, ErrTimeout) || errors.Is(err, transfer.ErrStalled) || ctx.Err() != nil {
 		return Result{}, err // the buffers may still be written to
 	}
 	result := Result{stdout.data.String(), stderr.data.String()}
@@ -89,8 +92,16 @@ func (c Cmd) run(ctx context.Context, stdout, stderr io.Writer, group *syscall.S
 	if c.Timeout > 0 {
 		expired = time.After(c.Timeout)
 	}
+	var stalled <-chan error
+	if c.Notes != nil {
+		watching, stop := context.WithCancel(ctx)
+		defer stop()
+		stalled = c.watchForStall(watching, cmd.Process.Pid)
+	}
 	var err error
 	select {
+	case err = <-stalled:
+		c.end(cmd.Process.Pid, done)
 	case err = <-done:
 		if err == nil || errors.Is(err, exec.ErrWaitDelay) {
 			return nil

@@ -5,7 +5,9 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
+	"syscall"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -39,7 +41,7 @@ func Decode(data []byte) string {
 
 // ReadLimited reads a file of at most limit bytes, and refuses a longer one without reading it all.
 func ReadLimited(path string, limit int64) ([]byte, error) {
-	f, err := os.Open(path)
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // so that a pipe with no writer reads as empty
 	if err != nil {
 		return nil, err
 	}
@@ -107,3 +109,10 @@ func FirstError(output string) string {
 }
 
 var errorLine = regexp.MustCompile(`(?i)\b(error|fatal)\b|^E: |cannot find|undefined reference`)
+
+// OnOff reads one of the usual words for on or off.
+func OnOff(value string) (isOn, known bool) {
+	word := strings.ToLower(strings.TrimSpace(value))
+	isOn = slices.Contains([]string{"on", "true", "yes", "1"}, word)
+	return isOn, isOn || slices.Contains([]string{"off", "false", "no", "0"}, word)
+}

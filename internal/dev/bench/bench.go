@@ -18,11 +18,11 @@ import (
 	"time"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/artifact/compare"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/progress"
 	"ncclbuild/internal/dev/parts"
 	"ncclbuild/internal/dev/vary"
+	"ncclbuild/internal/verify/compare"
 )
 
 // Bench describes one run of the benchmark.
@@ -132,7 +132,7 @@ func (b *Bench) againstPlain(ctx context.Context, cold cost) error {
 	}
 	args := slices.Concat([]string{"verify", "-plain"}, b.arguments(b.First, "-source="+b.Source, "-cuda="+b.toolkit())[1:])
 	out, err := b.command(ctx, "first", args...).Output()
-	var verdict builder.Verdict
+	var verdict builder.Verification
 	if json.Unmarshal(out, &verdict) != nil || verdict.Plain == nil {
 		return fmt.Errorf("verify -plain: %w\n%s", err, out)
 	}

@@ -77,7 +77,7 @@ func (c contents) rpm(cpu cpu, binary string) output {
 // systemPackage describes what a deb and an rpm share. It requires nothing, since a node that only installs needs no compiler.
 func (c contents) systemPackage(cpu cpu, binary string) packages.Package {
 	p := packages.Package{
-		Name: project, Version: c.revision.version(), Release: "1", Arch: cpu.goName,
+		Name: project, Version: c.revision.version(), Release: "1", Arch: cpu.goName, Time: c.revision.Time,
 		Summary: summary, Description: c.description(), Maintainer: project, Licence: "Apache-2.0",
 		Files: []packages.File{
 			{Path: "/usr/bin/" + project, From: binary, Executable: true},

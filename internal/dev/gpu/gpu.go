@@ -27,7 +27,7 @@ func Write(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	err = files.Replace(filepath.Join(dir, "nccl-source.tar"), 0o644, func(w io.Writer) error { return archive.Pack(w, source, "nccl") })
+	err = files.Replace(filepath.Join(dir, "nccl-source.tar"), 0o644, func(w io.Writer) error { return (archive.Tarball{Prefix: "nccl"}).Pack(w, source) })
 	if err != nil {
 		return err
 	}

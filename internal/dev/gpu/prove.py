@@ -38,8 +38,8 @@ class Skipped(Exception):
 
 def ncclbuild(*args: str) -> dict[str, Any]:
     env = {"NCCLBUILD_HOME": str(HERE / "cache"), **os.environ}
-    process = subprocess.run([str(HERE / "ncclbuild"), *args, "-json", "-offline"], stdout=subprocess.PIPE, env=env)
-    answer = json.loads(process.stdout)
+    process = subprocess.run([str(HERE / "ncclbuild"), *args, "-json", "-offline"], stdout=subprocess.PIPE, env=env, check=False)
+    answer: dict[str, Any] = json.loads(process.stdout)
     if process.returncode != 0:
         raise Failed("\n    ".join([answer.get("error", {}).get("message", "it failed"), *answer.get("log", [])]))
     return answer
@@ -81,8 +81,9 @@ class Proof:
         self.installed = False
 
     def selftest(self, name: str) -> str:
-        result = self.tests[name] = ncclbuild("selftest", ENVIRONMENT, SELFTEST_TIMEOUT)
-        if result["allreduce"] == "skipped":
+        partial = [option for option in self.options if option == "-partial"]
+        result = self.tests[name] = ncclbuild("selftest", ENVIRONMENT, SELFTEST_TIMEOUT, *partial)
+        if result["ranks"] == 0:
             raise Skipped(f"NCCL {result['version']} loads, but {result['reason']}")
         cases = sum(c["cases"] for c in result["collectives"])
         return f"NCCL {result['version']}, {cases} cases on {result['gpus']} GPUs with {result['ranks']} ranks. {result.get('reason', '')}"

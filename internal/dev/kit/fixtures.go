@@ -16,6 +16,7 @@ import (
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/system/pyenv"
@@ -33,7 +34,7 @@ func (s *Shell) Library(path, source string, flags ...string) string {
 	cmd := s.Command(Program(s.T, "gcc"), append([]string{
 		"-shared", "-fPIC", "-nostdlib", "-o", path, "-Wl,-soname," + filepath.Base(path), "-Wl,--no-as-needed", "-x", "c", "-", "-x", "none",
 	}, flags...)...)
-	cmd.Stdin = strings.NewReader(source)
+	cmd.Env, cmd.Stdin = s.Env.With("PATH="+os.Getenv("PATH")), strings.NewReader(source) // the shell's own may have no assembler
 	Finish(s.T, cmd).Want(0)
 	return path
 }
@@ -53,22 +54,32 @@ func Calls(functions ...string) (source string) {
 }
 
 // GPUCode returns C source for a fatbin with machine code for one capability.
-func GPUCode(sm int) string {
-	return fmt.Sprintf(`__attribute__((section(".nv_fatbin"), aligned(8))) const unsigned fatbin[4 + 16 + 16] = `+
-		"{0xba55ed50, 0x100001, 128, 0, 0x1010002, 64, 64, 0, 0, 0, 0, %d};\n", sm)
+func GPUCode(sm int) string { return fatbin(2, sm) }
+
+// PTXCode is GPUCode for PTX.
+func PTXCode(sm int) string { return fatbin(1, sm) }
+
+func fatbin(kind, sm int) string {
+	return fmt.Sprintf(`__attribute__((section(".nv_fatbin"), aligned(8))) const unsigned fatbin_%d_%d[4 + 16 + 16] = `+
+		"{0xba55ed50, 0x100001, 128, 0, 0x101000%[1]d, 64, 64, 0, 0, 0, 0, %[2]d};\n", kind, sm)
 }
 
-// NCCL compiles a small stand-in for a release, with those of a few telling functions that the release has.
-func (s *Shell) NCCL(path, version string, more ...string) string {
-	s.T.Helper()
+// NCCLSource returns C source for a small stand-in for a release, with those of a few telling functions that it has.
+func NCCLSource(version string) string {
 	release := recipes.Release{Version: dotted.Find(version)}
-	source := fmt.Sprintf("const char banner[] = \"NCCL version %s+cuda12.6\";\nint ncclGetVersion(int* v) { *v = %d; return 0; }\n", version, recipes.VersionCode(release.Version))
+	source := fmt.Sprintf("const char banner[] = \"NCCL version %s+cuda12.6\";\nint ncclGetVersion(int* v) { *v = %d; return 0; }\n", version, artifact.VersionCode(release.Version))
 	for _, f := range []string{"ncclAllReduce", "ncclRedOpDestroy", "ncclCommRegister", "ncclCommResume"} {
-		if release.Lacks([]string{f}) == nil {
+		if (recipes.Catalog{}).Lacks(release, []string{f}) == nil {
 			source += "int " + f + "(void) { return 0; }\n"
 		}
 	}
-	return s.Library(path, source+strings.Join(more, ""), "-Wl,-soname,"+artifact.Soname)
+	return source
+}
+
+// NCCL compiles NCCLSource, with more source after it.
+func (s *Shell) NCCL(path, version string, more ...string) string {
+	s.T.Helper()
+	return s.Library(path, NCCLSource(version)+strings.Join(more, ""), "-Wl,-soname,"+artifact.Soname)
 }
 
 // Artifact makes an artifact around a stand-in for a release, with code for one capability. More inputs may follow.
@@ -80,10 +91,10 @@ func (s *Shell) Artifact(version string, sm int, inputs ...string) artifact.Arti
 	if !release.Pinned() {
 		release.Tree = files.HashWords(version)
 	}
-	m.Inputs = append(artifact.Inputs{
+	m.Spec = Must(spec.Read(append([]string{
 		"method 1", "platform linux/" + runtime.GOARCH, "source " + string(release.Tree),
 		"gencode " + gencode.List{gencode.Machine(gencode.Arch{Capability: gencode.Capability(sm)})}.String(), "fast off", "symbols off", "cuda 12.6.85",
-	}, inputs...)
+	}, inputs...)))(s.T)
 	s.NCCL(filepath.Join(dir, m.Library), version, GPUCode(sm))
 	Check(s.T, os.Symlink(filepath.Base(m.Library), dir+"/lib/"+artifact.Soname))
 	Check(s.T, os.Symlink(artifact.Soname, dir+"/lib/"+artifact.LinkName))

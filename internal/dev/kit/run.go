@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -37,6 +38,9 @@ func Main(m *testing.M) {
 }
 
 var binary = sync.OnceValues(func() (string, error) {
+	if Shared == "" {
+		return "", errors.New("the package's TestMain must call kit.Main")
+	}
 	if err := DependOnModule(); err != nil {
 		return "", err
 	}
@@ -97,6 +101,9 @@ type Shell struct {
 	Home string
 }
 
+// NoUsableGPU is the variable with which selftest skips the fake GPUs, where it would otherwise fail on them.
+const NoUsableGPU = "CUDA_VISIBLE_DEVICES="
+
 // NewShell returns a shell with an empty cache, on a machine with no GPU and nothing in the well-known folders.
 func NewShell(t testing.TB) *Shell {
 	dir := files.Real(t.TempDir())
@@ -104,6 +111,7 @@ func NewShell(t testing.TB) *Shell {
 	s.Env = run.Env{
 		"PATH=" + dir + "/bin:" + filepath.Dir(Binary(t)) + ":" + SystemPath, "HOME=" + dir, "NCCLBUILD_HOME=" + s.Home, "NCCLBUILD_ROOT=" + dir + "/root",
 		"NCCLBUILD_UPSTREAM=file:///nonexistent", parts.NoNVIDIA, "PYTHONDONTWRITEBYTECODE=1",
+		NoUsableGPU,
 	}
 	return s.GPUs()
 }
@@ -143,7 +151,8 @@ const (
 	H100 = "NVIDIA H100 PCIe, 00000000:08:00.0, 0x233110DE, 550.54.14, 9.0"
 )
 
-// GPUs puts a fake nvidia-smi on PATH. With a K80 it acts as driver 470's, and with no rows as one that finds no GPU.
+// GPUs puts a fake nvidia-smi on PATH, and an empty libcuda below the root.
+// With a K80 it acts as driver 470's, and with no rows as one that finds no GPU.
 func (s *Shell) GPUs(rows ...string) *Shell {
 	script := "#!/bin/sh\necho 'No devices were found'; exit 6\n"
 	if len(rows) > 0 {
@@ -154,6 +163,9 @@ func (s *Shell) GPUs(rows ...string) *Shell {
 			strings.ReplaceAll(script, ", 3.7", "")
 	}
 	s.Write("bin/nvidia-smi", script)
+	if len(rows) > 0 {
+		s.Library("root/usr/lib/libcuda.so.1", "")
+	}
 	return s
 }
 
@@ -170,7 +182,7 @@ func (s *Shell) Command(program string, args ...string) *exec.Cmd {
 // Result is how a program ended.
 type Result struct {
 	t       testing.TB
-	command string
+	Command string
 	Code    int
 	run.Result
 }
@@ -197,21 +209,22 @@ func (s *Shell) Run(args ...string) Result { return s.Exec("ncclbuild", args...)
 func (r Result) Want(code int, texts ...string) Result {
 	r.t.Helper()
 	if r.Code != code {
-		r.t.Fatalf("%s: exit status %d, want %d\n%s", r.command, r.Code, code, r.All())
+		r.t.Fatalf("%s: exit status %d, want %d\n%s", r.Command, r.Code, code, r.All())
 	}
 	for _, text := range texts {
 		if !strings.Contains(r.All(), text) {
-			r.t.Fatalf("%s: the output lacks %q\n%s", r.command, text, r.All())
+			r.t.Fatalf("%s: the output lacks %q\n%s", r.Command, text, r.All())
 		}
 	}
 	return r
 }
 
-// Without ends the test if the output holds a text.
+// Without ends the test if the output holds a text. It is for a test's own data and the words of other programs. With
+// ncclbuild's wording it would pass for ever once that changed, unless the test also wants the same constant elsewhere.
 func (r Result) Without(text string) Result {
 	r.t.Helper()
 	if strings.Contains(r.All(), text) {
-		r.t.Fatalf("%s: the output holds %q\n%s", r.command, text, r.All())
+		r.t.Fatalf("%s: the output holds %q\n%s", r.Command, text, r.All())
 	}
 	return r
 }
@@ -220,7 +233,7 @@ func (r Result) Without(text string) Result {
 func JSON[T any](r Result) (value T) {
 	r.t.Helper()
 	if err := json.Unmarshal([]byte(r.Stdout), &value); err != nil {
-		r.t.Fatalf("%s: %v\n%s", r.command, err, r.All())
+		r.t.Fatalf("%s: %v\n%s", r.Command, err, r.All())
 	}
 	return value
 }

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"ncclbuild/internal/artifact/lockfile"
 	"ncclbuild/internal/base/files"
@@ -48,8 +49,18 @@ var (
 	// Frameworks has XGBoost as a library alone, since no Python package of it for CUDA 12 is at hand.
 	Frameworks = Part{"frameworks", []string{"python=3.12", "cuda-version=12.9", "cupy=13.6", "jaxlib=0.10.2=cuda129*", "jax", "libxgboost=3.2.0=cuda129*", "nccl"}, "12.9"}
 	Tools      = Part{"tools", []string{"uv", "cmake", "pkg-config"}, ""}
-	Linter     = Part{"linter", []string{"golangci-lint=2"}, ""}
 )
+
+// The linters are pinned, so that a new release of one cannot fail code that has not changed.
+var (
+	GoLinter      = pinned("golangci-lint=2.12.2")
+	PythonLinters = pinned("ruff=0.16.9", "mypy=2.3.0", "python=3.11")
+)
+
+// pinned returns a part that is named after its versions, so that it is installed again when one of them changes.
+func pinned(specs ...string) Part {
+	return Part{name: strings.ReplaceAll(strings.Join(specs, "-"), "=", "-"), specs: specs}
+}
 
 // Get returns the part's prefix, which it installs on first use.
 func (p Part) Get(ctx context.Context) (string, error) {
@@ -104,7 +115,7 @@ func Binary(ctx context.Context, path string) error {
 // LockedToolkit returns the prefix of the toolchain that a lock names, which it downloads on first use.
 func LockedToolkit(ctx context.Context, lock lockfile.File) (string, error) {
 	machine := toolchain.Machine{Env: os.Environ(), Home: cache.Dir(filepath.Join(Dir(), "locked"))}
-	download, err := lock.Toolkit.Download()
+	download, err := toolchain.DownloadOf(lock.Toolkit)
 	if err != nil {
 		return "", err
 	}
@@ -131,5 +142,5 @@ func Toolkit(ctx context.Context, binary, version string) (toolkit, source strin
 	}
 	var plan struct{ NVCC string }
 	err = json.Unmarshal([]byte(out.Stdout), &plan)
-	return filepath.Dir(filepath.Dir(plan.NVCC)), Home().Path(cache.Sources, string(recipes.Default(recipes.Version{}).Tree)), err
+	return filepath.Dir(filepath.Dir(plan.NVCC)), Home().Path(cache.Sources, string((recipes.Catalog{}).Default(recipes.Version{}).Tree)), err
 }

@@ -16,7 +16,6 @@ import (
 	"strings"
 
 	"ncclbuild/builder"
-	"ncclbuild/internal/artifact/compare"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/commands"
@@ -24,6 +23,7 @@ import (
 	"ncclbuild/internal/dev/dist"
 	"ncclbuild/internal/dev/gpu"
 	"ncclbuild/internal/dev/parts"
+	"ncclbuild/internal/verify/compare"
 	"ncclbuild/toolchain"
 )
 
@@ -41,29 +41,6 @@ func show(ctx context.Context, env []string, program string, args ...string) err
 	return cmd.Run()
 }
 
-// Test runs the quick tests, and those of a level ("real" or "slow"), whose names match pattern. The two sets run side
-// by side, because each often leaves a core idle.
-func Test(ctx context.Context, level, pattern string) error {
-	quick := make(chan error, 1)
-	go func() { quick <- testPackages(ctx, level, pattern) }()
-	// Verbose, so that whatever is skipped is seen to be. Tests that wait for downloads and servers run beside those that compile.
-	err := show(ctx, []string{"NCCLBUILD_TEST=" + level}, "go", "test", "-v", "-count=1", "-parallel=3", "-timeout=4h", "-run", pattern, "./test/real")
-	return errors.Join(err, <-quick)
-}
-
-// testPackages runs the tests that need no real parts.
-func testPackages(ctx context.Context, level, pattern string) error {
-	err := show(ctx, []string{"NCCLBUILD_TEST="}, "go", "test", "-timeout=1h", "-run", pattern, "./...")
-	if err == nil && level == "slow" {
-		err = errors.Join(show(ctx, nil, "go", "test", "-v", "-timeout=1h", "-run", pattern, "./internal/system/loader", "-layouts=500"),
-			show(ctx, nil, "go", "test", "-v", "-timeout=1h", "-run", pattern, "./internal/deploy/install", "-kills=100"))
-	}
-	if err != nil {
-		return fmt.Errorf("a test outside test/real failed; look for FAIL above: %w", err)
-	}
-	return nil
-}
-
 // Generate writes the Mage targets of the commands.
 func Generate() error {
 	source, err := commands.MageTargets()
@@ -73,13 +50,22 @@ func Generate() error {
 	return errors.Join(files.Write("targets/generated.go", source), files.Write("docs/reference/commands.md", commands.Reference()))
 }
 
-// Lint runs go vet and golangci-lint on all the code, the magefile included.
+// Lint runs go vet and golangci-lint on all the Go, the magefile included, and ruff and mypy on the Python.
 func Lint(ctx context.Context) error {
-	linter, err := parts.Linter.Get(ctx)
+	forGo, err := parts.GoLinter.Get(ctx)
 	if err != nil {
 		return err
 	}
-	return errors.Join(show(ctx, nil, "go", "vet", "-tags", "mage,crashtest", "./..."), show(ctx, nil, linter+"/bin/golangci-lint", "run", "./..."))
+	forPython, err := parts.PythonLinters.Get(ctx)
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		show(ctx, nil, "go", "vet", "-tags", "mage,crashtest", "./..."),
+		show(ctx, nil, forGo+"/bin/golangci-lint", "run", "./..."),
+		show(ctx, nil, forPython+"/bin/ruff", "check", "--no-cache"),
+		show(ctx, nil, forPython+"/bin/mypy"),
+	)
 }
 
 var fuzzName = regexp.MustCompile(`(?m)^((?:Fuzz\w+\n)+)ok\s+(\S+)`)

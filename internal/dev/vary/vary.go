@@ -34,7 +34,7 @@ func New(ctx context.Context, dir, binary, source, toolkit string) (Elsewhere, e
 	if err != nil {
 		return e, err
 	}
-	if err := errors.Join(archive.Pack(tarball, source, "nccl"), tarball.Close()); err != nil {
+	if err := errors.Join((archive.Tarball{Prefix: "nccl"}).Pack(tarball, source), tarball.Close()); err != nil {
 		return e, err
 	}
 	if os.Getuid() == 0 {

@@ -74,6 +74,18 @@ func (d Dir) Make(area Area) (string, error) {
 	return d.Path(area), files.MkdirShared(d.Path(area))
 }
 
+// CheckWritable creates an area, and makes sure that entries can be added to it.
+func (d Dir) CheckWritable(area Area) error {
+	path, err := d.Make(area)
+	if err == nil {
+		err = unix.Access(path, unix.W_OK)
+	}
+	if err == nil || d == "" {
+		return err
+	}
+	return fault.Unable("the cache %s cannot be written to: %w", d, err).Fix("set NCCLBUILD_HOME to a folder that can")
+}
+
 func (d Dir) locks() string { return filepath.Join(d.root(), "locks") }
 
 const useSuffix = ".use"

@@ -141,11 +141,14 @@ func TestNoCacheWritesNothingInTheWorkingFolder(t *testing.T) {
 	here := t.TempDir()
 	t.Chdir(here)
 	lease := &Lease{}
-	defer lease.Close()
 	lease.Hold(t.Context(), Steps, "")
 	lease.Dir.Remember("answer", "question")
-	if _, err := lease.Stage(t.Context(), Artifacts); !errors.Is(err, ErrNone) {
-		t.Errorf("got %v", err)
+	staged, err := lease.Stage(t.Context(), Artifacts)
+	if err != nil || !lease.IsTemporary(staged) {
+		t.Errorf("got %s, %v", staged, err)
+	}
+	if lease.Close(); files.Exists(staged) {
+		t.Errorf("%s outlived the lease", staged)
 	}
 	wantFiles(t, Dir(here))
 }

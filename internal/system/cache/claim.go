@@ -5,12 +5,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 )
 
-// ReadyFile marks a toolchain's folder as complete. Conda writes a prefix's path into its files, so a toolchain
+// ReadyFile marks a toolchain's folder as complete, and lists its files. Conda writes a prefix's path into its files, so a toolchain
 // cannot be published by rename.
 const ReadyFile = ".ncclbuild-ready"
 
@@ -54,7 +55,7 @@ func (d Dir) ClaimToolchain(name string) (Claim, error) {
 // Finish marks the filled folder as complete.
 func (c Claim) Finish() error {
 	files.ShareFolders(c.Prefix, filepath.Dir(c.Prefix))
-	if err := files.Write(filepath.Join(c.Prefix, ReadyFile), nil); err != nil {
+	if err := ListFiles(c.Prefix); err != nil {
 		return err
 	}
 	return os.Remove(c.mark)
@@ -65,4 +66,50 @@ func (c Claim) Abandon() {
 	if os.RemoveAll(c.Prefix) == nil {
 		_ = os.Remove(c.mark)
 	}
+}
+
+// ListFiles writes the ReadyFile of a toolchain's folder.
+func ListFiles(prefix string) error {
+	return files.Write(filepath.Join(prefix, ReadyFile), []byte(strings.Join(filesIn(prefix), "\n")))
+}
+
+func filesIn(prefix string) (paths []string) {
+	isPassing := func(rel string) bool { return filepath.Base(rel) == "__pycache__" || strings.HasPrefix(rel, ".") }
+	_ = files.Walk(prefix, isPassing, func(rel string, _ fs.DirEntry) error {
+		paths = append(paths, rel)
+		return nil
+	})
+	return paths
+}
+
+// Listed returns the paths in the ReadyFile of a toolchain's folder. Version 0.1 left that file empty.
+func Listed(prefix string) []string {
+	data, _ := files.Read(filepath.Join(prefix, ReadyFile))
+	return strings.FieldsFunc(string(data), func(c rune) bool { return c == '\n' })
+}
+
+// FirstMissing returns one of some paths that a folder lacks, or "". It reads folders, which on a shared file system is much
+// quicker than asking for each file.
+func FirstMissing(prefix string, paths []string) string {
+	there := map[string]bool{}
+	for _, rel := range filesIn(prefix) {
+		there[rel] = true
+	}
+	for _, rel := range paths {
+		if !there[rel] {
+			if _, err := os.Lstat(filepath.Join(prefix, rel)); errors.Is(err, fs.ErrNotExist) {
+				return rel
+			}
+		}
+	}
+	return ""
+}
+
+// Unfinish turns a toolchain back into a download that was not completed. Nothing uses it then, and the next download or clean
+// removes it.
+func (d Dir) Unfinish(name string) error {
+	if err := files.Write(d.claimPath(name), nil); err != nil {
+		return err
+	}
+	return os.RemoveAll(d.Path(Toolchains, name, ReadyFile))
 }

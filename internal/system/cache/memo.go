@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"os"
 	"strings"
 
 	"ncclbuild/internal/base/files"
@@ -10,7 +9,7 @@ import (
 // Recall returns what Remember stored for a question, or "". A damaged memo counts as none.
 func (d Dir) Recall(question ...string) string {
 	path := d.Path(Memos, string(files.HashWords(question...)))
-	data, _ := os.ReadFile(path)
+	data, _ := files.Read(path)
 	sum, answer, _ := strings.Cut(string(data), "\n")
 	if files.HashWords(answer) != files.Digest(sum) {
 		return ""

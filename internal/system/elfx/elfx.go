@@ -177,3 +177,14 @@ func linked(f *elf.File, s *elf.Section) (*elf.Section, error) {
 	}
 	return f.Sections[s.Link], nil
 }
+
+// HasMagic reports whether a file starts as an ELF file does.
+func HasMagic(path string) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	magic, _ := io.ReadAll(io.LimitReader(f, int64(len(elf.ELFMAG))))
+	return string(magic) == elf.ELFMAG
+}

@@ -3,9 +3,11 @@ package elfx
 import (
 	"bytes"
 	"debug/elf"
+	"encoding/binary"
 	"io"
 	"os"
 	"regexp"
+	"slices"
 
 	"ncclbuild/internal/base/dotted"
 )
@@ -63,4 +65,47 @@ func findText(path, prefix string, isWanted func(text []byte) bool) error {
 		}
 		return nil
 	})
+}
+
+// maxFunctionRows is far above the 2,000 rows of NCCL's table of device functions.
+const maxFunctionRows = 1 << 16
+
+// ReadFunctionRows returns the table by which NCCL, from 2.19 on, finds the device function for each combination of
+// collective, reduction, type, algorithm and protocol. It is empty for a file that has no symbol table.
+func ReadFunctionRows(path string) (rows []int32, err error) {
+	err = with(path, func(f *elf.File, _ *os.File) error {
+		symbol, found, err := findLocal(f, "ncclDevFuncRowToId")
+		if !found || int(symbol.Shndx) >= len(f.Sections) || symbol.Size/4 > maxFunctionRows {
+			return err
+		}
+		section := f.Sections[symbol.Shndx]
+		rows = make([]int32, symbol.Size/4)
+		return binary.Read(io.NewSectionReader(section, int64(symbol.Value-section.Addr), int64(symbol.Size)), f.ByteOrder, rows)
+	})
+	return rows, err
+}
+
+// findLocal looks a name up in the full symbol table.
+func findLocal(f *elf.File, name string) (symbol elf.Sym64, found bool, err error) {
+	section := f.SectionByType(elf.SHT_SYMTAB)
+	if section == nil {
+		return symbol, false, nil
+	}
+	nameSection, err := linked(f, section)
+	if err != nil {
+		return symbol, false, err
+	}
+	names, err := table(nameSection)
+	at := bytes.Index(names, []byte("\x00"+name+"\x00"))
+	if at < 0 {
+		return symbol, false, err
+	}
+	symbols, err := table(section)
+	for raw := range slices.Chunk(symbols, elf.Sym64Size) {
+		if f.ByteOrder.Uint32(raw) == uint32(at+1) {
+			_, err = binary.Decode(raw, f.ByteOrder, &symbol)
+			return symbol, err == nil, err
+		}
+	}
+	return symbol, false, err
 }

@@ -40,6 +40,11 @@ var (
 	ncclName    = regexp.MustCompile(`^libnccl(-[0-9a-f]+)?\.so(\.\d+)*$`)
 )
 
+// IsLibraryName reports whether a file is named as a shared library is.
+func IsLibraryName(name string) bool {
+	return strings.Contains(name, ".so") && libraryName.MatchString(name)
+}
+
 // IsNCCL reports whether a file name is one of NCCL's own, and not that of a plugin.
 func IsNCCL(name string) bool { return ncclName.MatchString(filepath.Base(name)) }
 
@@ -52,7 +57,7 @@ func (e *Env) Libraries() (list []Library) {
 		for _, entry := range entries {
 			name := entry.Name()
 			path, isLink := dir+"/"+name, entry.Type()&os.ModeSymlink != 0
-			if strings.Contains(name, ".so") && libraryName.MatchString(name) && !entry.IsDir() {
+			if IsLibraryName(name) && !entry.IsDir() {
 				if resolved := files.Real(path); !seen[resolved] {
 					seen[resolved] = true
 					file, err := elfx.Read(path)

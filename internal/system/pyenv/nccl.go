@@ -30,16 +30,25 @@ func (t *Torch) Search(python string, system loader.System, environ run.Env) (pl
 	return nil
 }
 
-// FindNCCL returns the NCCL that an environment's torch loads, or else the environment's own, or else the one that any
-// program would get. It returns "" if there is none, or if torch would not use it. The environment may be nil.
+// FindNCCL returns the NCCL that an environment's programs load: the one that torch or another library of it finds, or
+// else the environment's own, or else the one that any program would get. It returns "" if there is none, or if torch
+// would not use it. The environment may be nil.
 func FindNCCL(e *Env, system loader.System, environ run.Env) string {
 	var paths []string
+	process := loader.Start(system, "", environ)
+	if o := process.Loaded(artifact.Soname); o != nil {
+		paths = []string{o.Path}
+	}
 	if e != nil {
 		torch := e.Torch()
 		if torch != nil && torch.Library != "" && !torch.SharedNCCL {
 			return ""
 		}
-		for _, place := range torch.Search(e.Python, system, environ) {
+		places := torch.Search(e.Python, system, environ)
+		if len(places) == 0 {
+			places = e.searchOfOthers(system, environ)
+		}
+		for _, place := range places {
 			paths = append(paths, place.Path)
 		}
 		for _, site := range e.Sites {
@@ -47,7 +56,6 @@ func FindNCCL(e *Env, system loader.System, environ run.Env) string {
 		}
 		paths = append(paths, e.Prefix+"/lib/"+artifact.Soname)
 	}
-	process := loader.Start(system, "", environ)
 	for _, place := range process.Candidates(artifact.Soname, process.Main) {
 		paths = append(paths, place.Path)
 	}
@@ -55,4 +63,33 @@ func FindNCCL(e *Env, system loader.System, environ run.Env) string {
 		return filepath.Join(files.Real(paths[i][:strings.LastIndexByte(paths[i], '/')+1]), filepath.Base(paths[i]))
 	}
 	return ""
+}
+
+// searchOfOthers is Search for the first other library that is linked with NCCL. It leaves out the system's folders,
+// since packages such as CuPy load the environment's own copy before those are searched.
+func (e *Env) searchOfOthers(system loader.System, environ run.Env) []loader.Candidate {
+	process := loader.Start(system, e.Python, environ)
+	for _, consumer := range Consumers(e.Libraries()) {
+		if o, _ := process.Open(consumer.Path, process.Main, loader.Local); o != nil && slices.ContainsFunc(o.Needed, IsNCCL) {
+			return slices.DeleteFunc(process.Candidates(artifact.Soname, o), func(c loader.Candidate) bool {
+				return c.Reason.Rule == loader.ByCache || c.Reason.Rule == loader.ByDefault
+			})
+		}
+	}
+	return nil
+}
+
+// hasPackage reports whether one of some folders is in site-packages.
+func (e *Env) hasPackage(folders ...string) bool {
+	return slices.ContainsFunc(e.Sites, func(site string) bool {
+		return slices.ContainsFunc(folders, func(folder string) bool { return files.Exists(filepath.Join(site, folder)) })
+	})
+}
+
+// CapturesGraphs reports whether the environment has a server that captures NCCL in CUDA graphs unless told not to.
+func (e *Env) CapturesGraphs() bool { return e.hasPackage("vllm", "sglang") }
+
+// HasOnlyCPUTorch reports whether the environment's torch has no CUDA, and no other package there would load NCCL.
+func (e *Env) HasOnlyCPUTorch() bool {
+	return e.Torch().LacksCUDA() && !e.hasPackage("jax_plugins", "xgboost") && len(Consumers(e.Libraries())) == 0
 }

@@ -1,11 +1,12 @@
 package pyenv
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/csv"
 	"encoding/hex"
-	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"ncclbuild/internal/base/files"
@@ -33,12 +34,24 @@ func WheelsIn(site, pattern string) (packages []Package) {
 	return packages
 }
 
+var condaRecordName = regexp.MustCompile(`^(.+)-([^-]+)-[^-]+\.json$`)
+
+// CondaPackagesIn returns every package of a conda prefix.
+func CondaPackagesIn(prefix string) []Package { return condaPackages(prefix, "*") }
+
 func condaPackages(prefix, name string) (packages []Package) {
 	for _, path := range files.Glob(prefix, "conda-meta/"+name+"-[0-9]*.json") {
-		version, _, _ := strings.Cut(strings.TrimPrefix(filepath.Base(path), name+"-"), "-")
-		packages = append(packages, Package{name, version, path})
+		if m := condaRecordName.FindStringSubmatch(filepath.Base(path)); m != nil {
+			packages = append(packages, Package{m[1], m[2], path})
+		}
 	}
 	return packages
+}
+
+// Source returns the URL of the file or the folder from which a wheel was installed, or "" if it came from an index.
+func (p Package) Source() string {
+	direct, _ := files.ReadJSON[struct{ URL string }](filepath.Join(filepath.Dir(p.Record), "direct_url.json"))
+	return direct.URL
 }
 
 // NCCLPackages returns the packages that may own an NCCL in a site-packages folder or a conda prefix.
@@ -49,12 +62,11 @@ func NCCLPackages(base string) []Package {
 
 // Rows returns the lines of a wheel's RECORD: path, hash and size.
 func (p Package) Rows() ([][]string, error) {
-	f, err := os.Open(p.Record)
+	data, err := files.Read(p.Record)
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
-	reader := csv.NewReader(f)
+	reader := csv.NewReader(bytes.NewReader(data))
 	reader.FieldsPerRecord, reader.LazyQuotes = -1, true
 	return reader.ReadAll()
 }

@@ -4,6 +4,7 @@ package pyenv
 import (
 	"context"
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -26,19 +27,46 @@ type Env struct {
 
 const remedy = "point -python at an interpreter, or at the folder of a venv or a conda environment"
 
-// Find returns the environment that -python names, or else the active one, or nil.
-func Find(ctx context.Context, option string, env run.Env) (*Env, error) {
+// Choose is the one rule by which every command picks its environment: the one that -python names, or else the active
+// one, or else the .venv of the project that the working folder belongs to. It runs nothing, and both results are empty
+// if there is none.
+func Choose(option string, env run.Env) (path, foundBy string) {
 	if option != "" {
-		return open(ctx, option, "-python", env)
+		return option, "-python"
 	}
 	if venv := env.Get("VIRTUAL_ENV"); venv != "" {
-		return open(ctx, venv, "VIRTUAL_ENV", env)
+		return venv, "VIRTUAL_ENV"
 	}
 	// A conda environment need not hold a Python at all.
 	if prefix := env.Get("CONDA_PREFIX"); prefix != "" && interpreterIn(prefix) != "" {
-		return open(ctx, prefix, "CONDA_PREFIX", env)
+		return prefix, "CONDA_PREFIX"
 	}
-	return nil, nil
+	if venv := projectVenv(); venv != "" {
+		return venv, "the project's .venv"
+	}
+	return "", ""
+}
+
+// projectVenv looks for the folder that uv and Poetry make. Another user's does not count, since its Python will be run.
+func projectVenv() string {
+	for dir, err := os.Getwd(); err == nil; dir = filepath.Dir(dir) {
+		if venv := filepath.Join(dir, ".venv"); interpreterIn(venv) != "" && files.IsOwn(venv) {
+			return venv
+		}
+		if dir == filepath.Dir(dir) || files.Exists(dir+"/pyproject.toml") || files.Exists(dir+"/.git") {
+			break
+		}
+	}
+	return ""
+}
+
+// Find returns the environment that Choose picks, or nil.
+func Find(ctx context.Context, option string, env run.Env) (*Env, error) {
+	path, foundBy := Choose(option, env)
+	if path == "" {
+		return nil, nil
+	}
+	return open(ctx, path, foundBy, env)
 }
 
 // Require is Find for commands that cannot do without an environment.
@@ -101,16 +129,4 @@ func open(ctx context.Context, name, foundBy string, env run.Env) (*Env, error) 
 		}
 	}
 	return e, nil
-}
-
-// OfProject returns the .venv of the project that a folder belongs to, as uv and Poetry make it, or nil.
-func OfProject(ctx context.Context, dir string, env run.Env) (*Env, error) {
-	for ; ; dir = filepath.Dir(dir) {
-		if venv := filepath.Join(dir, ".venv"); interpreterIn(venv) != "" && files.IsOwn(venv) {
-			return open(ctx, venv, "the project's .venv", env)
-		}
-		if dir == filepath.Dir(dir) || files.Exists(dir+"/pyproject.toml") || files.Exists(dir+"/.git") {
-			return nil, nil
-		}
-	}
 }

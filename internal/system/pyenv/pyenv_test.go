@@ -8,7 +8,9 @@ import (
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/dev/kit"
+	"ncclbuild/internal/library"
 	"ncclbuild/internal/system/pyenv"
+	"ncclbuild/toolchain"
 )
 
 func shell(t *testing.T) *kit.Shell {
@@ -61,7 +63,8 @@ func TestWhatTorchAsksOfNCCL(t *testing.T) {
 		s := shell(t)
 		env := &pyenv.Env{Prefix: s.Dir, Sites: []string{s.Path("site")}}
 		fill(s, env.Sites[0])
-		if got := fmt.Sprint(env.Torch(), "; ", env.Requirements()); got != want {
+		needs := library.Here(t.Context(), toolchain.Machine{}, toolchain.Hardware{}, env).Needs
+		if got := fmt.Sprintf("%s; {%s %s}", env.Torch(), needs.Version, needs.Symbols); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

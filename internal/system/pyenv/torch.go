@@ -2,17 +2,16 @@ package pyenv
 
 import (
 	"bytes"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/system/elfx"
-	"ncclbuild/recipes"
 )
 
 // Torch is an environment's PyTorch.
@@ -79,7 +78,7 @@ func (e *Env) Torch() *Torch {
 }
 
 func findIn(path string, pattern *regexp.Regexp) []string {
-	data, _ := os.ReadFile(path)
+	data, _ := files.Read(path)
 	var groups []string
 	for _, group := range pattern.FindSubmatch(data) {
 		groups = append(groups, string(group))
@@ -94,19 +93,6 @@ func (t *Torch) Code() (list gencode.List) {
 		list = append(list, code...)
 	}
 	return list.Sorted()
-}
-
-// Requirements returns what the environment asks of an NCCL release.
-func (e *Env) Requirements() (needed recipes.Requirements) {
-	if torch := e.Torch(); torch != nil {
-		needed.Version = torch.NCCL
-	}
-	for _, consumer := range Consumers(e.Libraries()) {
-		needed.Symbols = append(needed.Symbols, consumer.Symbols...)
-	}
-	slices.Sort(needed.Symbols)
-	needed.Symbols = slices.Compact(needed.Symbols)
-	return needed
 }
 
 func (t *Torch) String() string {
@@ -144,4 +130,21 @@ func (t *Torch) LacksNCCL() bool {
 	}
 	code := t.Code()
 	return showsSymbols || len(code) > 0 && !slices.ContainsFunc(code, func(c gencode.Code) bool { return !c.Arch.Capability.IsJetson() })
+}
+
+// LacksCUDA reports whether this is a build for the CPU, or for other makers' GPUs.
+func (t *Torch) LacksCUDA() bool { return t != nil && t.Library == "" && !t.CUDA.Known() }
+
+var nvidiaPin = regexp.MustCompile(`(?mi)^Requires-Dist: *(nvidia[\w-]*) *\(?== *([\d.]+)`)
+
+// Pins returns the versions of NVIDIA's wheels that torch requires, by their names.
+func (t *Torch) Pins() map[string]string {
+	pins := map[string]string{}
+	for _, wheel := range WheelsIn(filepath.Dir(t.Dir), "torch-*") {
+		data, _ := files.Read(filepath.Join(filepath.Dir(wheel.Record), "METADATA"))
+		for _, m := range nvidiaPin.FindAllStringSubmatch(string(data), -1) {
+			pins[strings.ReplaceAll(strings.ToLower(m[1]), "_", "-")] = m[2]
+		}
+	}
+	return pins
 }

@@ -1,4 +1,4 @@
-// Package wheel writes Python wheels. The same files give the same bytes, since a wheel records no time of this machine.
+// Package wheel writes Python wheels. The same files give the same bytes, since a wheel records nothing of this machine.
 package wheel
 
 import (
@@ -27,6 +27,8 @@ type Wheel struct {
 
 	Summary     string // one line
 	Description string // lines of plain text, or none
+
+	Time time.Time // the date of its files, from 1980 on
 
 	Files []File // in the order in which they are written
 }
@@ -58,7 +60,7 @@ func (w Wheel) Data() string { return w.Name + "-" + w.Version + ".data/" }
 
 // Write writes the wheel's files, and then its metadata.
 func (w Wheel) Write(out io.Writer) error {
-	a := archive{zip: zip.NewWriter(out)}
+	a := archive{zip: zip.NewWriter(out), date: time.Unix(max(w.Time.Unix(), earliest), 0).UTC()}
 	for _, list := range [][]File{w.Files, w.metadata()} {
 		for _, f := range list {
 			if err := a.add(f); err != nil {
@@ -96,8 +98,12 @@ func (w Wheel) metadata() []File {
 // archive is a zip file that keeps the rows of RECORD as its members are added.
 type archive struct {
 	zip    *zip.Writer
+	date   time.Time
 	record [][]string
 }
+
+// earliest is 1 January 1980, the first date that a zip file can hold.
+const earliest = 315532800
 
 func (a *archive) add(f File) error {
 	var content io.Reader = bytes.NewReader(f.Data)
@@ -109,7 +115,7 @@ func (a *archive) add(f File) error {
 		defer file.Close()
 		content = file
 	}
-	header := &zip.FileHeader{Name: f.Path, Method: zip.Deflate, Modified: time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC)}
+	header := &zip.FileHeader{Name: f.Path, Method: zip.Deflate, Modified: a.date}
 	header.SetMode(f.Kind.Mode())
 	member, err := a.zip.CreateHeader(header)
 	if err != nil {

@@ -17,8 +17,15 @@ static void usePool(int device) {
   CHECK(cudaMallocAsync(&buffer, 64, pool, nullptr));
   CHECK(cudaFreeAsync(buffer, nullptr));
   CHECK(cudaGetLastError());
-  CHECK(cudaMallocFromPoolAsync(&buffer, 1 << 30, pool, nullptr));
+  CHECK(cudaMallocAsync(&buffer, 100, pool, nullptr));
+  CHECK(cudaFree(buffer));
+  printf("  too large: error %d\n", cudaMallocFromPoolAsync(&buffer, 1 << 30, pool, nullptr));
+  void* outlivesPool;
+  CHECK(cudaMallocAsync(&outlivesPool, 4096, pool, nullptr));
+  printf("  destroying\n");
   CHECK(cudaMemPoolDestroy(pool));
+  printf("  destroyed\n");
+  CHECK(cudaFreeAsync(outlivesPool, nullptr));
 }
 
 int main() {

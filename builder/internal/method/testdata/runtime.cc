@@ -6,7 +6,8 @@
 static int current = 0;
 static cudaStreamCaptureMode mode = cudaStreamCaptureModeGlobal;
 static cudaError_t lastError = cudaSuccess;
-static char memory[3], realPool;
+static char memory[3][16], realPool;  // an address for each allocation on each device
+static int allocations;
 
 static cudaError_t fail(cudaError_t error) { return lastError = error; }
 
@@ -39,7 +40,7 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int dev
   return cudaSuccess;
 }
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* about, const void* pointer) {
-  about->device = static_cast<const char*>(pointer) - memory;
+  about->device = (static_cast<const char*>(pointer) - memory[0]) / sizeof memory[0];
   return cudaSuccess;
 }
 
@@ -52,15 +53,15 @@ cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, cudaMemPoolAttr, void*) 
 }
 cudaError_t cudaMemPoolDestroy(cudaMemPool_t pool) { return poolCall("cudaMemPoolDestroy", pool == (void*)&realPool); }
 cudaError_t cudaMallocFromPoolAsync(void** pointer, size_t, cudaMemPool_t pool, cudaStream_t) {
-  *pointer = &memory[0];
+  *pointer = memory[0];
   return poolCall("cudaMallocFromPoolAsync", pool == (void*)&realPool);
 }
-cudaError_t cudaFreeAsync(void* pointer, cudaStream_t) { return poolCall("cudaFreeAsync", pointer == &memory[0]); }
+cudaError_t cudaFreeAsync(void* pointer, cudaStream_t) { return poolCall("cudaFreeAsync", pointer == memory[0]); }
 
 cudaError_t cudaMalloc(void** pointer, size_t size) {
   if (size > 1 << 20) return fail(cudaErrorMemoryAllocation);
-  *pointer = &memory[current];
+  *pointer = &memory[current][++allocations];
   return plainCall("cudaMalloc");
 }
-cudaError_t cudaFree(void*) { return plainCall("cudaFree"); }
+cudaError_t cudaFree(void* pointer) { return pointer == memory[0] ? poolCall("cudaFree", true) : plainCall("cudaFree"); }
 cudaError_t cudaStreamSynchronize(cudaStream_t) { return plainCall("cudaStreamSynchronize"); }

@@ -1,0 +1,63 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+
+	"ncclbuild/gencode"
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/explain"
+	"ncclbuild/internal/library"
+	"ncclbuild/recipes"
+)
+
+// checkTorch looks for what no NCCL can fix: a torch that itself cannot run on the GPUs or the driver.
+func (x *exam) checkTorch() {
+	if x.Torch == nil {
+		return
+	}
+	catalog, gpus := x.machine.Catalog, x.host.Capabilities()
+	another := x.anotherTorch()
+	var code gencode.List
+	if len(gpus) > 0 {
+		code = x.Torch.Code()
+	}
+	if len(gpus) > 0 && x.env.HasOnlyCPUTorch() {
+		x.find("torch-without-cuda", fmt.Sprintf("torch %s was built without CUDA, so it uses neither the GPUs nor NCCL%s", x.Torch.Version, noRebuild),
+			x.Torch.Dir+" has no libtorch_cuda.so", another)
+	} else if x.Torch.LacksCUDA() {
+		x.note("torch %s was built without CUDA, so it never loads NCCL", x.Torch.Version)
+	}
+	for _, p := range library.JudgeTorch(catalog, x.Torch.CUDA, code, x.host) {
+		if p.Kind == library.NoCode {
+			x.find("torch-no-gpu-code", fmt.Sprintf("torch %s has no code of its own for %s%s", x.Torch.Version, p.GPU, noRebuild), x.Torch.Library+": "+p.What, another)
+			continue
+		}
+		fix := another
+		if catalog.MajorSuits(x.Torch.CUDA, gpus, recipes.Version{}) { // so a newer driver exists for these GPUs
+			fix = fmt.Sprintf("update the driver to %s or later, or %s", catalog.AboutCUDA(x.Torch.CUDA).DriverToRun, another)
+		}
+		x.find("driver-too-old", "the driver is too old for torch's CUDA runtime"+noRebuild, x.Torch.Dir+": "+p.What, fix)
+	}
+}
+
+// checkTorchUsesNCCL tells of an NCCL that was installed for a torch that cannot use it.
+func (x *exam) checkTorchUsesNCCL() {
+	if x.Torch == nil || x.Torch.Library == "" || x.Torch.SharedNCCL {
+		return
+	}
+	kind, how, fix := explain.Cause("static-nccl"), "links NCCL statically", "if this torch works, leave it as it is; to use another NCCL, "+x.anotherTorch()
+	if x.Torch.LacksNCCL() {
+		kind, how, fix = "torch-without-nccl", "was built without NCCL", `use the gloo backend, as in init_process_group("gloo"), or install another torch`
+	}
+	i := slices.IndexFunc(x.Copies, func(c *Copy) bool {
+		return len(c.LoadedBy) == 0 && (len(c.AlsoFor) > 0 || files.Within(c.Path, x.env.Prefix))
+	})
+	if i < 0 {
+		x.note("torch %s %s, so no other NCCL has an effect on it", x.Torch.Version, how)
+		return
+	}
+	x.find(kind, fmt.Sprintf("torch %s %s, so installing or upgrading an NCCL has no effect on it%s", x.Torch.Version, how, noRebuild),
+		fmt.Sprintf("%s does not need %s, and never loads %s", x.Torch.Library, artifact.Soname, x.Copies[i]), fix)
+}

@@ -1,0 +1,68 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"ncclbuild/gencode"
+	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/library"
+	"ncclbuild/internal/system/pyenv"
+	"ncclbuild/toolchain"
+)
+
+// This file judges the library that is in a target, whoever put it there.
+
+// InUse returns the NCCL that a target's programs load, or "". For a prefix that is the prefix's own.
+func (t Target) InUse(ctx context.Context, machine toolchain.Machine) string {
+	if t.Env == nil {
+		return artifact.LibraryIn(t.Base)
+	}
+	return pyenv.FindNCCL(t.Env, machine.Loader(ctx), machine.Env)
+}
+
+// Host returns what a library in the target must serve on this machine.
+func (t Target) Host(ctx context.Context, machine toolchain.Machine, hardware toolchain.Hardware) library.Host {
+	if t.Env == nil {
+		return library.HereFor(ctx, machine, hardware, t.InUse(ctx, machine))
+	}
+	return library.Here(ctx, machine, hardware, t.Env)
+}
+
+// Check is Status with a verdict on the library that loads, for this machine's GPUs and for those that are named.
+func (t Target) Check(ctx context.Context, machine toolchain.Machine, hardware toolchain.Hardware, named []gencode.Capability) (Status, error) {
+	s, err := t.Status()
+	if err != nil || s.State == Running {
+		return s, err
+	}
+	own, isOurs := s.Library, s.Installed || s.State == OwnWheel
+	remedy := t.AskDoctor(named)
+	if s.Loads = t.InUse(ctx, machine); s.Loads != "" {
+		verdict := library.JudgeFile(machine, s.Loads, t.Host(ctx, machine, hardware).With(named...))
+		s.Problems, s.Serves, s.unsuitable = verdict.Reasons(), new(verdict.Serves()), verdict.Failure(remedy)
+		if t.Env == nil && verdict.Library.Key != "" { // as from a deb
+			own, isOurs = s.Loads, true
+		}
+	}
+	// A program that finds no NCCL by its name does not start, or has the prefix on a search path of its own.
+	if o := loadedNCCL(machine.Loader(ctx), machine.Env); t.Env == nil && isOurs && o != nil {
+		s.Loads, remedy = o.Path, fmt.Sprintf(`run eval "$(%s)" first, and leave NCCL out of LD_PRELOAD`, t.command("env"))
+	}
+	if isOurs && files.Real(s.Loads) != files.Real(own) {
+		problem := fmt.Sprintf("programs load %s, and not %s", cmp.Or(s.Loads, "no NCCL"), own)
+		s.Problems, s.Serves, s.unsuitable = append(s.Problems, problem), new(false), fault.Failed("%s", problem).Fix("%s", remedy)
+	}
+	return s, ctx.Err()
+}
+
+// AskDoctor is the remedy for a library in the target that does not serve this machine, or the GPUs that are named.
+func (t Target) AskDoctor(named []gencode.Capability) string {
+	var options []string
+	if len(named) > 0 {
+		options = []string{"-arch=" + gencode.Join(named)}
+	}
+	return "run `" + t.command("doctor", options...) + "`, which prints the command that repairs it"
+}
