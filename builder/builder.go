@@ -14,6 +14,7 @@ package builder
 import (
 	"io"
 
+	"ncclbuild/builder/internal/source"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/progress"
 	"ncclbuild/internal/base/secret"
@@ -27,12 +28,16 @@ type Builder struct {
 	client  *repository.Client
 	notes   io.Writer
 	once    progress.Notes // for what the planner's loop would otherwise repeat
+
+	// A URL or a branch may change at any moment, so a Builder asks once, and all its work then has the same answer.
+	fetchedPatches map[string]source.Patch
+	branches       map[string]string
 }
 
 // New returns a Builder that writes its notes and progress to notes. What it takes from the cache is safe from
 // `ncclbuild clean` until Close.
 func New(machine toolchain.Machine, notes io.Writer) *Builder {
-	b := &Builder{notes: secret.NewWriter(notes)}
+	b := &Builder{notes: secret.NewWriter(notes), fetchedPatches: map[string]source.Patch{}, branches: map[string]string{}}
 	b.once = progress.NewNotes(b.notes)
 	b.client, b.machine = repository.NewClient(machine.Remembering(), b.once)
 	return b

@@ -86,7 +86,7 @@ func (b *Builder) obtain(ctx context.Context, request InstallRequest, need insta
 	if a, err = install.OpenPrebuilt(path, scratch, b.machine.Home); err != nil {
 		return a, err
 	}
-	return a, r.checkPrebuilt(b.machine, a)
+	return a, b.checkPrebuilt(ctx, r, a)
 }
 
 // Place is a Python environment or a plain Prefix. The zero value is the active Python environment.

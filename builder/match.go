@@ -26,7 +26,7 @@ import (
 // These compare a request with a library that exists already.
 
 // checkPrebuilt makes sure that a library from elsewhere is the build that the request describes, as far as it describes one.
-func (r Request) checkPrebuilt(m toolchain.Machine, a artifact.Artifact) error {
+func (b *Builder) checkPrebuilt(ctx context.Context, r Request, a artifact.Artifact) error {
 	if r.Lock != "" {
 		lock, err := lockfile.Read(r.Lock)
 		if err != nil {
@@ -36,8 +36,8 @@ func (r Request) checkPrebuilt(m toolchain.Machine, a artifact.Artifact) error {
 			return err
 		}
 	}
-	t := task{given: r}
-	if err := t.readSettings(m.Env); err != nil {
+	t := task{given: r, repo: &repository.Repository{}}
+	if err := b.readSettings(ctx, &t); err != nil {
 		return err
 	}
 	built := a.Spec.Settings()
@@ -59,7 +59,7 @@ func (r Request) checkPrebuilt(m toolchain.Machine, a artifact.Artifact) error {
 	case namesVersion && !cuda.Allows(a.CUDA()):
 		return disagrees("-cuda", "was built with CUDA "+a.CUDA().String())
 	}
-	return cmp.Or(checkPrebuiltRelease(m.Catalog, a, r.Tag), checkPrebuiltTargets(m.Catalog, a, r.Arch))
+	return cmp.Or(checkPrebuiltRelease(b.machine.Catalog, a, r.Tag), checkPrebuiltTargets(b.machine.Catalog, a, r.Arch))
 }
 
 func disagrees(option, fact string) error {
@@ -94,7 +94,7 @@ func checkPrebuiltTargets(catalog recipes.Catalog, a artifact.Artifact, arch str
 	if err != nil {
 		return fmt.Errorf("-arch: %w", err)
 	}
-	wanted, _, err := asked.Fit(catalog.AboutCUDA(a.CUDA()).Abilities)
+	wanted, _, err := asked.Fit(catalog.AboutCUDA(a.CUDA()).Abilities, catalog.DefaultTargets(a.Version, a.CUDA()))
 	built := a.Targets()
 	isLacking := func(want gencode.Code) bool {
 		if want.PTX { // a list of GPUs gets PTX for its newest only, so any will do
@@ -146,7 +146,7 @@ func isFile(path string, sum files.Digest) bool {
 func (b *Builder) Matcher(ctx context.Context, request Request) (func(install.Entry) bool, error) {
 	t := task{given: request, repo: &repository.Repository{}}
 	t.Offline, t.Force = request.Offline, request.Force || request.Source == "" // any release may have been installed
-	if err := cmp.Or(t.readMakeOptions(b.machine.Env), t.readPatches(), t.readRelease(b.machine.Catalog)); err != nil {
+	if err := cmp.Or(t.readMakeOptions(b.machine.Env), b.readPatches(ctx, &t), b.readRelease(ctx, &t)); err != nil {
 		return nil, err
 	}
 	var tree source.Tree

@@ -77,7 +77,7 @@ type Existing = library.Summary
 // Assumed is the reason for the targets of a plan when there is no GPU and none is named.
 const Assumed = resolve.Assumed
 
-// Plan works out what a request would build, and tries the toolchain. It downloads nothing.
+// Plan works out what a request would build, and tries the toolchain. It downloads nothing but patches.
 func (b *Builder) Plan(ctx context.Context, request Request) (*Plan, error) {
 	r, err := b.resolve(ctx, request, untilChoices)
 	if err != nil {
@@ -90,6 +90,9 @@ func (b *Builder) Plan(ctx context.Context, request Request) (*Plan, error) {
 		return nil, err
 	}
 	p := r.describe(b.machine)
+	if len(r.patches) > 0 && r.facts.Source() == nil {
+		p.Notes = append(p.Notes, "the patches have not been tried, since the source is not here yet; `ncclbuild lock` fetches it to try them")
+	}
 	p.addCost(ctx, b.machine, r)
 	return p, ctx.Err()
 }

@@ -93,7 +93,7 @@ func TestALibraryFromElsewhereMustBeTheOneDescribed(t *testing.T) {
 		{Request{Symbols: true}, "-symbols"},
 		{Request{PoolFallback: On}, "-poolfallback"},
 	} {
-		err := c.request.checkPrebuilt(toolchain.Machine{}, a)
+		err := New(toolchain.Machine{}, io.Discard).checkPrebuilt(t.Context(), c.request, a)
 		if (err == nil) != (c.refused == "") || err != nil && (StatusOf(err) != BadInput || !strings.Contains(err.Error(), c.refused)) {
 			t.Errorf("%+v: %v", c.request, err)
 		}

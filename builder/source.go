@@ -32,7 +32,7 @@ func (b *Builder) origin(ctx context.Context, t task) repository.OriginFunc {
 			}
 		}
 		if len(t.patches) > 0 && slices.Equal(t.Patches, settings.Patches) {
-			a.Origin.PatchNames = nil
+			a.Origin.PatchNames, a.Origin.PatchCommits = nil, t.PatchCommits
 			for _, patch := range t.patches {
 				a.Origin.PatchNames = append(a.Origin.PatchNames, filepath.Base(patch.Path))
 			}
@@ -42,7 +42,7 @@ func (b *Builder) origin(ctx context.Context, t task) repository.OriginFunc {
 }
 
 func (b *Builder) fetcher(t task) source.Fetcher {
-	return source.Fetcher{Lease: b.client.Lease, Env: b.machine.Env, Catalog: b.machine.Catalog, Store: t.repo.Store(), Offline: t.Offline, Notes: b.notes}
+	return source.Fetcher{Lease: b.client.Lease, Env: b.machine.Env, Catalog: b.machine.Catalog, Store: t.repo.Store(), Offline: t.given.Offline, Notes: b.notes}
 }
 
 // withSourceAtHand adds the source of the chosen release to a resolution, if it can be had with no download.

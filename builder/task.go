@@ -60,18 +60,21 @@ func (b *Builder) read(ctx context.Context, r Request) (t task, err error) {
 	t.Kept = r.Keep
 	t.HasStore, t.ChecksSignatures = r.Store != "", t.repo.ChecksSignatures()
 	t.CUDA, t.CXX = namedToolchain(b.machine.Env, r, t.Lock)
-	if err := t.readSettings(b.machine.Env); err != nil {
+	if err := b.readSettings(ctx, &t); err != nil {
 		return t, err
 	}
-	if err := t.readRelease(b.machine.Catalog); err != nil {
+	if err := b.readRelease(ctx, &t); err != nil {
 		return t, err
 	}
 	return t, t.readTargets(b.machine.Env)
 }
 
 // readSettings reads all but the release, the targets and the toolchain.
-func (t *task) readSettings(env run.Env) error {
-	return cmp.Or(t.readOptions(), t.readMakeOptions(env), t.readPatches())
+func (b *Builder) readSettings(ctx context.Context, t *task) error {
+	if err := cmp.Or(t.readOptions(), t.readMakeOptions(b.machine.Env)); err != nil {
+		return err
+	}
+	return b.readPatches(ctx, t)
 }
 
 func (t task) jobs(m toolchain.Machine) int {
@@ -126,11 +129,16 @@ func parseOnly(typed string) (string, error) {
 	return only, nil
 }
 
-func (t *task) readPatches() error {
-	for _, path := range t.given.Patches {
-		patch, err := source.ReadPatch(path)
-		if err != nil {
-			return err
+func (b *Builder) readPatches(ctx context.Context, t *task) (err error) {
+	for _, value := range t.given.Patches {
+		patch, isFetched := b.fetchedPatches[value]
+		if !isFetched {
+			if patch, err = b.fetcher(*t).Patch(ctx, value); err != nil {
+				return err
+			}
+		}
+		if patch.Path != value {
+			b.fetchedPatches[value] = patch
 		}
 		t.patches = append(t.patches, patch)
 	}
@@ -143,12 +151,28 @@ func (t *task) readPatches() error {
 			t.patches = append(t.patches, patch)
 		}
 	}
-	t.Patches = source.Digests(t.patches)
+	t.Patches, t.PatchCommits = source.Digests(t.patches), source.Commits(t.patches)
 	t.PatchesDeviceCode = slices.ContainsFunc(t.patches, source.Patch.ChangesDeviceCode)
 	return nil
 }
 
-func (t *task) readRelease(catalog recipes.Catalog) (err error) {
+// readBranch takes a branch of upstream for the commit that it is at.
+func (b *Builder) readBranch(ctx context.Context, t *task) (err error) {
+	name := t.given.Tag
+	commit, isKnown := b.branches[name]
+	if !isKnown {
+		if commit, err = b.fetcher(*t).Branch(ctx, name); err != nil {
+			return err
+		}
+		b.branches[name] = commit
+	}
+	t.WhyRelease = fmt.Sprintf("the commit of the branch %s, as -tag asks", text.Value(name))
+	t.Release, err = b.machine.Catalog.Find(commit)
+	return err
+}
+
+func (b *Builder) readRelease(ctx context.Context, t *task) (err error) {
+	catalog := b.machine.Catalog
 	if t.Location, err = source.ParseLocation(t.given.Source); err != nil {
 		return err
 	}
@@ -156,6 +180,9 @@ func (t *task) readRelease(catalog recipes.Catalog) (err error) {
 	case t.given.Tag != "":
 		t.WhyRelease = "as -tag asks"
 		t.Release, err = catalog.Find(t.given.Tag)
+		if err != nil && t.Location.Kind == source.Upstream {
+			return b.readBranch(ctx, t)
+		}
 		isClone := t.Location.Own() && t.Location.HasHistory()
 		if isClone && !t.Release.Pinned() && t.Release.Commit == "" && (err != nil || !t.Force) {
 			// The user vouches for a repository that they name, so any of its tags, branches and commits will do.

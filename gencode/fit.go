@@ -32,8 +32,9 @@ func (t Abilities) nearest(a Arch) (Arch, bool) {
 }
 
 // Fit returns the flags for a toolkit, with a note for each target that fell to a lower minor version.
-// It fails if the toolkit has nothing that runs on a target. Native is the caller's to resolve.
-func (r Request) Fit(toolkit Abilities) (list List, notes []string, err error) {
+// It fails if the toolkit has nothing that runs on a target. Native is the caller's to resolve, and upstream is the list that
+// Default stands for.
+func (r Request) Fit(toolkit Abilities, upstream List) (list List, notes []string, err error) {
 	for _, code := range r.Codes {
 		from, fromOK := toolkit.nearest(code.From)
 		arch, archOK := toolkit.nearest(code.Arch)
@@ -48,7 +49,10 @@ func (r Request) Fit(toolkit Abilities) (list List, notes []string, err error) {
 		}
 		list = append(list, Code{From: from, Arch: arch, PTX: code.PTX})
 	}
-	if r.Span != "" {
+	switch r.Span {
+	case Default:
+		list = append(list, slices.DeleteFunc(upstream.WithoutOldPTX(), func(c Code) bool { return !toolkit.knows(c.Arch) })...)
+	case All, AllMajor:
 		// Jetsons are left out: NCCL does not link for some, and may not start on the rest.
 		spanned := slices.DeleteFunc(slices.Clone(toolkit.Capabilities), Capability.IsJetson)
 		if r.Span == AllMajor {
@@ -58,4 +62,24 @@ func (r Request) Fit(toolkit Abilities) (list List, notes []string, err error) {
 	}
 	slices.Sort(notes)
 	return list.Sorted(), slices.Compact(notes), nil
+}
+
+// Merge takes the list that Fit gave. It leaves out each target that upstream's own build serves with another one of the list, and
+// has a note for each. What nvcc's flags spell out stays, as does all that the toolkit was asked for.
+func (r Request) Merge(fitted, upstream List) (list List, notes []string) {
+	if r.Span == All {
+		return fitted, nil
+	}
+	for _, code := range fitted {
+		serving := slices.DeleteFunc(upstream.Sorted(), func(c Code) bool { return c.PTX || !c.RunsOn(code.Arch.Capability) })
+		if len(serving) > 0 && code.Arch.Variant == Portable && !slices.Contains(r.Exact, code) {
+			if base := serving[len(serving)-1]; base.Arch != code.Arch && slices.Contains(fitted, base) {
+				notes = append(notes, fmt.Sprintf("sm_%s is not compiled, because the code for sm_%s serves those GPUs, as in NVIDIA's own build", code.Arch, base.Arch))
+				code.From, code.Arch = base.From, base.Arch
+			}
+		}
+		list = append(list, code)
+	}
+	slices.Sort(notes)
+	return list.Sorted(), slices.Compact(notes)
 }

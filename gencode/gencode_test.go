@@ -55,7 +55,7 @@ func TestFit(t *testing.T) {
 	for input, want := range map[string]string{"89": "sm_86", "70+ptx": "sm_70, compute_70", "90": "", "30": "", "86a": "", "all-major": "sm_35, sm_70, sm_80",
 		"all": "sm_35, sm_37, sm_70, sm_75, sm_80, sm_86"} {
 		request, _ := Parse(input, Usual)
-		if got, notes, err := request.Fit(cuda114); got.Names() != want || (err != nil) != (want == "") || (len(notes) > 0) != (input == "89") {
+		if got, notes, err := request.Fit(cuda114, nil); got.Names() != want || (err != nil) != (want == "") || (len(notes) > 0) != (input == "89") {
 			t.Errorf("%s: %q, %q, %v; want %q", input, got.Names(), notes, err, want)
 		}
 	}

@@ -48,7 +48,7 @@ func (m model) shortNames() (names []string) {
 func unknownName(words []string) error {
 	err := fault.Usage("%q is not a known GPU or compute capability", strings.Join(words, " "))
 	words = slices.DeleteFunc(slices.Clone(words), isBrand)
-	names := append(Names(), "native", string(AllMajor))
+	names := append(Names(), "native", string(AllMajor), string(Default))
 	for n := len(words); n > 0; n-- { // the later words may be other GPUs
 		if similar := text.Similar(strings.TrimSuffix(strings.Join(words[:n], ""), "+ptx"), names); similar != nil {
 			return err.Fix("did you mean %s? You can also give the GPU's compute capability, as in -arch=7.0", text.OneOf(similar))

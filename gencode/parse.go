@@ -24,18 +24,20 @@ const (
 	CMake                // CUDAARCHS: both, unless -real or -virtual follows
 )
 
-// Span asks for targets that only a toolkit can list, as CMake's "all" and "all-major" do.
+// Span asks for targets that depend on the toolkit, as CMake's "all" and "all-major" do.
 type Span string
 
 // The spans.
 const (
 	All      Span = "all"
 	AllMajor Span = "all-major"
+	Default  Span = "default" // those of NCCL's own makefiles
 )
 
 // Request is a parsed list of targets.
 type Request struct {
 	Codes  List
+	Exact  List // those of the codes that nvcc's own flags spell out
 	Native bool // the GPUs at hand are asked for too
 	Span   Span
 }
@@ -126,7 +128,8 @@ func (p *parser) addFlag(virtual, codes string) error {
 		if arch.Capability < from.Capability || kind == "compute" && arch != from {
 			return fmt.Errorf("nvcc cannot compile %s from compute_%s", name, from)
 		}
-		p.Codes = append(p.Codes, Code{From: from, Arch: arch, PTX: kind == "compute"})
+		code := Code{From: from, Arch: arch, PTX: kind == "compute"}
+		p.Codes, p.Exact = append(p.Codes, code), append(p.Exact, code)
 	}
 	return nil
 }
@@ -153,7 +156,7 @@ func (p *parser) takeKeyword(word string) bool {
 	switch word {
 	case "native", "auto":
 		p.Native = true
-	case string(All), string(AllMajor):
+	case string(All), string(AllMajor), string(Default):
 		p.Span = Span(word)
 	default:
 		list, ok := torchNames[word]

@@ -45,6 +45,7 @@ type tables struct {
 	faultSets          memo.Table[string, *big.Int]
 	cudas              []CUDA // oldest first
 	fastVerified       []fastRow
+	targets            []targetsRow
 	torches            []torchRow
 	packages, archives []pinRow
 }
@@ -85,6 +86,7 @@ var readers = map[string]rowReader{
 	"faults.tsv":   (*tables).addFault,
 	"cuda.tsv":     (*tables).addCUDA,
 	"fast.tsv":     (*tables).addFast,
+	"targets.tsv":  (*tables).addTargets,
 	"torch.tsv":    (*tables).addTorch,
 	"conda.tsv":    (*tables).addPackage,
 	"redist.tsv":   (*tables).addArchive,

@@ -34,8 +34,10 @@ const (
 
 // Fault is something known to go wrong with a release.
 type Fault struct {
-	Effect  Effect  `json:"effect"`
-	What    string  `json:"what"`
+	Effect Effect `json:"effect"`
+	What   string `json:"what"`
+	// FixedBy is the commit of upstream's that removes it. What then ends with the option that applies it.
+	FixedBy string  `json:"fixed_by,omitempty"`
 	Trigger Trigger `json:"-"`
 }
 
@@ -46,6 +48,7 @@ type Setup struct {
 	Targets gencode.List
 	GCC     Version
 	Make    []string // NCCL's own options, as NAME=value
+	Commits []string // that the source or its patches are known to have
 	// Undeclared lists what the system's headers lack on the machine that builds.
 	Undeclared []Declaration
 	Driver     Version
@@ -92,6 +95,10 @@ func (t *tables) addFault(r *row) {
 	if f.undeclared.Name != "" && f.Effect != Fails {
 		r.reject("effect", `"fails", since the system's headers are looked at only before a build`)
 	}
+	if r.has("fixed_by") {
+		f.FixedBy = r.matching("fixed_by", commitForm, "a commit hash of 40 hexadecimal digits")
+		f.What += " (-patch=" + f.FixedBy + " applies the fix)"
+	}
 	f.Trigger = f.trigger()
 	t.faults = append(t.faults, f)
 }
@@ -117,7 +124,7 @@ func (f *faultRow) dependsOnTarget() bool { return f.target != nil || f.compiled
 func (f *faultRow) appliesToBuild(s Setup) bool {
 	withOptions := !slices.ContainsFunc(f.make, func(c makeCondition) bool { return !c.holds(s.Make) })
 	withHeaders := f.undeclared.Name == "" || slices.Contains(s.Undeclared, f.undeclared)
-	return withOptions && withHeaders && f.gcc.Allows(s.GCC) && f.cuda.Allows(s.CUDA)
+	return withOptions && withHeaders && f.gcc.Allows(s.GCC) && f.cuda.Allows(s.CUDA) && (f.FixedBy == "" || !slices.Contains(s.Commits, f.FixedBy))
 }
 
 func (f *faultRow) appliesToMachine(s Setup, isOlderThanTorchs bool) bool {

@@ -44,7 +44,7 @@ func (c Catalog) TorchFor(gpus []gencode.Capability, driver Version) string {
 func (c Catalog) MajorSuits(cuda Version, gpus []gencode.Capability, driver Version) bool {
 	same := slices.DeleteFunc(slices.Clone(c.CUDAs()), func(other CUDA) bool { return other.Version.Major() != cuda.Major() })
 	return len(same) == 0 || slices.ContainsFunc(same, func(other CUDA) bool {
-		_, _, err := gencode.Request{Codes: gencode.ForGPUs(gpus...)}.Fit(other.Abilities)
+		_, _, err := gencode.Request{Codes: gencode.ForGPUs(gpus...)}.Fit(other.Abilities, nil)
 		return err == nil && other.RunsOn(driver)
 	})
 }

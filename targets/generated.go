@@ -70,7 +70,7 @@ func (Nccl) Releases(
 // Plan shows what would be built, and why.
 func (Nccl) Plan(
 	ctx context.Context,
-	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -82,7 +82,7 @@ func (Nccl) Plan(
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
 	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
-	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	patch *string, // the patches to apply to NCCL's source, in order and separated by commas: a file, a commit of NVIDIA's repository, or the URL of a pull request, a commit or a patch
 	lock *string, // use exactly the build that this lock file describes
 	store *string, // a store in which to look for this build: a folder, or oci://HOST/REPOSITORY for a registry
 	sign *string, // the file of a minisign secret key, whose own signatures are then trusted
@@ -91,7 +91,7 @@ func (Nccl) Plan(
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, a branch such as v2.30u1, or a full commit hash. With -source, it may also be a short hash
 ) {
 	commands.Mage(ctx, "plan",
 		cli.Given("arch", arch),
@@ -122,7 +122,7 @@ func (Nccl) Plan(
 // Build builds NCCL, unless the cache or a store already has that build.
 func (Nccl) Build(
 	ctx context.Context,
-	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -134,7 +134,7 @@ func (Nccl) Build(
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
 	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
-	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	patch *string, // the patches to apply to NCCL's source, in order and separated by commas: a file, a commit of NVIDIA's repository, or the URL of a pull request, a commit or a patch
 	lock *string, // use exactly the build that this lock file describes
 	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
 	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
@@ -144,7 +144,7 @@ func (Nccl) Build(
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, a branch such as v2.30u1, or a full commit hash. With -source, it may also be a short hash
 ) {
 	commands.Mage(ctx, "build",
 		cli.Given("arch", arch),
@@ -176,7 +176,7 @@ func (Nccl) Build(
 // Env prints settings that let PyTorch, CMake and pkg-config find NCCL.
 func (Nccl) Env(
 	ctx context.Context,
-	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -188,7 +188,7 @@ func (Nccl) Env(
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
 	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
-	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	patch *string, // the patches to apply to NCCL's source, in order and separated by commas: a file, a commit of NVIDIA's repository, or the URL of a pull request, a commit or a patch
 	lock *string, // use exactly the build that this lock file describes
 	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
 	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
@@ -200,7 +200,7 @@ func (Nccl) Env(
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, a branch such as v2.30u1, or a full commit hash. With -source, it may also be a short hash
 ) {
 	commands.Mage(ctx, "env",
 		cli.Given("arch", arch),
@@ -234,7 +234,7 @@ func (Nccl) Env(
 // Install builds NCCL if needed, and installs it where Python loads it.
 func (Nccl) Install(
 	ctx context.Context,
-	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -246,7 +246,7 @@ func (Nccl) Install(
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
 	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
-	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	patch *string, // the patches to apply to NCCL's source, in order and separated by commas: a file, a commit of NVIDIA's repository, or the URL of a pull request, a commit or a patch
 	lock *string, // use exactly the build that this lock file describes
 	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. It must exist. A build that is there is reused, and a new one is added
 	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
@@ -259,7 +259,7 @@ func (Nccl) Install(
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, a branch such as v2.30u1, or a full commit hash. With -source, it may also be a short hash
 ) {
 	commands.Mage(ctx, "install",
 		cli.Given("arch", arch),
@@ -336,7 +336,7 @@ func (Nccl) Status(
 // Selftest runs an NCCL library on the GPUs, and checks its results.
 func (Nccl) Selftest(
 	ctx context.Context,
-	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -348,7 +348,7 @@ func (Nccl) Selftest(
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
 	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
-	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	patch *string, // the patches to apply to NCCL's source, in order and separated by commas: a file, a commit of NVIDIA's repository, or the URL of a pull request, a commit or a patch
 	lock *string, // use exactly the build that this lock file describes
 	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
 	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
@@ -360,7 +360,7 @@ func (Nccl) Selftest(
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, a branch such as v2.30u1, or a full commit hash. With -source, it may also be a short hash
 ) {
 	commands.Mage(ctx, "selftest",
 		cli.Given("arch", arch),
@@ -394,7 +394,7 @@ func (Nccl) Selftest(
 // Lock writes a lock file, with which others can repeat a build exactly.
 func (Nccl) Lock(
 	ctx context.Context,
-	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -406,7 +406,7 @@ func (Nccl) Lock(
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
 	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
-	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	patch *string, // the patches to apply to NCCL's source, in order and separated by commas: a file, a commit of NVIDIA's repository, or the URL of a pull request, a commit or a patch
 	lock *string, // the lock file to write
 	store *string, // a store in which to look for this build: a folder, or oci://HOST/REPOSITORY for a registry
 	sign *string, // the file of a minisign secret key, whose own signatures are then trusted
@@ -414,7 +414,7 @@ func (Nccl) Lock(
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, a branch such as v2.30u1, or a full commit hash. With -source, it may also be a short hash
 ) {
 	commands.Mage(ctx, "lock",
 		cli.Given("arch", arch),
@@ -444,7 +444,7 @@ func (Nccl) Lock(
 // Verify rebuilds without the cache, and checks that the result is the same.
 func (Nccl) Verify(
 	ctx context.Context,
-	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -456,7 +456,7 @@ func (Nccl) Verify(
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
 	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
-	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	patch *string, // the patches to apply to NCCL's source, in order and separated by commas: a file, a commit of NVIDIA's repository, or the URL of a pull request, a commit or a patch
 	lock *string, // use exactly the build that this lock file describes
 	store *string, // a store whose copy of this build is compared too: a folder, or oci://HOST/REPOSITORY for a registry
 	sign *string, // the file of a minisign secret key, whose own signatures are then trusted
@@ -465,7 +465,7 @@ func (Nccl) Verify(
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, a branch such as v2.30u1, or a full commit hash. With -source, it may also be a short hash
 ) {
 	commands.Mage(ctx, "verify",
 		cli.Given("arch", arch),
@@ -554,7 +554,7 @@ func (Nccl) Explain(
 // Export packages a build as a tarball, a wheel, debs or rpms.
 func (Nccl) Export(
 	ctx context.Context,
-	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -566,7 +566,7 @@ func (Nccl) Export(
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
 	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
-	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	patch *string, // the patches to apply to NCCL's source, in order and separated by commas: a file, a commit of NVIDIA's repository, or the URL of a pull request, a commit or a patch
 	lock *string, // use exactly the build that this lock file describes
 	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
 	sign *string, // the file of a minisign secret key, with which to sign the exported files and what is put in a store
@@ -578,7 +578,7 @@ func (Nccl) Export(
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, a branch such as v2.30u1, or a full commit hash. With -source, it may also be a short hash
 ) {
 	commands.Mage(ctx, "export",
 		cli.Given("arch", arch),
@@ -612,7 +612,7 @@ func (Nccl) Export(
 // Cluster builds and installs NCCL on the nodes of a Slurm cluster.
 func (Nccl) Cluster(
 	ctx context.Context,
-	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), or nvcc's -gencode flags
+	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -624,7 +624,7 @@ func (Nccl) Cluster(
 	fast *string, // whether to use ncclbuild's ways of compiling faster: auto, on or off. With auto, they are used where their result has been compared with plain make's
 	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
-	patch *string, // patch files to apply to NCCL's source, in order and separated by commas
+	patch *string, // the patches to apply to NCCL's source, in order and separated by commas: a file, a commit of NVIDIA's repository, or the URL of a pull request, a commit or a patch
 	lock *string, // not allowed here, because cluster writes a lock file for each kind of node
 	store *string, // the store through which the nodes share builds: a folder, or oci://HOST/REPOSITORY for a registry. It is required, except with -rollback
 	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
@@ -638,7 +638,7 @@ func (Nccl) Cluster(
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
-	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be a branch or a short hash
+	tag *string, // the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, a branch such as v2.30u1, or a full commit hash. With -source, it may also be a short hash
 ) {
 	commands.Mage(ctx, "cluster",
 		cli.Given("arch", arch),

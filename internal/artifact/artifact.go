@@ -108,6 +108,8 @@ type Origin struct {
 	Commit string `json:"commit,omitempty"`
 	// PatchNames has the file name of each patch in the key, in the same order. It is empty if they are not known.
 	PatchNames []string `json:"patch_names,omitempty"`
+	// PatchCommits lists the commits that the patches say they hold.
+	PatchCommits []string `json:"patch_commits,omitempty"`
 }
 
 // LibraryPath returns the path of the shared library.

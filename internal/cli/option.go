@@ -149,13 +149,15 @@ func (o *Option) refuseURL(value string) error {
 	return err.Fix("leave out the URL. The help says of -%s: %s", o.Name, o.Meaning)
 }
 
+// listItem matches a URL, which may hold colons, or else a path.
+var listItem = regexp.MustCompile(`\s*["']?[A-Za-z][A-Za-z0-9+]*://[^,;\s]*|[^,;:\n]+`)
+
 // splitFiles takes a value for one path if there is such a file, and otherwise for a list.
 func splitFiles(value string, env run.Env) (paths []string, err error) {
 	if whole, err := env.ExpandHome(value); err == nil && files.Exists(whole) {
 		return []string{whole}, nil
 	}
-	isSeparator := func(c rune) bool { return strings.ContainsRune(",;:\n", c) }
-	for piece := range strings.FieldsFuncSeq(value, isSeparator) {
+	for _, piece := range listItem.FindAllString(value, -1) {
 		path, err := env.ExpandHome(strings.TrimSpace(piece))
 		if err != nil {
 			return nil, err

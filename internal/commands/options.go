@@ -43,7 +43,7 @@ var (
 	optArch = declare(cli.Option{
 		Name: "arch", Kind: cli.Phrase, Argument: "LIST", Commands: and(building, "gencode releases inspect doctor status"), Describes: true,
 		Meaning: "the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, " +
-			"sm_70 or 8.0+PTX), or nvcc's -gencode flags",
+			"sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build",
 		ByDefault: "this machine's GPUs",
 		In: map[string]cli.Wording{
 			"gencode releases": {Meaning: "the GPUs to answer for, separated by commas: a model (v100), a family (pascal) or a compute capability " +
@@ -67,8 +67,8 @@ var (
 	})
 	optTag = declare(cli.Option{
 		Name: "tag", Kind: cli.Phrase, Argument: "RELEASE", Commands: building, Describes: true,
-		Meaning: "the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, or a full commit hash. With -source, it may also be " +
-			"a branch or a short hash",
+		Meaning: "the release of NCCL, such as 2.21.5, 2.21 or v2.21.5-1, a branch such as v2.30u1, or a full commit hash. With " +
+			"-source, it may also be a short hash",
 		ByDefault: "the release that the Python environment's torch needs, or else a recent one that suits the GPUs",
 		Offers:    cli.Offers{Words: releaseNames},
 		Check:     notAGPU,
@@ -174,8 +174,9 @@ var (
 		Meaning: "keep the debug information of the host code",
 	})
 	optPatch = declare(cli.Option{
-		Name: "patch", Kind: cli.FileList, Argument: "FILES", Commands: building, Describes: true,
-		Meaning: "patch files to apply to NCCL's source, in order and separated by commas",
+		Name: "patch", Kind: cli.FileList, TakesURL: true, Argument: "PATCHES", Commands: building, Describes: true,
+		Meaning: "the patches to apply to NCCL's source, in order and separated by commas: a file, a commit of NVIDIA's repository, or " +
+			"the URL of a pull request, a commit or a patch",
 	})
 	optLock = declare(cli.Option{
 		Name: "lock", Kind: cli.Location, Argument: "FILE", Commands: building, Describes: true,

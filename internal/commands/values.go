@@ -17,7 +17,7 @@ import (
 // These know the values that options take, to complete them and to catch one that was given to the wrong option.
 
 func gpuNames() []string {
-	names := append(gencode.Names(), "native", string(gencode.All), string(gencode.AllMajor))
+	names := append(gencode.Names(), "native", string(gencode.Default), string(gencode.All), string(gencode.AllMajor))
 	for _, c := range gencode.Capabilities() {
 		names = append(names, c.String(), gencode.Machine(gencode.Arch{Capability: c}).Name())
 	}

@@ -12,6 +12,7 @@ import (
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/library"
 	"ncclbuild/internal/system/loader"
 	"ncclbuild/internal/system/pyenv"
 )
@@ -251,6 +252,7 @@ func (x *exam) build(t badLoad) string {
 	if _, isPinned := catalog.FirstWithAll(wanted); !isPinned && len(wanted) > 0 {
 		options += " -tag=COMMIT_THAT_HAS_IT"
 	}
+	options += x.patchesFor(t)
 	if x.canInstall(t) {
 		return x.afterCause(t, x.installInto()+options)
 	}
@@ -260,6 +262,22 @@ func (x *exam) build(t badLoad) string {
 		use = x.preload(t, prefix+"/lib/"+artifact.Soname)
 	}
 	return "ncclbuild install -prefix=" + text.Quote(prefix) + options + " && " + use
+}
+
+// patchesFor returns the options that apply upstream's fixes for those faults of a load's NCCL which the newest release has too.
+func (x *exam) patchesFor(t badLoad) (options string) {
+	if t.nccl() == nil {
+		return ""
+	}
+	releases := x.machine.Catalog.Releases()
+	newest := x.describe(t.nccl().Path).library
+	newest.Version = releases[len(releases)-1].Version
+	for _, p := range library.Judge(x.machine.Catalog, newest, x.hostOf(t.load)).Problems {
+		if p.FixedBy != "" && !strings.Contains(options, p.FixedBy) {
+			options += " -patch=" + p.FixedBy
+		}
+	}
+	return options
 }
 
 // archToBuild names this machine's GPUs and those that were asked about. -arch would drop the targets of an earlier

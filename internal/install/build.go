@@ -19,7 +19,9 @@ type Build struct {
 	Source   files.Digest `json:"source,omitempty"` // the hash of the source before the patches
 	Pinned   bool         `json:"pinned"`           // that source is a release in the catalog
 	Patches  []Patch      `json:"patches,omitempty"`
-	Make     []string     `json:"make,omitempty"` // NCCL's own make options, as NAME=value
+	// PatchCommits lists the commits that the patches say they hold.
+	PatchCommits []string `json:"patch_commits,omitempty"`
+	Make         []string `json:"make,omitempty"` // NCCL's own make options, as NAME=value
 }
 
 // Patch is one patch of a build.
@@ -34,7 +36,7 @@ func BuildOf(a artifact.Artifact) *Build {
 		return &Build{Imported: true}
 	}
 	settings := a.Spec.Settings()
-	b := &Build{URL: a.Origin.URL, Commit: a.Origin.Commit, Source: settings.Source, Pinned: a.Pinned}
+	b := &Build{URL: a.Origin.URL, Commit: a.Origin.Commit, Source: settings.Source, Pinned: a.Pinned, PatchCommits: a.Origin.PatchCommits}
 	for i, sum := range settings.Patches {
 		patch := Patch{SHA256: sum}
 		if len(a.Origin.PatchNames) == len(settings.Patches) {

@@ -134,7 +134,7 @@ func (j judge) checkGPU(gpu toolchain.GPU) {
 func (j judge) checkFaults(gpu toolchain.GPU, used gencode.List) {
 	l, ofTorch := j.library, j.host.Needs.Version
 	setup := recipes.Setup{
-		CUDA: l.CUDA, GCC: l.GCC, Make: l.Make, PoolFallback: l.PoolFallback,
+		CUDA: l.CUDA, GCC: l.GCC, Make: l.Make, PoolFallback: l.PoolFallback, Commits: l.Commits,
 		Targets: used, VirtualGPU: gpu.Virtual, Driver: j.host.Driver, TorchNCCL: ofTorch,
 	}
 	if l.OldFallback && j.catalog.NeedsPoolFallback(recipes.Release{Version: l.Version}, setup) {
@@ -150,9 +150,9 @@ func (j judge) checkFaults(gpu toolchain.GPU, used gencode.List) {
 		case f.Trigger == recipes.ByTorch:
 			j.add(Problem{Kind: OlderThanTorch, What: fmt.Sprintf("%s (torch was compiled with NCCL %s)", f.What, ofTorch)})
 		case f.Trigger == recipes.ByGPU || f.Trigger == recipes.ByVirtualGPU:
-			j.add(Problem{Kind: BrokenOnGPU, GPU: gpu, What: f.What, Unsure: f.Trigger == recipes.ByVirtualGPU})
+			j.add(Problem{Kind: BrokenOnGPU, GPU: gpu, What: f.What, FixedBy: f.FixedBy, Unsure: f.Trigger == recipes.ByVirtualGPU})
 		default:
-			j.add(Problem{Kind: KnownFault, What: f.What})
+			j.add(Problem{Kind: KnownFault, What: f.What, FixedBy: f.FixedBy})
 		}
 	}
 }

@@ -31,6 +31,8 @@ type Library struct {
 	Partial      bool // it was built with few kernels, and the others do nothing
 	GCC          dotted.Version
 	Make         []string // NCCL's own options, as NAME=value
+	// Commits lists those that it is known to have, as its source or in its patches. They may fix a fault.
+	Commits []string
 	// Functions lists those of NCCL's functions that the file exports.
 	Functions []string
 	// Stock means that a planned library is an unpatched release, whose functions the catalog knows.
@@ -59,6 +61,7 @@ func Read(path string, home cache.Dir) (Library, error) {
 func OfArtifact(a artifact.Artifact) (Library, error) {
 	l, err := readFile(a.LibraryPath())
 	l.adopt(a.Manifest)
+	l.addCommits(a.Origin)
 	return l, err
 }
 

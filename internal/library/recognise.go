@@ -12,6 +12,7 @@ import (
 	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/repository/provenance"
 	"ncclbuild/internal/system/cache"
 	"ncclbuild/internal/system/pyenv"
 	"ncclbuild/recipes"
@@ -28,13 +29,35 @@ type claim struct {
 // worked out unless there is one that might.
 func (l *Library) recognise(home cache.Dir) {
 	lib := filepath.Dir(files.Real(l.Path))
-	claims := slices.Concat(manifestsNear(lib), l.installsAbove(lib, home), wheelsAbove(l.Path), l.cachedArtifacts(home))
+	installs := l.installsAbove(lib)
+	claims := slices.Concat(manifestsNear(lib), claimsOf(installs, home), wheelsAbove(l.Path), l.cachedArtifacts(home))
 	if len(claims) == 0 {
 		return
 	}
 	sum, err := files.Hash(l.Path)
-	if i := slices.IndexFunc(claims, func(c claim) bool { return c.hash == pyenv.RecordHash(sum) }); i >= 0 && err == nil {
-		claims[i].apply(l)
+	i := slices.IndexFunc(claims, func(c claim) bool { return c.hash == pyenv.RecordHash(sum) })
+	if i < 0 || err != nil {
+		return
+	}
+	claims[i].apply(l)
+	// No manifest says which commits the patches hold, but the provenance and an install's record do.
+	site := filepath.Join(filepath.Dir(l.Path), "../../..")
+	for _, dir := range slices.Concat(documentFolders(lib), files.Glob(site, "nvidia_nccl*.dist-info"), []string{home.Path(cache.Origins, string(l.Key))}) {
+		origin, _ := provenance.ReadOfLibrary(dir, sum)
+		l.addCommits(origin)
+	}
+	for _, r := range installs {
+		if r.Key == l.Key {
+			l.addCommits(artifact.Origin{Commit: r.Build.Commit, PatchCommits: r.Build.PatchCommits})
+		}
+	}
+}
+
+func (l *Library) addCommits(o artifact.Origin) {
+	for _, commit := range append([]string{o.Commit}, o.PatchCommits...) {
+		if commit != "" && !slices.Contains(l.Commits, commit) {
+			l.Commits = append(l.Commits, commit)
+		}
 	}
 }
 
@@ -59,10 +82,14 @@ func claimOf(m artifact.Manifest) claim {
 	return claim{pyenv.RecordHash(m.SHA256()), func(l *Library) { l.adopt(m) }}
 }
 
-// manifestsNear looks where an artifact, a tarball, an install into a prefix, a deb and an rpm keep theirs.
-func manifestsNear(lib string) (claims []claim) {
+// documentFolders lists where an artifact, a tarball, an install into a prefix, a deb and an rpm keep their documents.
+func documentFolders(lib string) []string {
 	top := filepath.Dir(lib)
-	for _, dir := range slices.Concat(files.Glob(top, "share/doc/*nccl*"), []string{top}, files.Glob(filepath.Dir(top), "share/doc/*nccl*")) {
+	return slices.Concat(files.Glob(top, "share/doc/*nccl*"), []string{top}, files.Glob(filepath.Dir(top), "share/doc/*nccl*"))
+}
+
+func manifestsNear(lib string) (claims []claim) {
+	for _, dir := range documentFolders(lib) {
 		if a, err := artifact.ReadManifest(dir); err == nil {
 			claims = append(claims, claimOf(a.Manifest))
 		}
@@ -77,10 +104,12 @@ type installRecord struct {
 	Gencode gencode.List
 	Partial bool
 	Build   struct {
-		Imported bool
-		Source   files.Digest
-		Patches  []struct{ SHA256 files.Digest }
-		Make     []string
+		Imported     bool
+		Source       files.Digest
+		Patches      []struct{ SHA256 files.Digest }
+		Make         []string
+		Commit       string
+		PatchCommits []string `json:"patch_commits"`
 	}
 	Changes []struct {
 		Path  string
@@ -90,7 +119,7 @@ type installRecord struct {
 
 // installsAbove reads the records of the installs into the prefix or the site-packages that holds a folder, the latest
 // first. A Python environment gets no manifest.
-func (l *Library) installsAbove(lib string, home cache.Dir) (claims []claim) {
+func (l *Library) installsAbove(lib string) (records []installRecord) {
 	const deepest = 3 // as nvidia/nccl/lib is
 	for range deepest {
 		lib = filepath.Dir(lib)
@@ -98,9 +127,16 @@ func (l *Library) installsAbove(lib string, home cache.Dir) (claims []claim) {
 		slices.SortFunc(paths, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(b, a)) })
 		for _, path := range paths {
 			if r, err := files.ReadJSON[installRecord](path); err == nil && (!l.Version.Known() || l.Version.Equal(r.Version)) {
-				claims = append(claims, r.claims(home)...)
+				records = append(records, r)
 			}
 		}
+	}
+	return records
+}
+
+func claimsOf(installs []installRecord, home cache.Dir) (claims []claim) {
+	for _, r := range installs {
+		claims = append(claims, r.claims(home)...)
 	}
 	return claims
 }

@@ -47,6 +47,8 @@ type Problem struct {
 	NeededBy  string
 	Functions []string
 	FirstWith dotted.Version
+	// FixedBy is the commit of upstream's that removes a known fault, if there is one.
+	FixedBy string
 	// Dependency is the library that is too old, with SystemTooOld on this machine.
 	Dependency string
 }
@@ -68,6 +70,8 @@ func (p Problem) String() string {
 // remedy says how to ask for a library that does not have the problem.
 func (p Problem) remedy() string {
 	switch {
+	case p.FixedBy != "":
+		return "build it with -patch=" + p.FixedBy
 	case p.Kind == CannotLoad:
 		return "install what it needs"
 	case p.Kind == SystemTooOld:

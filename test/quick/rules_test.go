@@ -1,6 +1,9 @@
 package quick
 
 import (
+	"fmt"
+	"regexp"
+	"strings"
 	"testing"
 
 	"ncclbuild/builder"
@@ -138,4 +141,37 @@ func TestTheCatalogVariable(t *testing.T) {
 	s.Write("site/faults.tsv", "nccl\teffect\twhat\nabout 2\tavoid\tx\n")
 	site.Run("plan").Want(2, "NCCLBUILD_CATALOG", "faults.tsv, line 2")
 	s.With("NCCLBUILD_CATALOG=missing").Run("plan").Want(2, "NCCLBUILD_CATALOG names missing")
+}
+
+func TestAFaultIsNotReportedOfALibraryThatHasItsFix(t *testing.T) {
+	const fix = "0123456789abcdef0123456789abcdef01234567"
+	for place, put := range places {
+		for _, commits := range [][]string{nil, {fix}} {
+			t.Run(fmt.Sprint(place, commits), func(t *testing.T) {
+				t.Parallel()
+				f := flawed{gpu: kit.V100, release: "2.29.7", sm: 70, inputs: []string{"patch " + strings.Repeat("1", 64)}}
+				if commits == nil {
+					f.says = "-patch=" + fix
+				}
+				s, v := f.machine(t)
+				s.Write("site/faults.tsv", "sm\teffect\tfixed_by\twhat\n= 7.0\tavoid\t"+strings.ToUpper(fix)+"\tit hangs on our fabric\n")
+				s = s.With("NCCLBUILD_CATALOG=site")
+				a := f.artifact(s)
+				a.Origin.PatchCommits = commits
+				exported := from(s, a)
+				if place != "deb" && place != "wheel" {
+					s.Exec("sh", "-c", `mkdir unpacked && tar -xf "$0" -C unpacked --strip-components=1`, strings.TrimPrefix(exported, "-from=")).Want(0)
+					a.Dir = s.Path("unpacked")
+				}
+				top, lib := put(s, v, a)
+				f.addTorch(s, v, top+"/"+lib)
+				f.want(t, s.Run("install", exported, "-prefix=other"))
+				f.want(t, s.Run("inspect", "-path="+top+"/"+lib+"/libnccl.so.2"))
+				report := s.Run("doctor", "-json")
+				if f.want(t, report); commits == nil && !regexp.MustCompile(`"fix": *"[^"]*install[^"]* -patch=`+fix).MatchString(report.Stdout) {
+					t.Errorf("doctor's fix lacks the patch:\n%s", report.Stdout)
+				}
+			})
+		}
+	}
 }

@@ -37,7 +37,7 @@ func (r resolver) checkTorch() error {
 	}
 	var first error
 	for _, c := range r.knownVersions(fmt.Sprintf("~> %d.0", torch.Major())) {
-		_, err := r.fit(c)
+		_, err := r.fit(c, recipes.Version{})
 		if err == nil {
 			return nil
 		}

@@ -105,9 +105,10 @@ func (a assessment) setup() recipes.Setup {
 }
 
 // fit gives a candidate its targets, if it can compile for them and their driver can run the result.
-func (r resolver) fit(c candidate) (a assessment, err error) {
+// The release matters only to -arch=default.
+func (r resolver) fit(c candidate, release recipes.Version) (a assessment, err error) {
 	a.candidate = c
-	if a.targets, a.notes, err = r.targets.Fit(c.cuda.Abilities); err != nil {
+	if a.targets, a.notes, err = r.targets.Fit(c.cuda.Abilities, r.catalog.DefaultTargets(release, c.cuda.Version)); err != nil {
 		return a, err
 	}
 	// Earlier versions of ncclbuild added PTX to every list of GPUs, and the same list must still agree with their locks.
@@ -116,7 +117,7 @@ func (r resolver) fit(c candidate) (a assessment, err error) {
 	}
 	host := r.host(a.targets)
 	a.machines = recipes.Setup{
-		Make: spec.MakeWords(r.request.Make), Undeclared: r.facts.Undeclared, Driver: host.Driver, VirtualGPU: host.HasVirtualGPU(),
+		Make: spec.MakeWords(r.request.Make), Commits: r.request.commits(), Undeclared: r.facts.Undeclared, Driver: host.Driver, VirtualGPU: host.HasVirtualGPU(),
 		NoPoolFallback: r.request.PoolFallback != nil && !*r.request.PoolFallback,
 	}
 	driver := r.facts.Destination.Hardware.Driver
@@ -128,7 +129,11 @@ func (r resolver) fit(c candidate) (a assessment, err error) {
 
 // assess works out what a candidate would build, or why it cannot.
 func (r resolver) assess(c candidate) (assessment, error) {
-	a, err := r.fit(c)
+	likely := r.facts.Destination.Needed.Version
+	if r.request.FixesRelease() {
+		likely = r.fixedRelease().Version
+	}
+	a, err := r.fit(c, likely)
 	if err != nil {
 		return a, err
 	}
@@ -141,6 +146,12 @@ func (r resolver) assess(c candidate) (assessment, error) {
 	} else if a.release, err = r.chooseRelease(a.setup()); err != nil {
 		return a, fmt.Errorf("cannot build a suitable release of NCCL: %w", err)
 	}
+	if release := a.release; r.targets.Span == gencode.Default {
+		if a, err = r.fit(c, release.Version); err != nil {
+			return a, err
+		}
+		a.release = release
+	}
 	a.poolFallback = r.poolFallback(a.release, a.setup())
 	if a.poolFallback && a.cuda.Version.Satisfies("< 11.2") {
 		return a, errors.New("cannot compile the fallback for memory pools, which needs CUDA 11.2 or later")
@@ -148,6 +159,14 @@ func (r resolver) assess(c candidate) (assessment, error) {
 	a.failure, a.knownToFail = r.catalog.Obstacle(a.release, a.setup(), recipes.Fails)
 	_, a.misbehaves = r.catalog.RuleOut(a.release, a.setup(), r.facts.Destination.Needed)
 	return a, nil
+}
+
+// merged returns the targets to compile, with a note on each that is left out. A lock keeps its own.
+func (r resolver) merged(a assessment) (gencode.List, []string) {
+	if lock := r.request.Lock; lock != nil && slices.Equal(a.targets, lock.Spec.Settings().Targets) {
+		return a.targets, nil
+	}
+	return r.targets.Merge(a.targets, r.catalog.DefaultTargets(a.release.Version, a.cuda.Version))
 }
 
 // chooseRelease does not go below the release that torch expects, unless it is forced to.

@@ -24,7 +24,7 @@ func Gencode(request Request, facts Facts, catalog recipes.Catalog) (gencode.Lis
 	var refusal error
 	var best *assessment
 	for _, c := range candidates {
-		list, notes, err := r.targets.Fit(c.cuda.Abilities)
+		list, notes, err := r.targets.Fit(c.cuda.Abilities, catalog.DefaultTargets(recipes.Version{}, c.cuda.Version))
 		switch {
 		case err != nil && refusal == nil:
 			refusal = fault.Unable("%s %w", c, err).Fix("%s", r.whatWouldWork())
@@ -37,7 +37,8 @@ func Gencode(request Request, facts Facts, catalog recipes.Catalog) (gencode.Lis
 	if best == nil {
 		return nil, nil, refusal
 	}
-	return best.targets, slices.Concat(r.targets.notes, best.notes, r.noteNewerCUDA(best.cuda.Version)), nil
+	list, leftOut := r.merged(*best)
+	return list, slices.Concat(r.targets.notes, best.notes, leftOut, r.noteNewerCUDA(best.cuda.Version)), nil
 }
 
 // gencodeCandidates needs no toolkit to be at hand: it falls back on what is known of CUDA's versions.

@@ -83,7 +83,7 @@ func (r resolver) judge(release recipes.Release, candidates []candidate) Suitabi
 func (r resolver) whyNoneBuilds(release recipes.Release, candidates []candidate) string {
 	why := ""
 	for _, c := range candidates {
-		a, err := r.fit(c)
+		a, err := r.fit(c, release.Version)
 		if err != nil {
 			why = cmp.Or(why, fmt.Sprintf("CUDA %s %v", c.cuda.Version, err))
 		} else if f, fails := r.catalog.Obstacle(release, a.setup(), recipes.Fails); fails {

@@ -34,6 +34,7 @@ type Request struct {
 	Lock         *Lock
 
 	PatchesDeviceCode bool
+	PatchCommits      []string // that the patches say they hold
 	Ignored           []string // notes on the variables that plain make would have followed
 
 	Offline, Force   bool
@@ -59,6 +60,9 @@ type Lock struct {
 func (r Request) TrustsStore() bool {
 	return r.HasStore && (r.ChecksSignatures || r.Lock == nil || r.Lock.Files == "")
 }
+
+// commits lists those that the build is known to have.
+func (r Request) commits() []string { return append(slices.Clone(r.PatchCommits), r.Release.Commit) }
 
 // FixesRelease reports whether the release is not the planner's to choose.
 func (r Request) FixesRelease() bool { return r.WhyRelease != "" }

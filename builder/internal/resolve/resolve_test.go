@@ -76,6 +76,44 @@ func TestTargets(t *testing.T) {
 	})
 }
 
+func TestEachKindOfMachineCodeIsCompiledOnce(t *testing.T) {
+	cuda13 := world{toolkits: list("13.0"), compilers: list("12.2")}
+	k80 := world{toolkits: list("11.8"), compilers: list("11.3")}
+	const flags = "-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_86,code=sm_86"
+	checkDecisions(t, []decision{
+		{"six cards", usual(), request(arch("v100,t4,a100,a10,l40s,h100")), list("for sm_70, sm_80, sm_90, compute_90 with", "sm_75 is not compiled", "sm_89 is not")},
+		{"torch's list", usual(), request(variable("TORCH_CUDA_ARCH_LIST", "7.0 7.5 8.0 8.6 9.0+PTX", gencode.Torch)), list("for sm_70, sm_80, sm_90, compute_90 with")},
+		{"one machine's cards", usual().with(func(w *world) { w.gpus = gpus(80, 86) }), request(), list("for sm_80 with")},
+		{"a single GPU", usual(), request(arch("a10")), list("for sm_86 with")},
+		{"with upstream's target not in the list", usual(), request(arch("a10,l40s")), list("for sm_86, sm_89 with")},
+		{"what upstream keeps apart", usual(), request(arch("pascal")), list("for sm_60, sm_61 with")},
+		{"flags", usual(), request(arch(flags)), list("for sm_80, sm_86 with")},
+		{"a Jetson", usual(), request(arch("8.0,8.7")), list("for sm_80, sm_87 with")},
+		{"the PTX follows", cuda13, request(arch("rtx5090,gb10")), list("for sm_120, compute_120 with")},
+		{"a target for one architecture", cuda13, request(arch("10.0,10.3a")), list("for sm_100, sm_103a, compute_103a with")},
+		{"Kepler", k80, request(arch("k40,k80")), list("for sm_35 with")},
+		{"Maxwell, which 2.28 does not list", usual(), request(arch("5.0,5.2"), tag("2.28.9")), list("for sm_50, sm_52 with")},
+		{"upstream's list", usual(), request(arch("default")), list("v2.29.7-1", "for sm_60, sm_61, sm_70, sm_80, sm_90, compute_90 with")},
+		{"that of the release", usual(), request(arch("default"), tag("2.22.3")), list("for sm_50, sm_60, sm_61, sm_70, sm_80, sm_90, compute_90 with")},
+		{"that of the toolkit", cuda13, request(arch("default")), list("for sm_75, sm_80, sm_90, sm_100, sm_110, sm_120, compute_120 with")},
+		{"without its old PTX", k80, request(arch("default"), tag("2.14.3")), list("for sm_35, sm_50, sm_60, sm_61, sm_70, sm_80 with")},
+	})
+	unmerged := kit.Must(new(usual()).settle(request(arch(flags))))(t)
+	locked := request(arch("a100,a10"))
+	locked.Lock = &Lock{File: lockfile.File{Spec: *unmerged.Spec}}
+	checkDecisions(t, []decision{{"a lock keeps its targets", usual(), locked, list("for sm_80, sm_86 with")}})
+}
+
+func TestAFaultEndsWithTheCommitThatFixesIt(t *testing.T) {
+	const fix = "4365458757e4107ecbf629b2fd6e0e19a5d237c2"
+	patched := func(commit string) asking { return func(r *Request) { r.PatchCommits = list(commit) } }
+	checkDecisions(t, []decision{
+		{"without it", usual(), request(tag("2.18.1")), list("status 3", "race condition", "-patch="+fix)},
+		{"with another", usual(), request(tag("2.18.1"), patched(strings.Repeat("a", 40))), list("status 3", "race condition")},
+		{"with it", usual(), request(tag("2.18.1"), patched(fix)), list("v2.18.1-1", "for sm_70 with")},
+	})
+}
+
 func TestToolkits(t *testing.T) {
 	two := world{gpus: gpus(70), driver: "550.54", toolkits: list("11.8", "12.4"), compilers: list("11.3")}
 	oldDriver := two.with(func(w *world) { w.driver = "470.239" })

@@ -110,11 +110,12 @@ func (r resolver) refuse(candidates []candidate, refusals []error) *fault.Error 
 // adopt adds to the choice of a toolchain all that follows from its assessment.
 func (r resolver) adopt(a assessment, c Choices, refusals []error) Choices {
 	c.Release, c.Location = a.release, r.request.Location
-	c.Targets, c.CUDA = a.targets, a.cuda.Version
+	targets, leftOut := r.merged(a)
+	c.Targets, c.CUDA = targets, a.cuda.Version
 	c.PoolFallback, c.Host = a.poolFallback, r.host(a.targets)
 	c.Why = Reasons{Release: r.whyRelease(a), Targets: r.targets.why, Toolkit: r.whyToolkit(a)}
 	c.Notes = slices.Concat(r.targets.notes, c.Notes)
-	c.Notes.add(a.notes...)
+	c.Notes.add(slices.Concat(a.notes, leftOut)...)
 	if a.knownToFail {
 		c.Notes.addf("warning: the build is likely to fail, because %s", a.failure.What)
 	}

@@ -14,7 +14,7 @@ import (
 func (r resolver) planned(c Choices) library.Library {
 	l := library.Library{
 		Version: c.Release.Version, CUDA: c.CUDA, Code: c.Targets, PoolFallback: c.PoolFallback, Partial: r.request.Only != "",
-		Make: spec.MakeWords(r.request.Make), Stock: c.Release.Pinned() && len(r.request.Patches) == 0,
+		Make: spec.MakeWords(r.request.Make), Commits: r.request.commits(), Stock: c.Release.Pinned() && len(r.request.Patches) == 0,
 	}
 	if lock := r.request.Lock; lock != nil {
 		l.OldFallback = method.HasOldFallback(lock.Spec.Settings())

@@ -2,7 +2,9 @@ package source
 
 import (
 	"bytes"
+	"fmt"
 	"io"
+	"regexp"
 
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
@@ -19,14 +21,20 @@ type Patch struct {
 	changes []change
 }
 
-// ReadPatch reads a unified diff. How it was saved (CRLF, a BOM, no last newline) makes no difference.
+// ReadPatch reads a file with a unified diff.
 func ReadPatch(path string) (Patch, error) {
 	data, err := text.ReadLimited(path, maxPatch)
-	if err == nil {
-		data, err = io.ReadAll(text.NewReader(bytes.NewReader(data)))
-	}
 	if err != nil {
-		return Patch{}, fault.Usage("cannot read the patch: %w", err).Fix("give -patch the output of `git diff`")
+		return Patch{}, fault.Usage("cannot read the patch: %w", err).Fix("give -patch a file with the output of `git diff`, a commit of NVIDIA's repository, or a URL")
+	}
+	return parseSaved(path, data)
+}
+
+// parseSaved is ParsePatch for a text that may have been saved in any way: with CRLF, a BOM or no last newline.
+func parseSaved(path string, saved []byte) (Patch, error) {
+	data, err := io.ReadAll(text.NewReader(bytes.NewReader(saved)))
+	if err != nil {
+		return Patch{}, err
 	}
 	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 	if !bytes.HasSuffix(data, []byte("\n")) {
@@ -57,4 +65,19 @@ func Digests(patches []Patch) (digests []files.Digest) {
 		digests = append(digests, p.Digest())
 	}
 	return digests
+}
+
+// commitHeading starts each commit in the output of `git format-patch`. The date is always this one.
+const commitHeading = "From %s Mon Sep 17 00:00:00 2001\n"
+
+var commitHeadings = regexp.MustCompile("(?m)^" + fmt.Sprintf(commitHeading, "([0-9a-f]{40})"))
+
+// Commits lists the commits that some patches say they hold.
+func Commits(patches []Patch) (commits []string) {
+	for _, p := range patches {
+		for _, m := range commitHeadings.FindAllSubmatch(p.data, -1) {
+			commits = append(commits, string(m[1]))
+		}
+	}
+	return commits
 }

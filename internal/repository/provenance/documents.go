@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/archive"
@@ -72,6 +73,17 @@ func Write(dir string, a artifact.Artifact) error {
 
 // Read takes the origin back from the provenance in a folder. It fails if that is about other files than the manifest's.
 func Read(dir string, m artifact.Manifest) (artifact.Origin, error) {
+	return read(dir, func(s statement) bool { return s.isAbout(m) })
+}
+
+// ReadOfLibrary is Read for a library of which only the hash is known.
+func ReadOfLibrary(dir string, library files.Digest) (artifact.Origin, error) {
+	return read(dir, func(s statement) bool {
+		return slices.ContainsFunc(s.Subject, func(r resource) bool { return r.Digest.SHA256 == library })
+	})
+}
+
+func read(dir string, isWanted func(statement) bool) (artifact.Origin, error) {
 	data, err := text.ReadLimited(filepath.Join(dir, Provenance), maxDocument)
 	if err != nil {
 		return artifact.Origin{}, err
@@ -80,7 +92,7 @@ func Read(dir string, m artifact.Manifest) (artifact.Origin, error) {
 	if err := json.Unmarshal(data, &s); err != nil {
 		return artifact.Origin{}, fmt.Errorf("%s is malformed: %w", Provenance, err)
 	}
-	if !s.isAbout(m) {
+	if !isWanted(s) {
 		return artifact.Origin{}, fmt.Errorf("%s is about another artifact", Provenance)
 	}
 	return s.origin(), nil

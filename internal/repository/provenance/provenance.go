@@ -34,10 +34,11 @@ type definition struct {
 }
 
 type parameters struct {
-	Source  resource     `json:"source"`
-	Patches []resource   `json:"patches,omitempty"`
-	Key     files.Digest `json:"key"`
-	Inputs  []string     `json:"inputs"`
+	Source       resource     `json:"source"`
+	Patches      []resource   `json:"patches,omitempty"`
+	PatchCommits []string     `json:"patchCommits,omitempty"`
+	Key          files.Digest `json:"key"`
+	Inputs       []string     `json:"inputs"`
 }
 
 type runDetails struct {
@@ -100,7 +101,7 @@ func statementOf(a artifact.Artifact) statement {
 		Subject:       subjects(a.Manifest),
 		PredicateType: "https://slsa.dev/provenance/v1",
 		Predicate: predicate{
-			BuildDefinition: definition{buildType, parameters{source, patches, a.Key, a.Spec.Lines()}, dependencies},
+			BuildDefinition: definition{buildType, parameters{source, patches, a.Origin.PatchCommits, a.Key, a.Spec.Lines()}, dependencies},
 			RunDetails:      runDetails{builderID{fmt.Sprint("urn:ncclbuild:method:", settings.Method)}},
 		},
 	}
@@ -143,6 +144,9 @@ func (s statement) origin() artifact.Origin {
 		if patch.Name != "" {
 			o.PatchNames = append(o.PatchNames, printable(patch.Name))
 		}
+	}
+	for _, commit := range p.PatchCommits {
+		o.PatchCommits = append(o.PatchCommits, printable(commit))
 	}
 	return o
 }
