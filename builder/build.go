@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"ncclbuild/builder/internal/resolve"
+	"ncclbuild/builder/internal/shim"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/artifact/spec"
@@ -43,6 +44,8 @@ type Result struct {
 	SBOM       string `json:"sbom,omitempty"`
 	// ManifestSHA256 stands for every file of the artifact.
 	ManifestSHA256 recipes.Digest `json:"manifest_sha256"`
+	// ObjectsToSign is set for a request that is SignedLater.
+	ObjectsToSign *repository.Published `json:"objects_to_sign,omitempty"`
 }
 
 // Artifact reads the manifest of the result's artifact.
@@ -57,17 +60,20 @@ type Origin = artifact.Origin
 
 // Stats describes the work of a build.
 type Stats struct {
-	Compiled int    `json:"compiled"`
-	Reused   int    `json:"reused"`
-	Log      string `json:"log"`
-	// Longest is the object that took the most time. With enough cores, it and the steps that cannot be
-	// shared out (Serial) are all that a build takes: its critical path.
+	Compiled int `json:"compiled"`
+	Reused   int `json:"reused"`
+	// FromStore counts those of the reused objects that came from a store.
+	FromStore int    `json:"from_store"`
+	Log       string `json:"log"`
+	// Longest is the object whose steps take the most time if its targets are compiled side by side. With enough cores, it and the
+	// steps that cannot be shared out (Serial) are all that a build takes: its critical path.
 	Longest        string  `json:"longest"`
 	LongestSeconds float64 `json:"longest_seconds"`
 	SerialSeconds  float64 `json:"serial_seconds"`
 	Seconds        float64 `json:"seconds"`
 
-	outside []artifact.Input // the headers that were read, and that the key does not cover
+	making  repository.Making
+	objects shim.Objects
 }
 
 // Build returns the artifact for a request, from the cache, from the store, or by building it.
@@ -115,6 +121,9 @@ func (b *Builder) BuildPlan(ctx context.Context, plan *Plan) (*Result, error) {
 // findLocked looks for the artifact of a lock by its key alone, so that a node needs no toolchain.
 func (b *Builder) findLocked(ctx context.Context, request Request) (*Result, error) {
 	t, err := b.open(ctx, request)
+	if err == nil {
+		err = b.readPatches(ctx, &t) // they say which faults the artifact does not have
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -207,7 +216,11 @@ func (b *Builder) deliver(ctx context.Context, t task, a artifact.Artifact, resu
 	result.Gencode, result.Partial = a.Targets(), a.Partial()
 	result.Reproducible, result.Reason = a.Reproducible, a.Reason
 	result.Cached = result.Stats == nil
-	return &result, t.repo.Publish(ctx, a, documents, t.given.terms())
+	err := t.repo.Publish(ctx, a, documents, t.given.terms())
+	if err == nil {
+		result.ObjectsToSign = b.publishObjects(ctx, t, a, result.Stats)
+	}
+	return &result, err
 }
 
 // buildOnce compiles a resolution that has its source, unless another process is at it, whose result it then takes.
@@ -229,13 +242,15 @@ func (b *Builder) buildOnce(ctx context.Context, r resolution) (artifact.Artifac
 	}
 	defer os.RemoveAll(staged)
 	start := time.Now()
-	built, stats, err := b.compile(ctx, r, b.client.Lease.Hold(ctx, cache.Steps, ""), staged)
+	steps := b.client.Lease.Hold(ctx, cache.Steps, "")
+	built, stats, err := b.compile(ctx, r, reuse{steps, b.takeObjects(ctx, r, steps)}, staged)
 	if err != nil {
 		return artifact.Artifact{}, nil, err
 	}
 	stats.Seconds = time.Since(start).Seconds()
 	built.Dir = staged
 	built.Origin = b.origin(ctx, r.task)(built)
-	built, err = r.repo.Keep(ctx, built, r.Choices.Toolchain, stats.outside)
+	b.rememberObjects(r, stats.objects)
+	built, err = r.repo.Keep(ctx, built, stats.making)
 	return built, stats, err
 }

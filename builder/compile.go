@@ -15,25 +15,47 @@ import (
 	"ncclbuild/builder/internal/shim"
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/repository"
 	"ncclbuild/internal/system/cache"
 )
 
-// errMemory marks a run of make that may succeed with fewer jobs.
-var errMemory = errors.New("a compiler ran out of memory")
+var (
+	// errMemory marks a run of make that may succeed with fewer jobs.
+	errMemory = errors.New("a compiler ran out of memory")
+	// errNotLocked marks one that may succeed without the store's objects.
+	errNotLocked = errors.New("the store's compiled objects did not give the library that the lock names")
+)
+
+// reuse is the finished work that a build may use.
+type reuse struct {
+	steps   string // the folder in which the shim keeps its own
+	objects repository.Objects
+}
 
 // compile builds a resolution that has its source into the empty folder out. After a compiler is killed for memory it goes on with half the jobs.
-func (b *Builder) compile(ctx context.Context, r resolution, steps, out string) (artifact.Artifact, *Stats, error) {
+func (b *Builder) compile(ctx context.Context, r resolution, earlier reuse, out string) (artifact.Artifact, *Stats, error) {
 	log, err := b.newLog(ctx, r)
 	if err != nil {
 		return artifact.Artifact{}, nil, err
 	}
 	defer log.Close()
-	for jobs := r.jobs(b.machine); ; jobs /= 2 {
-		built, stats, err := b.attempt(ctx, r, steps, out, jobs, log)
-		if !errors.Is(err, errMemory) || jobs == 1 {
+	for jobs := r.jobs(b.machine); ; {
+		switch built, stats, err := b.attempt(ctx, r, earlier, out, jobs, log); {
+		case errors.Is(err, errMemory) && jobs > 1:
+			b.once.Say("%v with %d jobs; continuing with %d", errMemory, jobs, jobs/2)
+			jobs /= 2
+		case errors.Is(err, errNotLocked):
+			b.once.Say("warning: %v; compiling without them", err)
+			earlier.objects = repository.Objects{}
+			for _, path := range files.Glob(out, "*") {
+				if err := os.RemoveAll(path); err != nil {
+					return built, stats, err
+				}
+			}
+		default:
 			return built, stats, err
 		}
-		b.once.Say("%v with %d jobs; continuing with %d", errMemory, jobs, jobs/2)
 	}
 }
 
@@ -53,13 +75,13 @@ func (r resolution) materials() method.Materials {
 	return method.Materials{Source: *r.facts.Source(), Patches: r.patches, Toolchain: r.Choices.Toolchain, Fingerprint: r.Choices.Fingerprint}
 }
 
-func (b *Builder) site(r resolution, root, steps string) method.Site {
+func (b *Builder) site(r resolution, root string, earlier reuse) method.Site {
 	program := func(ctx context.Context, name string) (string, error) { return b.program(ctx, r.task, name) }
-	return method.Site{Env: b.machine.Env, Root: root, Steps: steps, Program: program}
+	return method.Site{Env: b.machine.Env, Root: root, Steps: earlier.steps, FromStore: earlier.objects.Dir, Program: program}
 }
 
 // attempt starts from an empty workspace, so that it can only ever use objects that the shim saw finished.
-func (b *Builder) attempt(ctx context.Context, r resolution, steps, out string, jobs int, log *os.File) (artifact.Artifact, *Stats, error) {
+func (b *Builder) attempt(ctx context.Context, r resolution, earlier reuse, out string, jobs int, log *os.File) (artifact.Artifact, *Stats, error) {
 	start := time.Now()
 	root, err := b.client.Lease.Scratch(ctx)
 	if err != nil {
@@ -67,7 +89,7 @@ func (b *Builder) attempt(ctx context.Context, r resolution, steps, out string, 
 	}
 	defer os.RemoveAll(root)
 	c, materials := r.Choices, r.materials()
-	w, err := method.Prepare(ctx, *r.Spec, materials, b.site(r, root, steps))
+	w, err := method.Prepare(ctx, *r.Spec, materials, b.site(r, root, earlier))
 	if errors.Is(err, method.ErrGenerator) {
 		err = blameLineEnds(err, materials.Source)
 	}
@@ -89,9 +111,20 @@ func (b *Builder) attempt(ctx context.Context, r resolution, steps, out string, 
 		return artifact.Artifact{}, nil, cmp.Or(blameDisk(err, root, watched.full), explained)
 	}
 
-	stats, lastStepStart := count(shim.Events(root), log)
-	built, err := w.Finish(ctx, out)
-	stats.SerialSeconds = (preparing + time.Since(lastStepStart)).Seconds()
+	stats, lastEnd := count(shim.Events(root), log)
+	if stats.making.Toolchain = c.Toolchain; stats.FromStore > 0 {
+		stats.making.Objects = earlier.objects
+	}
+	built, err := w.Collect(out)
+	// A lock's hashes promise that nothing of a store's need be trusted, so they are checked before the library is loaded.
+	if err == nil && stats.FromStore > 0 && r.Lock != nil && r.Lock.Check(built.Manifest) != nil {
+		return built, stats, errNotLocked
+	}
+	if err == nil {
+		err = w.Check(ctx, built)
+	}
+	stats.SerialSeconds += (preparing + time.Since(lastEnd)).Seconds()
+	fmt.Fprintf(log, "took %6.1f s: preparing\ntook %6.1f s: linking and checking\n", preparing.Seconds(), time.Since(lastEnd).Seconds())
 	if err != nil && ctx.Err() == nil {
 		refused := fault.Failed("the library was built, but failed ncclbuild's checks: %w", err).Fix("read %s; a patch or a fork may be at fault", log.Name())
 		err = cmp.Or(blameDisk(err, root, watched.full), error(refused))
@@ -99,27 +132,29 @@ func (b *Builder) attempt(ctx context.Context, r resolution, steps, out string, 
 	return built, stats, err
 }
 
-// count sums up the objects of a build, and writes their times to its log. The last object is the device link, which
-// counts among the steps that cannot be shared out, so its start is returned too.
-func count(events []shim.Event, log *os.File) (stats *Stats, lastStepStart time.Time) {
-	stats, lastStepStart = &Stats{Log: log.Name()}, time.Now()
-	for i, event := range events {
+// count sums up the objects of a build, and writes their times to its log. It also returns when the last was finished.
+func count(events []shim.Event, log *os.File) (stats *Stats, lastEnd time.Time) {
+	stats, lastEnd = &Stats{Log: log.Name(), objects: shim.ObjectsOf(events)}, time.Now()
+	for _, event := range events {
 		for _, header := range event.Outside {
-			if !slices.Contains(stats.outside, header) {
-				stats.outside = append(stats.outside, header)
+			if !slices.Contains(stats.making.Outside, header) {
+				stats.making.Outside = append(stats.making.Outside, header)
 			}
+		}
+		if event.FromStore {
+			stats.FromStore++
 		}
 		if event.Reused {
 			stats.Reused++
 		} else {
 			stats.Compiled++
-			fmt.Fprintf(log, "took %6.1f s: %s\n", event.Took.Seconds(), event.Output)
+			fmt.Fprintf(log, "took %6.1f s, of which %.1f s on its critical path: %s\n", event.Work.Seconds(), event.Path.Seconds(), event.Output)
 		}
-		if i == len(events)-1 {
-			lastStepStart = event.End.Add(-event.Took)
-		} else if event.Took.Seconds() > stats.LongestSeconds {
-			stats.Longest, stats.LongestSeconds = filepath.Base(event.Output), event.Took.Seconds()
+		if lastEnd = event.End; event.IsLink {
+			stats.SerialSeconds += event.Path.Seconds()
+		} else if event.Path.Seconds() > stats.LongestSeconds {
+			stats.Longest, stats.LongestSeconds = filepath.Base(event.Output), event.Path.Seconds()
 		}
 	}
-	return stats, lastStepStart
+	return stats, lastEnd
 }

@@ -65,9 +65,9 @@ func (b *Builder) Verify(ctx context.Context, request Request, plain bool) (*Ver
 	return verify.Compare(rebuilt, earlier, comparison)
 }
 
-// rebuild compiles a resolution in an empty folder, with no cached step.
+// rebuild compiles a resolution in an empty folder, with no cached step and none of a store's objects.
 func (b *Builder) rebuild(ctx context.Context, r resolution, scratch string) (artifact.Artifact, *Stats, error) {
-	return b.compile(ctx, r, filepath.Join(scratch, "steps"), filepath.Join(scratch, "artifact"))
+	return b.compile(ctx, r, reuse{steps: filepath.Join(scratch, "steps")}, filepath.Join(scratch, "artifact"))
 }
 
 // rebuildBesidePlain builds a resolution in scratch with no cached step, builds it with plain make too, and compares them.
@@ -81,7 +81,7 @@ func (b *Builder) rebuildBesidePlain(ctx context.Context, r resolution, scratch 
 		return rebuilt, nil, err
 	}
 	defer os.RemoveAll(root)
-	peer, err := method.PreparePlain(ctx, *r.Spec, r.materials(), b.site(r, root, filepath.Join(scratch, "steps")))
+	peer, err := method.PreparePlain(ctx, *r.Spec, r.materials(), b.site(r, root, reuse{steps: filepath.Join(scratch, "steps")}))
 	if err != nil {
 		return rebuilt, nil, err
 	}

@@ -155,6 +155,8 @@ func (c *Cluster) sign(ctx context.Context, builds []*Build) {
 		}
 		if err := c.Repository.SignPublished(ctx, b.result.Key, b.result.ManifestSHA256, b.result.Origin); err != nil {
 			failAll(b.nodes, err)
+		} else if objects := b.result.ObjectsToSign; objects != nil {
+			c.Repository.SignObjects(ctx, *objects)
 		}
 	}
 }

@@ -38,8 +38,11 @@ func (o buildOutput) WriteText(w io.Writer) {
 	fmt.Fprintf(w, "NCCL %s for %s, %s\n", releaseName(o.Tag, o.Pinned), o.Gencode.Names(), how)
 	cli.WriteRows(w, "library", "", o.Library)
 	if st := o.Stats; st != nil {
-		cli.WriteRows(w, "work", "", fmt.Sprintf("%s compiled, %d reused from earlier builds", cli.Counted(st.Compiled, "object", "objects"), st.Reused),
-			"more CPUs could cut this build to about "+seconds(st.LongestSeconds+st.SerialSeconds)+" (its critical path)")
+		work := fmt.Sprintf("%s compiled, %d reused from earlier builds", cli.Counted(st.Compiled, "object", "objects"), st.Reused)
+		if st.FromStore > 0 {
+			work += fmt.Sprintf(" (%d from the store)", st.FromStore)
+		}
+		cli.WriteRows(w, "work", "", work, "more CPUs could cut this build to about "+seconds(st.LongestSeconds+st.SerialSeconds)+" (its critical path)")
 	}
 	cli.WriteRows(w, "sha256", "", string(o.SHA256))
 	cli.WriteRows(w, "key", "", string(o.Key))

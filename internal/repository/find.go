@@ -119,11 +119,17 @@ func (r *Repository) take(ctx context.Context, q Query) (artifact.Artifact, erro
 	return r.keep(ctx, q.Origin.apply(a), warrant(signer.String()))
 }
 
-// Keep moves an artifact that a toolchain has just built from its staging folder into the cache. Outside lists the headers that the
-// build read, and that its key does not cover.
-func (r *Repository) Keep(ctx context.Context, a artifact.Artifact, chain toolchain.Toolchain, outside []artifact.Input) (artifact.Artifact, error) {
-	r.rememberHeaders(a, outsideHeaders{Files: outside})
-	return r.keep(ctx, a, warrantFor(chain))
+// Making says what went into an artifact that has just been built.
+type Making struct {
+	Toolchain toolchain.Toolchain
+	Outside   []artifact.Input // the headers that the build read, and that its key does not cover
+	Objects   Objects          // those of the store's, if it used any
+}
+
+// Keep moves an artifact that has just been built from its staging folder into the cache.
+func (r *Repository) Keep(ctx context.Context, a artifact.Artifact, m Making) (artifact.Artifact, error) {
+	r.rememberHeaders(a, outsideHeaders{Files: m.Outside})
+	return r.keep(ctx, a, warrantFor(m))
 }
 
 // keep moves a staged artifact into the cache, with its origin and its warrant, which may be empty.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"ncclbuild/gencode"
@@ -51,7 +52,7 @@ type Patch struct {
 	SHA256 files.Digest `json:"sha256"`
 }
 
-// Other is a source or a toolchain.
+// Other is a source, a toolchain, or the compiled objects of an artifact.
 type Other struct {
 	Name store.Name `json:"name"`
 	Size int64      `json:"size_bytes"`
@@ -126,7 +127,7 @@ func listCache(home cache.Dir, catalog recipes.Catalog) Listing {
 		a := newListed(key, files.Size(dir), date)
 		a.describe(dir, home.Path(cache.Origins, string(key)), catalog)
 		w := warrantOf(home, dir)
-		a.BuiltHere = w == builtHere
+		a.BuiltHere = strings.HasPrefix(string(w), string(builtHere))
 		if signer, isKey := signing.ParsePublic(string(w)); isKey {
 			a.Signers = append(a.Signers, string(signer.ID()))
 		}
@@ -152,7 +153,7 @@ func listStore(ctx context.Context, shared *store.Store, catalog recipes.Catalog
 		switch e.Name.Kind() {
 		case store.Artifact:
 			l.Artifacts = append(l.Artifacts, describeEntry(ctx, shared, e, catalog, scratch))
-		case store.Source, store.Toolchain:
+		case store.Objects, store.Source, store.Toolchain:
 			l.Others = append(l.Others, Other{e.Name, e.Size})
 		}
 	}

@@ -61,7 +61,7 @@ func (r *Repository) add(ctx context.Context, a artifact.Artifact, documents str
 	case has && r.keys.Secret == nil:
 		r.store.MarkUsed(name)
 		return r.checkPublishable(a)
-	case r.keys.Checks() && r.keys.Secret == nil && !terms.SignedLater:
+	case r.wouldLackSignature(terms):
 		return fault.Failed("the store %s lacks %s, and machines that have -trust would refuse an unsigned copy", r.store, name.Short()).
 			Fix("add -sign=KEY to publish it, or -rebuild to have it only on this machine")
 	case !terms.Required:
@@ -79,6 +79,11 @@ func (r *Repository) add(ctx context.Context, a artifact.Artifact, documents str
 		return err
 	}
 	return r.put(ctx, name, a.Dir)
+}
+
+// wouldLackSignature reports whether the keys would refuse what was published now.
+func (r *Repository) wouldLackSignature(terms Terms) bool {
+	return r.keys.Checks() && r.keys.Secret == nil && !terms.SignedLater
 }
 
 func (t Terms) refusePartial(s spec.Spec) error {
@@ -103,7 +108,7 @@ func (r *Repository) put(ctx context.Context, name store.Name, dir string) error
 	return r.inScratch(ctx, func(scratch string) error {
 		change, err := r.store.Put(ctx, name, dir, scratch)
 		switch {
-		case change == store.Unchanged || name.Kind() == store.Origin:
+		case change == store.Unchanged || name.Kind() == store.Origin || name.Kind() == store.Objects:
 		case r.keys.Secret == nil:
 			r.notes.Say("published %s in %s", name.Short(), r.store)
 		default:

@@ -44,7 +44,7 @@ func namedBy(lock lockfile.File) []store.Name {
 	return names
 }
 
-// unit is an entry with those that stay or go with it: an artifact takes its documents along.
+// unit is an entry with those that stay or go with it: an artifact takes its documents and its objects along.
 type unit struct {
 	name    store.Name
 	entries []store.Entry
@@ -54,7 +54,7 @@ type unit struct {
 func unitsOf(entries []store.Entry) (units []unit) {
 	byName := map[store.Name][]store.Entry{}
 	for _, e := range entries {
-		if e.Name.Kind() == store.Origin {
+		if kind := e.Name.Kind(); kind == store.Origin || kind == store.Objects {
 			name := store.ArtifactName(e.Name.Key())
 			byName[name] = append(byName[name], e)
 		} else {
@@ -72,7 +72,16 @@ func unitsOf(entries []store.Entry) (units []unit) {
 	return units
 }
 
-func (u unit) used() time.Time { return u.entries[0].Used }
+// used leaves out the documents, since list reads those.
+func (u unit) used() time.Time {
+	used := u.entries[0].Used
+	for _, e := range u.entries {
+		if e.Name.Kind() == store.Objects && e.Used.After(used) {
+			used = e.Used
+		}
+	}
+	return used
+}
 
 // Trim removes a store's entries, the least recently used first, except those that the locks name. A registry does not
 // record when an entry is used, so there ages count from publication. If some cannot be removed, there is both a result and an error.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"strings"
 
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/fault"
@@ -13,7 +14,6 @@ import (
 	"ncclbuild/internal/repository/signing"
 	"ncclbuild/internal/repository/store"
 	"ncclbuild/internal/system/cache"
-	"ncclbuild/toolchain"
 )
 
 // Whoever can write to a store, or to a file that is to be installed, chooses the code that a machine runs. Three things stand
@@ -31,12 +31,18 @@ import (
 // A toolchain is run before anything that it makes can be checked. So it is taken from a store only if its signature is checked or
 // nothing else is, it is marked with its signer, and Open refuses a cache that holds one which the present keys would not accept.
 // What an unchecked toolchain builds has no warrant.
+//
+// A store's compiled objects pass the first two checks, and each has a hash of its own. They never enter the cache, where a later
+// command would take them for this machine's work, and a library that holds any has no better warrant than they had.
 
 // warrant says why an artifact in the cache can be believed: it is builtHere, or the public key whose signature was checked when
-// it came from a store. It is empty if there is no such reason, or if the cache has forgotten it.
+// it, or the objects that it was linkedFrom, came from a store. It is empty if there is no such reason, or if the cache has forgotten it.
 type warrant string
 
-const builtHere warrant = "built here"
+const (
+	builtHere  warrant = "built here"
+	linkedFrom warrant = "built here from objects signed by " // a public key follows
+)
 
 // A warrant holds for just the files in a folder, and not for their key.
 func warrantQuestion(dir string) []string {
@@ -50,16 +56,19 @@ func warrantOf(home cache.Dir, dir string) warrant {
 // believes reports whether the keys accept the artifact in a folder of the cache, without checking its files.
 func (r *Repository) believes(dir string) bool {
 	w := warrantOf(r.machine.Home, dir)
-	return files.IsDir(dir) && (!r.keys.Checks() || w == builtHere || r.keys.Accepts(string(w)))
+	return files.IsDir(dir) && (!r.keys.Checks() || w == builtHere || r.keys.Accepts(strings.TrimPrefix(string(w), string(linkedFrom))))
 }
 
-// warrantFor returns the warrant of what a toolchain has just built, which is only as good as the toolchain.
-func warrantFor(chain toolchain.Toolchain) warrant {
-	toolkit, compiler := chain.Prefixes()
+// warrantFor returns the warrant of what has just been built, which is only as good as what went into it.
+func warrantFor(m Making) warrant {
+	toolkit, compiler := m.Toolchain.Prefixes()
 	for _, prefix := range []string{toolkit, compiler} {
 		if signer, err := files.Read(filepath.Join(prefix, store.TakenFile)); prefix != "" && err == nil && len(signer) == 0 {
 			return ""
 		}
+	}
+	if m.Objects.Dir != "" {
+		return m.Objects.warrant
 	}
 	return builtHere
 }

@@ -234,6 +234,9 @@ func TestSlowAClusterSignsOnTheSubmittingHost(t *testing.T) {
 	signer := s.With("NCCLBUILD_SIGN="+key.secret, signing.PasswordVariable+"=sesame")
 	wantCluster(signer, 0, 1, "installed", options...)
 	wantCluster(signer, 0, 0, "unchanged", options...)
+	if len(files.Glob(s.Path("store"), "objects-*")) != 1 {
+		t.Error("the store lacks the objects")
+	}
 	for _, blob := range files.Glob(s.Path("store"), "*/*.zst") {
 		s.Exec("minisign", "-Vm", blob, "-x", files.Glob(filepath.Dir(blob), "*.minisig")[0], "-p", key.public).Want(0)
 	}

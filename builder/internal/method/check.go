@@ -20,8 +20,8 @@ import (
 	"ncclbuild/internal/system/elfx"
 )
 
-// check decides whether a fresh artifact may be kept.
-func (w *Workspace) check(ctx context.Context, a artifact.Artifact) error {
+// Check decides whether a fresh artifact may be kept. It loads the library.
+func (w *Workspace) Check(ctx context.Context, a artifact.Artifact) error {
 	if w.hasFallback() && !artifact.HasPoolFallback(a.LibraryPath()) {
 		return errors.New("its makefiles did not compile the fallback for memory pools")
 	}

@@ -15,18 +15,10 @@ import (
 	"ncclbuild/internal/base/run"
 )
 
-// Finish makes an artifact in the empty folder out from what make left, and checks that it may be kept.
-func (w *Workspace) Finish(ctx context.Context, out string) (artifact.Artifact, error) {
-	built, err := w.collect(ctx, out)
-	if err != nil {
-		return artifact.Artifact{}, err
-	}
-	return built, w.check(ctx, built)
-}
-
-func (w *Workspace) collect(ctx context.Context, out string) (artifact.Artifact, error) {
-	if err := w.buildSelftest(ctx); err != nil {
-		return artifact.Artifact{}, fmt.Errorf("the self-test does not compile: %w", err)
+// Collect makes an artifact in the empty folder out from what make left. It runs none of that, and Check must follow.
+func (w *Workspace) Collect(out string) (artifact.Artifact, error) {
+	if w.selftestErr != nil {
+		return artifact.Artifact{}, fmt.Errorf("the self-test does not compile: %w", w.selftestErr)
 	}
 	library := files.Real(w.path("build", "lib", artifact.Soname))
 	if versioned := files.Glob(w.path("build", "lib"), artifact.Soname+".*"); len(versioned) > 0 {
@@ -100,6 +92,8 @@ func (w *Workspace) copyRuntime(out string) error {
 
 //go:embed selftest.cu
 var selftestSource []byte
+
+const selftestObject = "build/selftest/selftest.o"
 
 func (w *Workspace) buildSelftest(ctx context.Context) error {
 	if err := os.MkdirAll(w.path("build", "bin"), 0o755); err != nil {

@@ -2,6 +2,7 @@ package method
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"ncclbuild/builder/internal/batch"
@@ -23,17 +25,22 @@ import (
 )
 
 // make runs `make src.build` under the shim's guard, which ends every compiler when we end.
-func (w *Workspace) make(ctx context.Context, output io.Writer, flags ...string) error {
+// Without slots, the flags say how many jobs make has.
+func (w *Workspace) make(ctx context.Context, output io.Writer, slots *shim.Slots, flags ...string) error {
 	lifeline, held, err := os.Pipe()
 	if err != nil {
 		return err
 	}
 	defer lifeline.Close()
 	defer held.Close()
-	err = run.Cmd{
+	guard := run.Cmd{
 		Path: w.path("bin", shim.Guard), Args: slices.Concat(flags, []string{"src.build"}, w.variables),
 		Dir: w.path("nccl"), Env: w.env, Stdin: lifeline,
-	}.Stream(ctx, output, output)
+	}
+	if slots != nil {
+		guard.Env, guard.Files = w.env.With(slots.Variables()...), slots.Files()
+	}
+	err = guard.Stream(ctx, output, output)
 	if code := run.ExitCode(err); code > 0 {
 		return fmt.Errorf("make ended with status %d", code)
 	}
@@ -45,18 +52,12 @@ var ErrGenerator = errors.New("NCCL's kernel generator failed")
 
 var objectOutput = regexp.MustCompile(`\s-o\s+(\S+\.o)\b`)
 
-// The weights of objects that are not batches, in the same unit.
-const (
-	hostWeight   = 1.5
-	deviceWeight = 8
-)
-
 // listObjects has make generate the kernels' sources, groups them for a fast build, and lists what make will compile.
 func (w *Workspace) listObjects(ctx context.Context) error {
 	var commands bytes.Buffer
 	dryRun := func() error {
 		commands.Reset()
-		return w.make(ctx, &commands, "--dry-run")
+		return w.make(ctx, &commands, nil, "--dry-run")
 	}
 	// Even in a dry run make remakes the makefiles that it includes, which runs the generators. If one fails it goes on.
 	err := dryRun()
@@ -79,18 +80,14 @@ func (w *Workspace) listObjects(ctx context.Context) error {
 		}
 		err = dryRun()
 	}
-	w.weights = map[string]float64{}
+	w.objects = objects{selftestObject: {onDevice: true, weight: batch.FixedWeight}}
 	for line := range strings.Lines(commands.String()) {
 		for _, m := range objectOutput.FindAllStringSubmatch(line, -1) {
-			weight, isBatch := batches.Weights[filepath.Base(m[1])]
-			switch {
-			case isBatch:
-			case strings.Contains(line, w.path("bin", shim.NVCC)):
-				weight = deviceWeight
-			default:
-				weight = hostWeight
+			o := object{onDevice: strings.Contains(line, w.path("bin", shim.NVCC)), weight: 1}
+			if o.onDevice {
+				o.weight = cmp.Or(batches.Weights[filepath.Base(m[1])], deviceWeight)
 			}
-			w.weights[strings.TrimPrefix(m[1], w.root+"/")] = weight
+			w.objects[strings.TrimPrefix(m[1], w.root+"/")] = o
 		}
 	}
 	if err != nil && strings.Contains(commands.String(), "No rule to make target 'src.build'") {
@@ -154,7 +151,7 @@ func (w *Workspace) Make(ctx context.Context, job Job) error {
 		}
 	}
 	done := make(chan error, 1)
-	go func() { done <- w.make(ctx, job.Log, fmt.Sprint("-j", job.Parallel)) }()
+	go func() { done <- w.compileAll(ctx, job) }()
 	meter := progress.NewMeter(job.Progress)
 	defer meter.Stop()
 	ticker := time.NewTicker(500 * time.Millisecond)
@@ -163,26 +160,31 @@ func (w *Workspace) Make(ctx context.Context, job Job) error {
 		select {
 		case err := <-done:
 			if err == nil {
-				meter.Update(w.count())
+				meter.Update(w.objects.count(shim.Events(w.root), job.Parallel))
 			}
 			return err
 		case <-ticker.C:
-			meter.Update(w.count())
+			meter.Update(w.objects.count(shim.Events(w.root), job.Parallel))
 		}
 	}
 }
 
-func (w *Workspace) count() progress.Count {
-	events := shim.Events(w.root)
-	count := progress.Count{Done: len(events), Total: max(len(w.weights), len(events))}
-	for _, weight := range w.weights {
-		count.WorkLeft += weight
+// compileAll runs make, and builds the self-test meanwhile in a slot that make then gets, if there is more than one.
+func (w *Workspace) compileAll(ctx context.Context, job Job) error {
+	slots, err := shim.NewSlots(max(job.Parallel-1, 1))
+	if err != nil {
+		return err
 	}
-	for _, event := range events {
-		count.WorkLeft -= w.weights[event.Output]
-		if !event.Reused {
-			count.WorkDone += w.weights[event.Output]
+	defer slots.Close()
+	var selftest sync.WaitGroup
+	defer selftest.Wait()
+	selftest.Go(func() {
+		if w.selftestErr = w.buildSelftest(ctx); job.Parallel > 1 {
+			_ = slots.Add(1)
 		}
+	})
+	if job.Parallel == 1 {
+		selftest.Wait()
 	}
-	return count
+	return w.make(ctx, job.Log, &slots)
 }

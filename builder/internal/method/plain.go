@@ -56,7 +56,7 @@ func PreparePlain(ctx context.Context, s spec.Spec, materials Materials, site Si
 
 // Make builds the library, and returns its path.
 func (p Plain) Make(ctx context.Context, job Job) (string, error) {
-	return p.w.path("build", "lib", artifact.Soname), p.w.make(ctx, job.Log, fmt.Sprint("-j", job.Parallel))
+	return p.w.path("build", "lib", artifact.Soname), p.w.make(ctx, job.Log, nil, fmt.Sprint("-j", job.Parallel))
 }
 
 // LongestSeconds returns the time that nvcc took for the slowest source, or zero if it did not say.

@@ -46,6 +46,8 @@ type Site struct {
 	Env   run.Env // the user's
 	Root  string  // an empty folder with a plain path
 	Steps string  // the folder in which the shim keeps finished work
+	// FromStore, if set, is a folder with the objects of a related build.
+	FromStore string
 	// Program returns the path of make or python3.
 	Program func(ctx context.Context, name string) (string, error)
 }
@@ -66,8 +68,10 @@ type Workspace struct {
 	root      string
 	tools     shim.Tools
 	env       run.Env
-	variables []string           // make's arguments
-	weights   map[string]float64 // of the objects that make will compile, by their path in the workspace
+	variables []string // make's arguments
+	objects   objects
+
+	selftestErr error // of compiling the self-test
 }
 
 func (w *Workspace) path(parts ...string) string {
@@ -124,10 +128,10 @@ func (w *Workspace) placeTools(ctx context.Context, site Site, headerNames []str
 	}
 	config := w.shimConfig()
 	config.Tools, config.Linker, config.Archiver = w.tools, chain.Linker, chain.Archiver
-	config.Make, config.Cache = w.path("bin", "make"), site.Steps
+	config.Make, config.Cache, config.FromStore = w.path("bin", "make"), site.Steps, site.FromStore
 	// A new header could hide one that a cached step read, so their names count too.
 	options := []string{fmt.Sprint(w.settings.Method), map[bool]string{true: "on", false: "off"}[w.settings.Symbols]}
-	config.Salt = files.HashWords(slices.Concat(options, w.settings.Toolchain.Lines(), headerNames)...)
+	config.Salt = files.HashWords(slices.Concat(options, w.settings.Toolchain.Lines(), w.withoutHarmless(headerNames))...)
 	marker, err := shim.Install(w.root, config, w.materials.Fingerprint.Headers)
 	if err != nil {
 		return err

@@ -32,19 +32,28 @@ func (s *shim) key(words ...string) files.Digest {
 }
 
 func (s *shim) hash(path string) files.Digest {
-	if _, known := s.hashes[path]; !known {
-		s.hashes[path], _ = files.Hash(path)
-	}
-	return s.hashes[path]
+	return s.hashes.Get(path, func() files.Digest {
+		sum, _ := files.Hash(path)
+		return sum
+	})
 }
 
-// restore writes a step's outputs from the cache, if it has them for the inputs as they are now.
-func (s *shim) restore(key files.Digest, outputs ...string) (entry, bool) {
-	for _, dir := range files.Glob(filepath.Join(s.Cache, string(key)), "[0-9a-f]*") {
-		e, err := files.ReadJSON[entry](filepath.Join(dir, entryFile))
-		if err == nil && (e.name() != filepath.Base(dir) || len(e.Outputs) != len(outputs)) {
-			err = fmt.Errorf("%s was changed", entryFile)
-		}
+// readEntry reads the entry in a folder, which is named by its hash.
+func readEntry(dir string, outputs int) (entry, error) {
+	e, err := files.ReadJSON[entry](filepath.Join(dir, entryFile))
+	if err == nil && (string(e.name()) != filepath.Base(dir) || len(e.Outputs) != outputs) {
+		err = fmt.Errorf("%s was changed", entryFile)
+	}
+	return e, err
+}
+
+// restore writes a step's outputs from a folder of finished steps, if that has them for the inputs as they are now.
+func (s *shim) restore(from string, key files.Digest, outputs ...string) (entry, bool) {
+	if from == "" {
+		return entry{}, false
+	}
+	for _, dir := range files.Glob(filepath.Join(from, string(key)), "[0-9a-f]*") {
+		e, err := readEntry(dir, len(outputs))
 		if err == nil && slices.ContainsFunc(e.Inputs, func(in Input) bool { return s.hash(in.Path) != in.SHA256 }) {
 			continue
 		}
@@ -83,31 +92,33 @@ func restoreFile(from, to string, want files.Digest) error {
 	return nil
 }
 
-func (e entry) name() string { return string(files.HashWords(fmt.Sprint(e))) }
+func (e entry) name() files.Digest { return files.HashWords(fmt.Sprint(e)) }
 
-// save publishes a finished step by rename, so a killed build leaves either all of it or nothing.
-func (s *shim) save(key files.Digest, e entry, outputs ...string) error {
-	staged := files.TempName(filepath.Join(s.Cache, string(key)))
-	err := errors.Join(files.MkdirShared(filepath.Dir(staged)), files.MkdirShared(staged))
-	if errors.Is(err, fs.ErrPermission) {
-		return nil // the folder is another user's, and the step's outputs are good without it
-	}
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(staged)
-	for i, output := range outputs {
+// save publishes a finished step by rename, so a killed build leaves either all of it or nothing. It returns the entry with its outputs.
+func (s *shim) save(key files.Digest, e entry, outputs ...string) (entry, error) {
+	for _, output := range outputs {
 		sum, err := files.Hash(output)
 		if err != nil {
-			return err
-		}
-		if err := files.Copy(output, filepath.Join(staged, strconv.Itoa(i)), 0o644); err != nil {
-			return err
+			return e, err
 		}
 		e.Outputs = append(e.Outputs, sum)
 	}
-	if err := files.WriteJSON(filepath.Join(staged, entryFile), e); err != nil {
-		return err
+	staged := files.TempName(filepath.Join(s.Cache, string(key)))
+	err := errors.Join(files.MkdirShared(filepath.Dir(staged)), files.MkdirShared(staged))
+	if errors.Is(err, fs.ErrPermission) {
+		return e, nil // the folder is another user's, and the step's outputs are good without it
 	}
-	return files.Publish(staged, filepath.Join(s.Cache, string(key), e.name()))
+	if err != nil {
+		return e, err
+	}
+	defer os.RemoveAll(staged)
+	for i, output := range outputs {
+		if err := files.Copy(output, filepath.Join(staged, strconv.Itoa(i)), 0o644); err != nil {
+			return e, err
+		}
+	}
+	if err := files.WriteJSON(filepath.Join(staged, entryFile), e); err != nil {
+		return e, err
+	}
+	return e, files.Publish(staged, filepath.Join(s.Cache, string(key), string(e.name())))
 }

@@ -2,6 +2,7 @@ package shim
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"os"
@@ -13,15 +14,19 @@ import (
 // Event reports one finished object.
 type Event struct {
 	Output string // relative to the workspace
-	Took   time.Duration
-	End    time.Time
-	Reused bool   // it came from the cache
-	Flaw   string // why it may not be reproducible
+	IsLink bool   // it is the device link, which needs the other GPU objects
+	Effort
+	End       time.Time
+	Reused    bool     // it was not compiled
+	FromStore bool     // it was among the store's objects, and not in the cache
+	Object    ObjectID // zero if it cannot be cached
+	Flaw      string   // why it may not be reproducible
 	// Outside lists the files that it read beyond the workspace and the toolchain.
 	Outside []Input `json:",omitempty"`
 }
 
-func (s *shim) report(output string, start time.Time, reused bool, e entry) error {
+// report completes an event, and records it.
+func (s *shim) report(output string, start time.Time, event Event, e entry) error {
 	if !filepath.IsAbs(output) {
 		output = filepath.Join(s.cwd, output)
 	}
@@ -29,8 +34,10 @@ func (s *shim) report(output string, start time.Time, reused bool, e entry) erro
 	if err != nil {
 		return err
 	}
-	outside := slices.DeleteFunc(slices.Clone(e.Inputs), func(in Input) bool { return !filepath.IsAbs(in.Path) })
-	line, err := json.Marshal(Event{rel, time.Since(start), time.Now(), reused, e.Flaw, outside})
+	event.Output, event.End, event.Flaw = rel, time.Now(), e.Flaw
+	event.Effort = cmp.Or(s.effort, Effort{time.Since(start), time.Since(start)})
+	event.Outside = slices.DeleteFunc(slices.Clone(e.Inputs), func(in Input) bool { return !filepath.IsAbs(in.Path) })
+	line, err := json.Marshal(event)
 	if err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func (s *shim) nvcc(given []string) error {
 	if err := execute(nil, s.Tools.NVCC, a...); err != nil {
 		return err
 	}
-	return s.report(a.value("-o"), start, false, entry{Flaw: unknown.Error()})
+	return s.report(a.value("-o"), start, Event{}, entry{Flaw: unknown.Error()})
 }
 
 func (s *shim) deviceLink(a args, start time.Time) error {
@@ -61,7 +61,7 @@ func (s *shim) deviceLink(a args, start time.Time) error {
 	if _, err := s.runSteps(a, dir, ""); err != nil {
 		return err
 	}
-	return s.report(a.value("-o"), start, false, entry{})
+	return s.report(a.value("-o"), start, Event{IsLink: true}, entry{})
 }
 
 // runSteps runs what nvcc would. If hostTwin is set, the host's passes read it in place of the source.
@@ -79,41 +79,34 @@ func (s *shim) runSteps(a args, dir, hostTwin string) (depFiles []string, err er
 		for j, word := range st.args {
 			st.args[j] = s.relative(word)
 		}
-		if file := st.args.value("--module_id_file_name"); file != "" {
+		if file := st.args.value(moduleIDFlag); file != "" {
 			if err := os.WriteFile(file, []byte(moduleID), 0o644); err != nil {
 				return nil, err
 			}
 		}
-		st.args = st.args.without("--gen_module_id_file").set("--orig_src_path_name", a.source())
+		steps[i].args = st.args.without("--gen_module_id_file").set("--orig_src_path_name", a.source())
+	}
+	read := make([][]string, len(steps))
+	effort, err := schedule(steps, dir, func(i int) (err error) {
+		st := steps[i]
 		switch {
 		case st.tool() != CXX:
-			err = s.runTool(st, env, dir, moduleID)
+			return s.runTool(st, env, dir, moduleID)
 		case st.args.has("-E"):
-			if j := slices.Index(st.args, a.source()); hostTwin != "" && j >= 0 && !slices.ContainsFunc(st.args, definesDevice) {
-				st.args[j] = hostTwin
-				if s.TypeTwins {
-					st.args = st.args.withoutRuntimeHeader()
-				}
-			}
-			var read []string
-			read, err = s.preprocess(st.args, fmt.Sprintf("%s/%d.d", dir, i))
-			depFiles = append(depFiles, read...)
-		default:
-			if hostTwin != "" {
-				err = s.fitStubs(dir, hostTwin)
-			}
-			if err == nil {
-				err = s.runHost(st.args)
+			read[i], err = s.preprocess(s.withTwin(st.args, a.source(), hostTwin), fmt.Sprintf("%s/%d.d", dir, i))
+			return err
+		case hostTwin != "":
+			if err := s.fitStubs(dir, hostTwin); err != nil {
+				return err
 			}
 		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return depFiles, nil
+		return s.runHost(st.args)
+	})
+	s.effort = Effort{s.effort.Work + effort.Work, s.effort.Path + effort.Path}
+	return slices.Concat(read...), err
 }
 
-func definesDevice(word string) bool { return strings.HasPrefix(word, "-D__CUDA_ARCH__=") }
+const moduleIDFlag = "--module_id_file_name"
 
 var notInName = regexp.MustCompile(`\W`)
 
@@ -154,11 +147,12 @@ func (s *shim) runTool(st step, env run.Env, dir, moduleID string) error {
 		words = append(words, word)
 	}
 	key := s.key(words...)
-	if _, found := s.restore(key, outputs...); found {
+	if _, found := s.restore(s.Cache, key, outputs...); found {
 		return nil
 	}
 	if err := execute(env, program, st.args...); err != nil {
 		return err
 	}
-	return s.save(key, entry{}, outputs...)
+	_, err := s.save(key, entry{}, outputs...)
+	return err
 }

@@ -20,8 +20,10 @@ type compileFunc func(dir string) (depFiles []string, err error)
 func (s *shim) object(tool string, a args, compile compileFunc) error {
 	start, output := time.Now(), a.value("-o")
 	key := s.key(append([]string{tool}, a...)...)
-	if e, found := s.restore(key, output); found {
-		return s.report(output, start, true, e)
+	for _, from := range []string{s.Cache, s.FromStore} {
+		if e, found := s.restore(from, key, output); found {
+			return s.report(output, start, Event{Reused: true, FromStore: from != s.Cache, Object: ObjectID{key, e.name()}}, e)
+		}
 	}
 	dir, err := s.tempFor(output)
 	if err != nil {
@@ -34,13 +36,13 @@ func (s *shim) object(tool string, a args, compile compileFunc) error {
 	}
 	e, err := s.classify(depFiles)
 	if err == nil {
-		err = s.save(key, e, output)
+		e, err = s.save(key, e, output)
 	}
 	if err != nil {
 		_ = os.Remove(output)
 		return err
 	}
-	return s.report(output, start, false, e)
+	return s.report(output, start, Event{Object: ObjectID{key, e.name()}}, e)
 }
 
 // tempFor makes a folder whose relative path depends on the output alone. nvcc's tools write such paths into objects.

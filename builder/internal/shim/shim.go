@@ -13,7 +13,9 @@
 // Once a step depends only on its command line and the files that it reads, it can be cached by those (object.go, cache.go). Objects
 // are cached, and so are nvcc's slow steps for each target. That is why a patch recompiles only what it touches, a further target
 // reuses the others, and a killed build loses nothing. A header that the key does not cover is recorded with the step, and reported
-// to the builder (events.go).
+// to the builder (events.go). The objects of one build can serve another machine's (objects.go).
+//
+// The steps for different targets do not depend on one another, so they run side by side (schedule.go) when make has free slots (slots.go).
 //
 // Running nvcc's steps itself also lets the shim leave out work that cannot change the result. Those are the speed-ups: the host
 // passes read a small twin of a kernel file (twin.go), and common headers are read once (includes.go, precompile.go).
@@ -33,6 +35,7 @@ import (
 	"syscall"
 
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/memo"
 	"ncclbuild/internal/base/run"
 )
 
@@ -56,6 +59,7 @@ type Config struct {
 	// Salt stands for all that can change a step's output besides its arguments and the files of the workspace.
 	Salt      files.Digest
 	Cache     string   // the folder of finished steps
+	FromStore string   // if set, a folder of another build's objects, which are used but never enter the cache
 	PathMaps  []string // compiler flags that keep paths out of the output
 	Standard  string   // if set, replaces -std=c++11
 	HostFlags []string // added to each compile of a host source
@@ -108,7 +112,8 @@ type shim struct {
 	Config
 	root, cwd string
 	up        string // the way from the working folder to the root
-	hashes    map[string]files.Digest
+	hashes    memo.Table[string, files.Digest]
+	effort    Effort // of nvcc's steps so far
 }
 
 func init() {
@@ -136,7 +141,7 @@ func load(root string) (*shim, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &shim{Config: config, root: root, hashes: map[string]files.Digest{}}
+	s := &shim{Config: config, root: root}
 	if s.cwd, err = syscall.Getwd(); err != nil {
 		return nil, err
 	}
@@ -178,6 +183,6 @@ func (s *shim) guard(args []string) error {
 		_ = syscall.Kill(0, syscall.SIGKILL)
 	}()
 	cmd := exec.Command(s.Make, args...)
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = os.Stdout, os.Stderr, inheritedSlots()
 	return cmd.Run()
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 
 	"ncclbuild/internal/base/files"
 )
@@ -33,6 +34,21 @@ func (s *shim) compileDevice(a args, dir string) ([]string, error) {
 	}
 	return s.runSteps(a, dir, "")
 }
+
+// withTwin makes a preprocessing step for the host read the twin, if there is one, in place of the source.
+func (s *shim) withTwin(a args, source, twin string) args {
+	i := slices.Index(a, source)
+	if twin == "" || i < 0 || slices.ContainsFunc(a, definesDevice) {
+		return a
+	}
+	a = slices.Clone(a)
+	if a[i] = twin; s.TypeTwins {
+		return a.withoutRuntimeHeader()
+	}
+	return a
+}
+
+func definesDevice(word string) bool { return strings.HasPrefix(word, "-D__CUDA_ARCH__=") }
 
 var (
 	// tagObject matches the registration of one of libcu++'s empty, file-local objects, such as cuda::std::ranges::swap.

@@ -21,11 +21,10 @@ func Width(w io.Writer) int {
 	return width
 }
 
-// Count is the state of a long job. Work is in any unit that is proportional to time.
+// Count is the state of a long job.
 type Count struct {
 	Done, Total int
-	WorkDone    float64 // by compiling; what came from the cache is in neither figure
-	WorkLeft    float64
+	Left        time.Duration // zero while there is no good estimate
 }
 
 // Meter shows the progress of one job.
@@ -56,8 +55,8 @@ func (m *Meter) Update(c Count) {
 	line := fmt.Sprintf("compiled %d/%d in %s", c.Done, c.Total, Duration(elapsed))
 	if c.Done >= c.Total {
 		line += ", linking"
-	} else if c.WorkDone > 0 && elapsed > 5*time.Second {
-		line += ", about " + Duration(time.Duration(float64(elapsed)*c.WorkLeft/c.WorkDone)) + " left"
+	} else if c.Left >= shortestEstimate {
+		line += fmt.Sprintf(", about %d minutes left", roundMinutes(c.Left))
 	}
 	if m.bar != nil {
 		m.bar.ChangeMax(c.Total + 1) // the link is the last step
@@ -67,6 +66,17 @@ func (m *Meter) Update(c Count) {
 		fmt.Fprintln(m.out, line)
 		m.printed, m.last = time.Now(), c.Done
 	}
+}
+
+// shortestEstimate is the least that is shown. A few odd files are enough to put a shorter one off by more than a third.
+const shortestEstimate = 5 * time.Minute
+
+// roundMinutes gives no more digits than an estimate has.
+func roundMinutes(d time.Duration) int {
+	if d >= 20*time.Minute {
+		d = d.Round(5 * time.Minute)
+	}
+	return int(d.Round(time.Minute).Minutes())
 }
 
 // Stop clears the bar.

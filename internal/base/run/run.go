@@ -31,6 +31,7 @@ type Cmd struct {
 	Dir     string
 	Env     []string // nil inherits this process's
 	Stdin   io.Reader
+	Files   []*os.File    // inherited as the descriptors from 3 on
 	Timeout time.Duration // zero for none
 	// Grace is how long a cancelled program may clean up after SIGTERM. With zero it is killed at once.
 	Grace time.Duration
@@ -77,7 +78,7 @@ func (c Cmd) run(ctx context.Context, stdout, stderr io.Writer, group *syscall.S
 	}
 	cmd := exec.Command(c.Path, c.Args...)
 	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Dir, c.Env, c.Stdin, stdout, stderr
-	cmd.SysProcAttr = group
+	cmd.SysProcAttr, cmd.ExtraFiles = group, c.Files
 	cmd.WaitDelay = 2 * time.Second
 	if err := cmd.Start(); err != nil {
 		return err

@@ -18,11 +18,12 @@ type Kind string
 const (
 	Artifact  Kind = "artifact"
 	Origin    Kind = "origin"
+	Objects   Kind = "objects"
 	Source    Kind = "source"
 	Toolchain Kind = "toolchain"
 )
 
-var nameForm = regexp.MustCompile(`^((artifact|origin|source)-[0-9a-f]{64}|toolchain-[a-z]+-[0-9a-f]{12})$`)
+var nameForm = regexp.MustCompile(`^((artifact|origin|source|objects-[0-9a-f]{12})-[0-9a-f]{64}|toolchain-[a-z]+-[0-9a-f]{12})$`)
 
 // Kind returns what a name stands for, or "" if ncclbuild would not have made that name.
 func (n Name) Kind() Kind {
@@ -33,16 +34,14 @@ func (n Name) Kind() Kind {
 	return Kind(kind)
 }
 
-// Key returns the key of the artifact that the name of an artifact or of an origin is for.
-func (n Name) Key() files.Digest {
-	_, key, _ := strings.Cut(string(n), "-")
-	return files.Digest(key)
-}
+// Key returns the key of the artifact that the name of an artifact, of its origin or of its objects is for.
+func (n Name) Key() files.Digest { return files.Digest(n[strings.LastIndex(string(n), "-")+1:]) }
 
 // Short cuts the name's hash to the length at which messages show a key.
 func (n Name) Short() string {
 	if key := n.Key(); key.Valid() {
-		return strings.TrimSuffix(string(n), string(key)) + key.Short()
+		kind, _, _ := strings.Cut(string(n), "-")
+		return kind + "-" + key.Short()
 	}
 	return string(n)
 }
@@ -68,6 +67,17 @@ func (e *Entry) addSigner(id signing.ID) {
 func (s *Store) List(ctx context.Context) ([]Entry, error) {
 	entries, err := s.list(ctx)
 	return entries, s.explain("list", "the entries", err)
+}
+
+// Family returns the names of the objects of all builds of a family.
+func (s *Store) Family(ctx context.Context, family files.Digest) (found []Name, err error) {
+	names, err := s.names(ctx)
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		if strings.HasPrefix(name, string(objectsPrefix(family))) && Name(name).Kind() == Objects {
+			found = append(found, Name(name))
+		}
+	}
+	return found, err
 }
 
 // Remove removes an entry that List returned.

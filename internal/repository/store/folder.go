@@ -141,6 +141,14 @@ func (f folder) addSignature(_ context.Context, name Name, b blob, signature sig
 	return orReadOnly(files.Write(f.path(name, b)+"."+string(signature.Signer())+signing.Suffix, signature))
 }
 
+func (f folder) names(context.Context) (names []string, err error) {
+	found, err := os.ReadDir(string(f))
+	for _, d := range found {
+		names = append(names, d.Name())
+	}
+	return names, err
+}
+
 func (f folder) list(ctx context.Context) (entries []Entry, err error) {
 	found, err := os.ReadDir(string(f))
 	for _, d := range found {

@@ -1,4 +1,4 @@
-// Package store shares artifacts, sources and toolchains between machines, through a folder or an OCI registry.
+// Package store shares artifacts, their objects, sources and toolchains between machines, through a folder or an OCI registry.
 package store
 
 import (
@@ -26,6 +26,11 @@ func ArtifactName(key files.Digest) Name { return Name("artifact-" + key) }
 
 // OriginName names the documents that say where an artifact came from.
 func OriginName(key files.Digest) Name { return Name("origin-" + key) }
+
+// ObjectsName names the compiled objects of an artifact. Builds that may have objects in common have one family.
+func ObjectsName(family, key files.Digest) Name { return objectsPrefix(family) + Name(key) }
+
+func objectsPrefix(family files.Digest) Name { return Name("objects-" + family.Short() + "-") }
 
 // SourceName names a source tree.
 func SourceName(tree files.Digest) Name { return Name("source-" + tree) }
@@ -67,6 +72,8 @@ type backend interface {
 	// signatures returns at least those of a blob's signatures that claim to be by one of the keys.
 	signatures(ctx context.Context, name Name, b blob, by []signing.PublicKey) ([]signing.Signature, error)
 	addSignature(ctx context.Context, name Name, b blob, signature signing.Signature) error
+	// names returns at least the names of the entries, and looks at none of them.
+	names(ctx context.Context) ([]string, error)
 	// list returns every entry that ncclbuild made, and nothing else.
 	list(ctx context.Context) ([]Entry, error)
 	// remove removes an entry with its signatures.

@@ -32,14 +32,20 @@ func (r *registry) checkPresent(ctx context.Context) error {
 	return err
 }
 
-func (r *registry) list(ctx context.Context) (entries []Entry, err error) {
+func (r *registry) names(ctx context.Context) ([]string, error) {
 	tags, err := ocireg.Tags(ctx, r)
 	switch {
 	case r.learnScheme(err):
-		return r.list(ctx)
+		return r.names(ctx)
 	case statusOf(err) == http.StatusNotFound, r.hidesAbsence(ctx, err):
 		return nil, nil
-	case err != nil:
+	}
+	return tags, err
+}
+
+func (r *registry) list(ctx context.Context) (entries []Entry, err error) {
+	tags, err := r.names(ctx)
+	if err != nil {
 		return nil, err
 	}
 	for _, tag := range tags {
