@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,8 +14,10 @@ import (
 
 	"aead.dev/minisign"
 
+	"ncclbuild/gencode"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/progress"
+	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/dev/logs"
 	"ncclbuild/internal/dev/parts"
 )
@@ -24,6 +27,24 @@ func (b *Bench) command(ctx context.Context, cache string, args ...string) *exec
 	cmd := exec.CommandContext(ctx, b.Binary, args...)
 	cmd.Env = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH"), "NCCLBUILD_HOME=" + filepath.Join(b.Dir, cache)}
 	return cmd
+}
+
+// plainMake prepares a run of `make src.build` in a new copy of the source, with the plan's toolchain.
+func (b *Bench) plainMake(ctx context.Context, targets gencode.List, only string, patches ...string) (*exec.Cmd, error) {
+	dir, err := os.MkdirTemp(b.Dir, "plain")
+	if err = cmp.Or(err, os.CopyFS(dir, os.DirFS(b.Source))); err != nil {
+		return nil, err
+	}
+	for _, patch := range patches {
+		if _, err := (run.Cmd{Path: "git", Args: []string{"apply", patch}, Dir: dir}).Output(ctx); err != nil {
+			return nil, err
+		}
+	}
+	p := b.Plan
+	cmd := exec.CommandContext(ctx, "make", fmt.Sprint("-j", p.Jobs), "src.build", "CUDA_HOME="+b.toolkit(), "CUDA_INC="+p.Cudart.Headers,
+		"CUDA_LIB="+filepath.Dir(p.Cudart.Path), "CXX="+p.CXX, "NVCC_GENCODE="+targets.String(), "ONLY_FUNCS="+only)
+	cmd.Dir, cmd.Env = dir, []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH")}
+	return cmd, nil
 }
 
 // median measures five commands, and returns the one in the middle by wall time, with the largest memory of all.

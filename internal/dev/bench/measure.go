@@ -25,10 +25,11 @@ type cost struct {
 	peak      int64   // bytes, of the largest process
 	own       int64   // bytes, of the command's own process
 	result    builder.Result
+	notes     string // its standard error
 }
 
 func (c cost) plus(d cost) cost {
-	return cost{c.cpu + d.cpu, c.wall + d.wall, c.others + d.others, max(c.peak, d.peak), max(c.own, d.own), d.result}
+	return cost{c.cpu + d.cpu, c.wall + d.wall, c.others + d.others, max(c.peak, d.peak), max(c.own, d.own), d.result, d.notes}
 }
 
 func cpuOf(usage *syscall.Rusage) float64 {
@@ -107,6 +108,7 @@ func watch(cmd *exec.Cmd, killAfter time.Duration) (c cost, err error) {
 	case killAfter == 0 && err != nil:
 		return c, fmt.Errorf("%s: %w\n%s%s", cmd, err, &stdout, &stderr)
 	}
+	c.notes = stderr.String()
 	_ = json.Unmarshal(stdout.Bytes(), &c.result) // make prints none
 	return c, nil
 }
