@@ -81,7 +81,7 @@ func (b *Builder) site(r resolution, root string, earlier reuse) method.Site {
 }
 
 // attempt starts from an empty workspace, so that it can only ever use objects that the shim saw finished.
-func (b *Builder) attempt(ctx context.Context, r resolution, earlier reuse, out string, jobs int, log *os.File) (artifact.Artifact, *Stats, error) {
+func (b *Builder) attempt(ctx context.Context, r resolution, earlier reuse, out string, jobs int, log *os.File) (_ artifact.Artifact, _ *Stats, err error) {
 	start := time.Now()
 	root, err := b.client.Lease.Scratch(ctx)
 	if err != nil {
@@ -98,6 +98,11 @@ func (b *Builder) attempt(ctx context.Context, r resolution, earlier reuse, out 
 	}
 	preparing := time.Since(start)
 
+	defer func() {
+		if err != nil && ctx.Err() == nil && earlier.objects.Dir != "" && !errors.Is(err, errNotLocked) && !errors.Is(err, errMemory) {
+			b.once.Say("this build used compiled objects from the store; to rule those out, run it again with -store=")
+		}
+	}()
 	fmt.Fprintf(b.notes, "building NCCL %s for %s with CUDA %s and %s, %d jobs\nlog: %s\n",
 		c.Release.Name(), c.Targets.Names(), c.CUDA, c.Toolchain.Compiler.Name(), jobs, log.Name())
 	logStart, _ := log.Seek(0, io.SeekEnd)

@@ -41,11 +41,11 @@ func (r resolution) family() files.Digest {
 	return files.HashWords(spec.New(s).Text(), r.facts.Source().Version.String())
 }
 
-// relatives lists the keys of the builds that this one is derived from, the nearest first: itself, those with fewer of its patches,
+// relatives lists the keys of the builds that this one is derived from, the nearest first: those with fewer of its patches,
 // and that of the release which its source is an edit of.
 func (b *Builder) relatives(r resolution) (keys []files.Digest) {
 	s := r.Spec.Settings()
-	for n := len(s.Patches); n >= 0; n-- {
+	for n := len(s.Patches) - 1; n >= 0; n-- {
 		s.Patches = s.Patches[:n]
 		keys = append(keys, spec.New(s).Key())
 	}
@@ -59,10 +59,10 @@ func (b *Builder) relatives(r resolution) (keys []files.Digest) {
 // takeObjects fetches the objects of a related build, unless the cache has those of a relative.
 func (b *Builder) takeObjects(ctx context.Context, r resolution, steps string) repository.Objects {
 	relatives := b.relatives(r)
-	if slices.ContainsFunc(relatives, func(key files.Digest) bool { return b.recallObjects(key).Objects.AreIn(steps) }) {
+	if slices.ContainsFunc(append(relatives, r.Spec.Key()), func(key files.Digest) bool { return b.recallObjects(key).Objects.AreIn(steps) }) {
 		return repository.Objects{}
 	}
-	return r.repo.TakeObjects(ctx, r.family(), relatives, shim.CheckExported)
+	return r.repo.TakeObjects(ctx, r.family(), r.Spec.Key(), relatives, shim.CheckExported)
 }
 
 // publishObjects puts an artifact's objects in the store, if this machine still has them. The stats may be nil.

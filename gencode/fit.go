@@ -72,7 +72,7 @@ func (r Request) Merge(fitted, upstream List) (list List, notes []string) {
 	}
 	for _, code := range fitted {
 		serving := slices.DeleteFunc(upstream.Sorted(), func(c Code) bool { return c.PTX || !c.RunsOn(code.Arch.Capability) })
-		if len(serving) > 0 && code.Arch.Variant == Portable && !slices.Contains(r.Exact, code) {
+		if len(serving) > 0 && code.Arch.Variant == Portable && !slices.ContainsFunc(r.Exact, needs(fitted, code)) {
 			if base := serving[len(serving)-1]; base.Arch != code.Arch && slices.Contains(fitted, base) {
 				notes = append(notes, fmt.Sprintf("sm_%s is not compiled, because the code for sm_%s serves those GPUs, as in NVIDIA's own build", code.Arch, base.Arch))
 				code.From, code.Arch = base.From, base.Arch
@@ -82,4 +82,11 @@ func (r Request) Merge(fitted, upstream List) (list List, notes []string) {
 	}
 	slices.Sort(notes)
 	return list.Sorted(), slices.Compact(notes)
+}
+
+// needs returns a test of whether some code that was asked for is a fitted one, or has fallen to it.
+func needs(fitted List, code Code) func(Code) bool {
+	return func(asked Code) bool {
+		return asked == code || !slices.Contains(fitted, asked) && code.PTX == asked.PTX && code.RunsOn(asked.Arch.Capability)
+	}
 }

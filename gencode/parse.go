@@ -37,7 +37,7 @@ const (
 // Request is a parsed list of targets.
 type Request struct {
 	Codes  List
-	Exact  List // those of the codes that nvcc's own flags spell out
+	Exact  List // those of the codes that Merge must keep, such as what nvcc's own flags spell out
 	Native bool // the GPUs at hand are asked for too
 	Span   Span
 }

@@ -126,7 +126,7 @@ func (c *Cluster) plan(ctx context.Context, places []*place) ([]*kind, error) {
 func (c *Cluster) planAll(ctx context.Context, kinds []*kind, release recipes.Release, withFallback bool) bool {
 	for _, k := range kinds {
 		// The toolkit is not known yet. This spares a plan for most of the releases that will not do.
-		foreseen := library.Library{Version: release.Version, Code: k.plan.Gencode, PoolFallback: withFallback, Stock: true}
+		foreseen := library.Library{Version: release.Version, Code: k.plan.Gencode, Commits: k.plan.Library().Commits, PoolFallback: withFallback, Stock: true}
 		isTooOld := release.Version.Less(k.request.For.Needed.Version) && !c.Request.Force
 		if isTooOld || !c.judge(k, foreseen).Serves() {
 			return false

@@ -66,6 +66,8 @@ func (s *session) installCommand(result *builder.Result) string {
 	if !v.Has(optLock) {
 		if result.Pinned {
 			v[optTag] = []string{result.Tag}
+		} else if v.Has(optTag) && result.Origin.Commit != "" {
+			v[optTag] = []string{result.Origin.Commit} // a branch may move
 		}
 		if result.Why.Targets == builder.Assumed {
 			v[optArch] = []string{"YOUR_GPU"} // a guess is not for pasting
@@ -78,6 +80,12 @@ func (s *session) installCommand(result *builder.Result) string {
 	if strings.ContainsAny(v.Text(optSource), "@?") && result.Pinned {
 		delete(v, optSource) // it may hold a password, and the artifact no longer needs it
 	}
+	v[optPatch] = cli.Each(v[optPatch], func(patch string) string {
+		if secret.Redact(patch) != patch {
+			return "URL_OF_PATCH" // with a part hidden, it might name another patch, and would hide those after it
+		}
+		return patch
+	})
 	words := []string{string(s.Through) + "install"}
 	for _, o := range s.Program.OptionsOf("install") {
 		if v.Has(o) {

@@ -59,7 +59,7 @@ func Describe(catalog recipes.Catalog, v Verdict, host Host) Report {
 	if l.CUDA.Known() {
 		r.Driver = catalog.AboutCUDA(l.CUDA).DriverToRun
 	}
-	setup := recipes.Setup{CUDA: l.CUDA, GCC: l.GCC, Make: l.Make, PoolFallback: l.PoolFallback, Driver: host.Driver, VirtualGPU: host.HasVirtualGPU()}
+	setup := recipes.Setup{CUDA: l.CUDA, GCC: l.GCC, Make: l.Make, Commits: l.Commits, PoolFallback: l.PoolFallback, Driver: host.Driver, VirtualGPU: host.HasVirtualGPU()}
 	if setup.Targets = l.Code; len(host.GPUs) > 0 {
 		setup.Targets = gencode.ForGPUs(host.Capabilities()...)
 	}

@@ -28,8 +28,8 @@ type Objects struct {
 const mostTries = 5
 
 // TakeObjects fetches the objects of one build of a family: of the first of the relatives that the store has, or else of any other.
-// Check may refuse their folder.
-func (r *Repository) TakeObjects(ctx context.Context, family files.Digest, relatives []files.Digest, check func(dir string) error) Objects {
+// It never takes those of the wanted artifact, which someone may have removed because it was bad. Check may refuse their folder.
+func (r *Repository) TakeObjects(ctx context.Context, family, wanted files.Digest, relatives []files.Digest, check func(dir string) error) Objects {
 	if r.store == nil {
 		return Objects{}
 	}
@@ -38,7 +38,7 @@ func (r *Repository) TakeObjects(ctx context.Context, family files.Digest, relat
 		names = append(names, store.ObjectsName(family, key))
 	}
 	others, _ := r.store.Family(ctx, family) // a registry may let nobody list it
-	names = append(names, slices.DeleteFunc(others, func(name store.Name) bool { return slices.Contains(names, name) })...)
+	names = append(names, slices.DeleteFunc(others, func(name store.Name) bool { return slices.Contains(names, name) || name.Key() == wanted })...)
 	lenient := *r.store
 	lenient.PassesOver = true
 	for tries := 0; tries < mostTries && len(names) > 0 && ctx.Err() == nil; names = names[1:] {

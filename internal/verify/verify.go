@@ -81,7 +81,8 @@ func mismatch(rebuilt artifact.Artifact) error {
 	if !rebuilt.Reproducible {
 		return fault.Failed("the rebuild differs, and is marked as not reproducible: %s", rebuilt.Reason).Fix("correct that, and build again")
 	}
-	return fault.Failed("the rebuild differs").Fix("do not trust the earlier artifact: remove it from the cache and the store, and build it again")
+	return fault.Failed("the rebuild differs").Fix("do not trust the earlier artifact: remove it from the cache and the store, and build it again with -store=, " +
+		"so that none of a store's compiled objects go into it")
 }
 
 // Comparison is the outcome of comparing our build with plain make's.

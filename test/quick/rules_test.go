@@ -9,6 +9,7 @@ import (
 	"ncclbuild/builder"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
+	"ncclbuild/internal/library"
 )
 
 const rtx5090 = "NVIDIA GeForce RTX 5090, 00000000:01:00.0, 0x2B8510DE, 580.65.06, 12.0"
@@ -166,7 +167,10 @@ func TestAFaultIsNotReportedOfALibraryThatHasItsFix(t *testing.T) {
 				top, lib := put(s, v, a)
 				f.addTorch(s, v, top+"/"+lib)
 				f.want(t, s.Run("install", exported, "-prefix=other"))
-				f.want(t, s.Run("inspect", "-path="+top+"/"+lib+"/libnccl.so.2"))
+				inspected := s.Run("inspect", "-json", "-path="+top+"/"+lib+"/libnccl.so.2")
+				if f.want(t, inspected); commits != nil && len(kit.JSON[library.Report](inspected).Faults) > 0 {
+					t.Errorf("inspect still lists the fault:\n%s", inspected.Stdout)
+				}
 				report := s.Run("doctor", "-json")
 				if f.want(t, report); commits == nil && !regexp.MustCompile(`"fix": *"[^"]*install[^"]* -patch=`+fix).MatchString(report.Stdout) {
 					t.Errorf("doctor's fix lacks the patch:\n%s", report.Stdout)

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/dev/kit"
 )
 
@@ -28,6 +30,10 @@ git add -A; git commit -qm all; git checkout -qb fix; echo 'extern const char fi
 	s.Run("plan", "-tag=v2.21u1", "-patch="+fix+","+fix).Want(2, "does not apply")
 	options := []string{"-tag=v2.21u1", "-patch=" + fix[:10] + "," + web.URL + "/my.patch"}
 	first := build(s, options...)
+	pinned := web.URL + "/my.patch#sha256=" + string(files.HashBytes([]byte(addsAHeader)))
+	printed := text.LastLine(s.Run("build", "-tag=v2.21u1", "-patch="+fix+","+pinned).Want(0).Stdout)
+	s.Exec("sh", "-c", printed+" -prefix=pasted -json").Want(0).Field("key", string(first.Key))
+	s.Run("build", "-tag=v2.21u1", "-patch="+fix+","+web.URL+"/my.patch?token=hunter2").Want(0, fix+",URL_OF_PATCH").Without("hunter2")
 	s.Exec("grep", "-q", "the fix", first.Library).Want(0)
 	s.Run(append([]string{"lock"}, options...)...).Want(0)
 

@@ -88,6 +88,8 @@ func TestEachKindOfMachineCodeIsCompiledOnce(t *testing.T) {
 		{"with upstream's target not in the list", usual(), request(arch("a10,l40s")), list("for sm_86, sm_89 with")},
 		{"what upstream keeps apart", usual(), request(arch("pascal")), list("for sm_60, sm_61 with")},
 		{"flags", usual(), request(arch(flags)), list("for sm_80, sm_86 with")},
+		{"flags that fall to another target", world{toolkits: list("11.4"), compilers: list("10.2")}, request(arch(strings.ReplaceAll(flags, "86", "89"))), list("for sm_80, sm_86 with")},
+		{"those of an earlier install", usual().with(func(w *world) { w.gpus = gpus(80) }), request(keeping(80, 86)), list("for sm_80, sm_86 with")},
 		{"a Jetson", usual(), request(arch("8.0,8.7")), list("for sm_80, sm_87 with")},
 		{"the PTX follows", cuda13, request(arch("rtx5090,gb10")), list("for sm_120, compute_120 with")},
 		{"a target for one architecture", cuda13, request(arch("10.0,10.3a")), list("for sm_100, sm_103a, compute_103a with")},

@@ -77,6 +77,7 @@ func (t targets) checkVariable(request Request, hardware toolchain.Hardware, cat
 
 // keeping adds the code of an earlier install.
 func (t targets) keeping(kept gencode.List, named bool) targets {
+	t.Exact = slices.Concat(t.Exact, kept)
 	more := slices.DeleteFunc(slices.Clone(kept), func(c gencode.Code) bool { return slices.Contains(t.Codes, c) })
 	if len(more) == 0 {
 		return t

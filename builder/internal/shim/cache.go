@@ -27,7 +27,17 @@ type entry struct {
 
 const entryFile = "entry.json"
 
+// compilerVariables change what a compiler makes. ncclbuild sets none of them, but a patch to the makefiles may.
+var compilerVariables = []string{
+	"NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", "PTXAS_FLAGS", "INCLUDES", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "GCC_EXEC_PREFIX", "COMPILER_PATH",
+}
+
 func (s *shim) key(words ...string) files.Digest {
+	for _, name := range compilerVariables {
+		if value := os.Getenv(name); value != "" {
+			words = append(slices.Clip(words), name+"="+s.relative(value))
+		}
+	}
 	return files.HashWords(append([]string{string(s.Salt), s.up, s.relative(s.cwd)}, words...)...)
 }
 

@@ -1,6 +1,7 @@
 package shim_test
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,11 +22,12 @@ done
 
 // TestObjectsOfFormat1 uses a sample that must never be changed. Its one object says "stored".
 func TestObjectsOfFormat1(t *testing.T) {
-	for name, c := range map[string]struct{ source, damaged, want string }{
-		"as it is":           {want: "stored"},
-		"another source":     {source: "int patched;\n", want: "fresh"},
-		"a changed object":   {damaged: "0", want: "fresh"},
-		"a changed manifest": {damaged: "entry.json", want: "fresh"},
+	for name, c := range map[string]struct{ source, damaged, variable, want string }{
+		"as it is":                           {want: "stored"},
+		"another source":                     {source: "int patched;\n", want: "fresh"},
+		"a variable that a makefile exports": {variable: "CPATH=mine", want: "fresh"},
+		"a changed object":                   {damaged: "0", want: "fresh"},
+		"a changed manifest":                 {damaged: "entry.json", want: "fresh"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := &kit.Shell{T: t, Dir: files.Real(t.TempDir())}
@@ -37,7 +39,7 @@ func TestObjectsOfFormat1(t *testing.T) {
 				s.Write(files.Glob(config.FromStore, "*/*/"+c.damaged)[0], "{}")
 			}
 			s.Write("a.cc", "int a;\n"+c.source)
-			s.Env = []string{kit.Must(shim.Install(s.Dir, config, nil))(t), "PATH=" + kit.SystemPath}
+			s.Env = []string{kit.Must(shim.Install(s.Dir, config, nil))(t), "PATH=" + kit.SystemPath, cmp.Or(c.variable, "UNUSED=1")}
 			s.Exec(filepath.Join(s.Dir, "bin", shim.CXX), "-c", "a.cc", "-o", "a.o").Want(0)
 
 			events := shim.Events(s.Dir)

@@ -28,7 +28,7 @@ import (
 var (
 	typedCommit = regexp.MustCompile(`^[0-9a-f]{7,40}$`)
 	// These match the paths of a forge's pages. The first group is the repository.
-	commitPage = regexp.MustCompile(`(?i)^(/.+?)/(?:pull/\d+/(?:commits|changes)|commit)/([0-9a-f]{7,40})/?$`)
+	commitPage = regexp.MustCompile(`(?i)^(/.+?)/(?:pull/\d+/(?:commits|changes)|(?:-/)?commit)/([0-9a-f]{7,40})/?$`)
 	pullPage   = regexp.MustCompile(`(?i)^(/.+?)/(pulls?|-/merge_requests)/(\d+)(?:/(?:files|changes|commits|diffs))?/?$`)
 )
 

@@ -66,7 +66,7 @@ func TestACommitIsOnePatchHoweverItIsNamed(t *testing.T) {
 	fix := f.commits["fix"]
 	var first files.Digest
 	for _, value := range []string{
-		fix, strings.ToUpper(fix[:8]), ` "` + fix + `" `, f.server.URL + "/nccl/commit/" + fix, "https://github.com/nvidia/nccl/pull/9/commits/" + fix + "#diff",
+		fix, strings.ToUpper(fix[:8]), ` "` + fix + `" `, f.server.URL + "/nccl/commit/" + fix, f.server.URL + "/nccl/-/commit/" + fix, "https://github.com/nvidia/nccl/pull/9/commits/" + fix + "#diff",
 	} {
 		kit.Check(t, files.Discard(f.Path("cache/memos")))
 		p := kit.Must(f.Patch(t.Context(), value))(t)

@@ -18,6 +18,8 @@ var (
 	// bareLogin is user:password@host, with no scheme before it.
 	bareLogin = regexp.MustCompile(`(^|[\s"'=])[\w.%+-]+:[^\s:/@][^\s@]*@([\w.-]+[:/])`)
 	query     = regexp.MustCompile(`(\?|#[^=?]*=).*[^"'),:;.]`)
+	// pin is the hash of a download, which is no secret.
+	pin = regexp.MustCompile(`(?i)#sha256=[0-9a-f]{64}\b`)
 	// channelToken is where conda channels carry a token.
 	channelToken = regexp.MustCompile(`/t/[\w-]+/`)
 	// minisignKey is the line of a secret key, which is four times as long as that of a public one.
@@ -59,6 +61,9 @@ func redactURL(whole string) string {
 		rest = rest[:again[0]] + redactURL(rest[again[0]:])
 	}
 	rest = channelToken.ReplaceAllString(rest, "/t/"+hidden+"/")
+	if !query.MatchString(pin.ReplaceAllString(rest, "")) {
+		return scheme + rest
+	}
 	return scheme + query.ReplaceAllString(rest, "${1}"+hidden)
 }
 
