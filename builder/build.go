@@ -96,6 +96,16 @@ func (b *Builder) Build(ctx context.Context, request Request) (*Result, error) {
 	return b.build(ctx, r)
 }
 
+// BuildToCarry is Build into a store that is made only to take the artifact to other machines. That gets no objects, and is not told of.
+func (b *Builder) BuildToCarry(ctx context.Context, request Request) (Result, error) {
+	request.isCarried = true
+	result, err := b.Build(ctx, request)
+	if err != nil {
+		return Result{}, err
+	}
+	return *result, nil
+}
+
 // BuildPlan is Build for a plan that Plan or Lock returned. It builds that plan or nothing: it fails if the toolchain
 // or the source has changed since, and it takes no other release when the source of the planned one cannot be had.
 func (b *Builder) BuildPlan(ctx context.Context, plan *Plan) (*Result, error) {

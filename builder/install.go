@@ -1,6 +1,7 @@
 package builder
 
 import (
+	"cmp"
 	"context"
 
 	"ncclbuild/gencode"
@@ -16,6 +17,9 @@ type InstallRequest struct {
 	Prefix string
 	From   string // an exported tarball, an artifact's folder, or any NCCL library, prefix or wheel, to install in place of a build
 	DryRun bool   // get and check the library, and change nothing
+	// System has the system's loader find the library in Prefix. Program, or else torch, must then load it.
+	System  bool
+	Program string
 }
 
 // Installation says what Install did, as `ncclbuild install -json` does.
@@ -33,6 +37,7 @@ func (b *Builder) Install(ctx context.Context, request InstallRequest) (*Install
 	r := request.Request
 	order := install.Request{
 		Place: Place{Python: r.Python, Prefix: request.Prefix}, Force: r.Force, Partial: r.Partial, DryRun: request.DryRun,
+		System: request.System, Program: request.Program,
 		Hardware: r.WithKnownPools(b.machine.Hardware(ctx)), KeepsTargets: request.From+r.Arch+r.Lock == "", IsPrebuilt: request.From != "",
 		Get: func(ctx context.Context, need install.Need) (artifact.Artifact, error) {
 			return b.obtain(ctx, request, need)
@@ -66,7 +71,7 @@ func (b *Builder) obtain(ctx context.Context, request InstallRequest, need insta
 	r := request.Request
 	if request.From == "" {
 		r.NoGuess, r.NoPython, r.use, r.check = true, r.NoPython || need.IsPrefix, toInstall, need.Check
-		if len(need.Keep) > 0 {
+		if r.Python = cmp.Or(need.Python, r.Python); len(need.Keep) > 0 {
 			r.Keep = need.Keep
 		}
 		result, err := b.Build(ctx, r)
@@ -75,7 +80,12 @@ func (b *Builder) obtain(ctx context.Context, request InstallRequest, need insta
 		}
 		return result.Artifact()
 	}
-	path, err := b.client.TrustedCopy(ctx, r.Trust, request.From)
+	return b.openPrebuilt(ctx, r, request.From)
+}
+
+// openPrebuilt opens a library from elsewhere, after checking its signature, and compares it with what the request says.
+func (b *Builder) openPrebuilt(ctx context.Context, r Request, from string) (a artifact.Artifact, err error) {
+	path, err := b.client.TrustedCopy(ctx, r.Trust, from)
 	if err != nil {
 		return a, err
 	}

@@ -10,6 +10,9 @@ import (
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/artifact/lockfile"
 	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/library"
+	"ncclbuild/internal/system/cache"
 )
 
 // asLocked is the reason for every choice that a lock makes.
@@ -32,6 +35,22 @@ func readLock(path string) (*resolve.Lock, error) {
 		return nil, fault.Unable("the lock is for %s, and this machine is %s", locked.Platform, platform).Fix("write a lock for each platform")
 	}
 	return &resolve.Lock{File: file, Path: path}, nil
+}
+
+// ReadLock reads a lock, and describes the library that it gives, as far as that is known with no toolchain and no source.
+func (b *Builder) ReadLock(path string) (lockfile.File, library.Library, error) {
+	lock, err := readLock(path)
+	if err != nil {
+		return lockfile.File{}, library.Library{}, err
+	}
+	t := task{}
+	t.Lock = lock
+	err = b.readPatches(context.Background(), &t) // it has them all, so nothing is fetched
+	l := library.OfSpec(lock.Spec)
+	release, _ := b.machine.Catalog.ByTree(lock.Spec.Settings().Source)
+	l.Version, l.Stock, l.Commits = release.Version, release.Pinned() && len(t.Patches) == 0, t.PatchCommits
+	l.OldFallback = method.HasOldFallback(lock.Spec.Settings())
+	return lock.File, l, err
 }
 
 // Lock writes the lock file for a request, after downloading its toolchain if need be. It holds the artifact's hashes if
@@ -114,7 +133,7 @@ func (b *Builder) settleLock(lock *resolve.Lock, a artifact.Artifact) error {
 	file.Record(a.Manifest)
 	if err := file.Write(lock.Path); err != nil {
 		b.once.Say("could not add the artifact's hashes to the lock: %v", err)
-	} else {
+	} else if !files.Within(lock.Path, b.machine.Home.Path(cache.Work)) { // a temporary lock means nothing to the user
 		b.once.Say("added the artifact's hashes to %s", lock.Path)
 	}
 	return nil

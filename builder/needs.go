@@ -87,15 +87,29 @@ func (b *Builder) download(ctx context.Context, t task, d toolchain.Download) (s
 	if err := b.machine.Home.CheckWritable(cache.Toolchains); err != nil {
 		return "", err
 	}
-	if t.TrustsStore() && !files.Exists(prefix) {
-		if taken, err := t.repo.TakeToolchain(ctx, d, prefix); taken || err != nil {
+	take := func() (bool, error) {
+		if !t.TrustsStore() || files.Exists(prefix) {
+			return false, nil
+		}
+		return t.repo.TakeToolchain(ctx, d, prefix)
+	}
+	// Without a lock, the provider comes first if it can be reached, since its files are checked against their pins.
+	isStoreFirst := t.Lock != nil || t.Offline
+	if isStoreFirst {
+		if taken, err := take(); taken || err != nil {
 			return prefix, err
 		}
 	}
 	if t.Offline && !b.machine.Offer(d).IsLocal {
 		return "", fault.Unable("%s is needed, and cannot be downloaded with -offline", d).Fix("install it, or run once without -offline")
 	}
-	return b.machine.Provide(ctx, d, b.notes)
+	_, err := b.machine.Provide(ctx, d, b.notes)
+	if !isStoreFirst && fault.StatusOf(err) == fault.StatusUnable {
+		if taken, storeErr := take(); taken || storeErr != nil {
+			return prefix, storeErr
+		}
+	}
+	return prefix, err
 }
 
 func programDownload(name string) toolchain.Download {

@@ -67,7 +67,7 @@ func (b *Builder) takeObjects(ctx context.Context, r resolution, steps string) r
 
 // publishObjects puts an artifact's objects in the store, if this machine still has them. The stats may be nil.
 func (b *Builder) publishObjects(ctx context.Context, t task, a artifact.Artifact, stats *Stats) *repository.Published {
-	if t.repo.Store() == nil {
+	if t.repo.Store() == nil || t.given.isCarried {
 		return nil
 	}
 	made, steps := b.recallObjects(a.Key), []string{b.client.Lease.Hold(ctx, cache.Steps, "")}

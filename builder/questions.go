@@ -14,7 +14,7 @@ import (
 // Gencode returns the value of NVCC_GENCODE for a request, and notes on it. When the request's CUDA is a version,
 // or when the machine has no toolkit for the targets, it goes by what is known of CUDA's versions.
 func (b *Builder) Gencode(ctx context.Context, request Request) (gencode.List, []string, error) {
-	t, err := b.read(ctx, Request{Arch: request.Arch, CUDA: request.CUDA, For: request.For, NoGuess: true, Force: request.Force})
+	t, err := b.read(ctx, Request{Arch: request.Arch, Driver: request.Driver, CUDA: request.CUDA, For: request.For, NoGuess: true, Force: request.Force})
 	if err != nil {
 		return nil, nil, err
 	}

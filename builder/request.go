@@ -1,16 +1,19 @@
 package builder
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
 	"ncclbuild/builder/internal/resolve"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/library"
 	"ncclbuild/internal/repository"
+	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
 
@@ -18,6 +21,7 @@ import (
 // The fields mean what the options of the same names do.
 type Request struct {
 	Arch, Tag, Source string
+	Driver            string
 	CUDA, CXX         string
 	Python            string
 	Only              string
@@ -45,7 +49,8 @@ type Request struct {
 	// SignedLater lets an unsigned artifact be published in spite of Trust, for another machine to sign.
 	SignedLater bool
 
-	use Use // empty unless the library is wanted for something besides the cache and the store
+	isCarried bool
+	use       Use // empty unless the library is wanted for something besides the cache and the store
 	// check, if set, may refuse the planned library before anything is downloaded or compiled for it. It is asked again after each
 	// download.
 	check func(library.Library) error
@@ -83,12 +88,34 @@ func (r Request) leavesAllToLock() bool { return r.Lock != "" && !r.choosesSetti
 
 // DescribesBuild reports whether the request asks for a particular build, and not just for an NCCL that works.
 func (r Request) DescribesBuild() bool {
-	return r.Lock+r.Source != "" || r.choosesSettings() || r.PoolFallback.choice() != nil
+	return r.Lock+r.Source+r.Driver != "" || r.choosesSettings() || r.PoolFallback.choice() != nil
 }
 
 func (r Request) choosesSettings() bool {
 	namesText := r.Arch+r.Tag+r.Only+r.Make+r.CUDA+r.CXX != ""
 	return namesText || r.Symbols || len(r.Patches) > 0 || r.Fast.choice() != nil
+}
+
+var driverForm = regexp.MustCompile(`^r?([3-9]\d\d|[1-9]\d{3})((?:\.\d{1,4}){0,2})$`)
+
+// driver returns the driver that the request names, if any. A series such as 525 stands for a release of it, and no release of
+// a series is older than the one that a CUDA needs of it.
+func (r Request) driver(catalog recipes.Catalog) (dotted.Version, error) {
+	if r.Driver == "" {
+		return dotted.Version{}, nil
+	}
+	m := driverForm.FindStringSubmatch(strings.ToLower(text.Value(r.Driver)))
+	if m == nil {
+		return dotted.Version{}, fault.Usage("-driver=%.40q is not the version of a driver", r.Driver).
+			Fix("give the \"Driver Version\" that nvidia-smi shows on that machine, as in -driver=470 or -driver=535.183.01")
+	}
+	named, err := dotted.Parse(m[1] + m[2])
+	for _, cuda := range catalog.CUDAs() {
+		if m[2] == "" && cuda.DriverToRun.Major() == named.Major() && named.Less(cuda.DriverToRun) {
+			named = cuda.DriverToRun
+		}
+	}
+	return named, err
 }
 
 // choice returns nil for a switch that is left to the tool.
@@ -122,7 +149,7 @@ func (r Request) mayBuild() bool {
 func (r Request) terms() repository.Terms {
 	wouldLackSignature := len(r.Trust) > 0 && r.Sign == "" && !r.SignedLater
 	isOnlyForHere := r.use != "" || r.Rebuild && wouldLackSignature
-	return repository.Terms{Required: r.Store != "" && (r.Sign != "" || !isOnlyForHere), Partial: r.Partial, SignedLater: r.SignedLater}
+	return repository.Terms{Required: r.Store != "" && (r.Sign != "" || !isOnlyForHere), Partial: r.Partial, SignedLater: r.SignedLater, Quiet: r.isCarried}
 }
 
 // contradictsFallback reports whether the request asks for another setting of the fallback than a lock has.

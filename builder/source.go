@@ -90,6 +90,30 @@ func (b *Builder) PublishInputs(ctx context.Context, request Request) (ownSource
 	if err != nil {
 		return "", err
 	}
+	return b.publishInputs(ctx, r)
+}
+
+// PublishToBuildWith is PublishInputs for a site with no network, and says what that site must get in another way.
+func (b *Builder) PublishToBuildWith(ctx context.Context, request Request) error {
+	request.NoGuess = true
+	r, err := b.resolve(ctx, request, untilSource)
+	if err != nil {
+		return err
+	}
+	ownSource, err := b.publishInputs(ctx, r)
+	if ownSource != "" {
+		b.once.Say("this source is no release and may be private, so it is not published; give it to the other machines with -source")
+	}
+	if toolkit, _ := r.Choices.Toolchain.Prefixes(); toolkit == "" {
+		b.once.Say("%s was not downloaded by ncclbuild, so it is not published; the other machines need it installed", r.Choices.Toolchain.Toolkit)
+	}
+	return err
+}
+
+func (b *Builder) publishInputs(ctx context.Context, r resolution) (ownSource string, err error) {
+	if r.repo.ChecksSignatures() && r.given.Sign == "" {
+		return "", fault.Usage("machines that have -trust would refuse a source and a toolchain that are not signed").Fix("add -sign=KEY")
+	}
 	// A copy, because a folder of the user's holds more than its source.
 	copied, err := b.client.Scratch(ctx)
 	if err != nil {

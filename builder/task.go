@@ -33,6 +33,9 @@ type task struct {
 // open reads what a request says of sharing: its lock, its keys and its store.
 func (b *Builder) open(ctx context.Context, r Request) (t task, err error) {
 	t.given = r
+	if t.Driver, err = r.driver(b.machine.Catalog); err != nil {
+		return t, err
+	}
 	if t.Lock, err = readLock(r.Lock); err != nil {
 		return t, err
 	}
@@ -57,7 +60,7 @@ func (b *Builder) read(ctx context.Context, r Request) (t task, err error) {
 		return t, err
 	}
 	t.Offline, t.Force, t.NoGuess, t.ForOthers = r.Offline, r.Force, r.NoGuess, r.For != nil
-	t.Kept = r.Keep
+	t.Kept, t.ServesOwn = r.Keep, r.For != nil || r.use == toInstall || r.use == ToTest
 	t.HasStore, t.ChecksSignatures = r.Store != "", t.repo.ChecksSignatures()
 	t.CUDA, t.CXX = namedToolchain(b.machine.Env, r, t.Lock)
 	if err := b.readSettings(ctx, &t); err != nil {

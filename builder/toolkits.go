@@ -12,6 +12,14 @@ import (
 
 // findToolkits lists the toolkits and the compilers that a task could use.
 func findToolkits(ctx context.Context, m toolchain.Machine, r resolution) (found resolve.Toolkits, err error) {
+	defer func() {
+		for i, offer := range found.Offers {
+			found.Offers[i] = orStored(ctx, r.task, offer)
+		}
+		for major, offer := range found.CompilerOffers {
+			found.CompilerOffers[major] = orStored(ctx, r.task, offer)
+		}
+	}()
 	found.Compilers, _ = compilerPaths(m, r.task) // findRuntime reports a named compiler that is missing
 	if r.Lock == nil {
 		found.CompilerOffers = m.CompilerOffers()
@@ -36,6 +44,14 @@ func findToolkits(ctx context.Context, m toolchain.Machine, r resolution) (found
 	toolkit, err := m.ToolkitAt(ctx, path, r.CUDA.By)
 	found.Installed = []toolchain.Toolkit{toolkit}
 	return found, err
+}
+
+// orStored lets the store stand in for a provider that cannot be used. With a lock, the planner counts on the store anyway.
+func orStored(ctx context.Context, t task, offer toolchain.Offer) toolchain.Offer {
+	if t.Lock == nil && t.TrustsStore() && (t.Offline || offer.Obstacle != nil) && !offer.IsTooNew && t.repo.HasToolchain(ctx, offer.Download) {
+		return toolchain.Offer{Download: offer.Download, IsLocal: true}
+	}
+	return offer
 }
 
 // findLockedDownload returns the prefix that has exactly the files of a lock's receipt, or else the offer of them.

@@ -7,6 +7,7 @@ import (
 
 	"ncclbuild/builder/internal/resolve"
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/library"
 	"ncclbuild/internal/system/pyenv"
 )
@@ -30,6 +31,47 @@ const (
 // before the compile if that can be known then. Unless it is to sign, a failure to publish is only a warning. Any further
 // checks may refuse the library in the same way.
 func (b *Builder) BuildFor(ctx context.Context, request Request, use Use, further ...func(library.Library) error) (*Result, error) {
+	check, err := b.checkFor(ctx, request, use, further)
+	if err != nil {
+		return nil, err
+	}
+	request.NoGuess, request.use, request.check = request.NoGuess || use != ToTest, use, check
+	result, err := b.Build(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	a, err := result.Artifact()
+	if err != nil {
+		return nil, err
+	}
+	built, err := library.OfArtifact(a)
+	if err = cmp.Or(err, check(built)); err != nil {
+		return nil, err
+	}
+	return result, nil
+}
+
+// OpenFor is BuildFor for the library of an exported tarball, which needs no toolchain. The artifact lasts until Close.
+func (b *Builder) OpenFor(ctx context.Context, request Request, path string, use Use, further ...func(library.Library) error) (artifact.Artifact, error) {
+	a, err := b.openPrebuilt(ctx, request, path)
+	if err != nil {
+		return a, err
+	}
+	if a.Spec.Settings().Imported != "" {
+		return a, fault.Usage("%s is not a tarball that `ncclbuild export` wrote, so nothing says what its library was built from", path).
+			Fix("give such a tarball, or leave out -from to build a library")
+	}
+	request.Lock = cmp.Or(request.Lock, path) // as with a lock, it was not built for this machine's GPUs unless it has just their code
+	check, err := b.checkFor(ctx, request, use, further)
+	if err != nil {
+		return a, err
+	}
+	l, err := library.OfArtifact(a)
+	return library.Named(b.machine.Catalog, a), cmp.Or(err, check(l))
+}
+
+// checkFor returns the check that refuses a library which does not serve the machine of a use.
+func (b *Builder) checkFor(ctx context.Context, request Request, use Use, further []func(library.Library) error) (func(library.Library) error, error) {
 	consent := library.Consent{Force: request.Force, Partial: request.Partial || use == ToTest}
 	if request.Only != "" && !consent.Partial {
 		return nil, artifact.RefusePartial(string(use))
@@ -45,12 +87,19 @@ func (b *Builder) BuildFor(ctx context.Context, request Request, use Use, furthe
 		}
 	}
 	here := library.Here(ctx, b.machine, request.WithKnownPools(b.machine.Hardware(ctx)), python)
-	check := func(l library.Library) error {
+	driver, err := request.driver(b.machine.Catalog)
+	if err != nil {
+		return nil, err
+	}
+	return func(l library.Library) error {
 		gpus := slices.Concat(named, l.Code.Capabilities())
 		host := here.With(gpus...)
 		isForHere := use == ToTest || native && (use == ToLinkWith || request.Lock == "") || resolve.AreFor(l.Code, here.Capabilities())
 		if !isForHere {
 			host = here.Elsewhere(gpus...)
+		}
+		if driver.Known() && use != ToTest {
+			host.Driver = driver
 		}
 		if use == ToLinkWith {
 			host.Process = here.Process
@@ -71,19 +120,5 @@ func (b *Builder) BuildFor(ctx context.Context, request Request, use Use, furthe
 			}
 		}
 		return nil
-	}
-	request.NoGuess, request.use, request.check = request.NoGuess || use != ToTest, use, check
-	result, err := b.Build(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	a, err := result.Artifact()
-	if err != nil {
-		return nil, err
-	}
-	built, err := library.OfArtifact(a)
-	if err = cmp.Or(err, check(built)); err != nil {
-		return nil, err
-	}
-	return result, nil
+	}, nil
 }

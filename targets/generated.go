@@ -33,6 +33,7 @@ func (Nccl) Detect(
 func (Nccl) Gencode(
 	ctx context.Context,
 	arch *string, // the GPUs to answer for, separated by commas: a model (v100), a family (pascal) or a compute capability (7.0, sm_70 or 8.0+PTX)
+	driver *string, // the NVIDIA driver of the machines that the library is for, such as 470 or 535.183.01
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	offline *bool, // accepted, but it has no effect on this command
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
@@ -40,6 +41,7 @@ func (Nccl) Gencode(
 ) {
 	commands.Mage(ctx, "gencode",
 		cli.Given("arch", arch),
+		cli.Given("driver", driver),
 		cli.Given("cuda", cuda),
 		cli.Given("offline", offline),
 		cli.Given("force", force),
@@ -51,6 +53,7 @@ func (Nccl) Gencode(
 func (Nccl) Releases(
 	ctx context.Context,
 	arch *string, // the GPUs to answer for, separated by commas: a model (v100), a family (pascal) or a compute capability (7.0, sm_70 or 8.0+PTX)
+	driver *string, // the NVIDIA driver of the machines that the library is for, such as 470 or 535.183.01
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	python *string, // the Python environment that the library is for, as its folder or its interpreter. Its torch guides the choice of release and CUDA version
 	offline *bool, // do not use the network
@@ -59,6 +62,7 @@ func (Nccl) Releases(
 ) {
 	commands.Mage(ctx, "releases",
 		cli.Given("arch", arch),
+		cli.Given("driver", driver),
 		cli.Given("cuda", cuda),
 		cli.Given("python", python),
 		cli.Given("offline", offline),
@@ -71,6 +75,7 @@ func (Nccl) Releases(
 func (Nccl) Plan(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
+	driver *string, // the NVIDIA driver of the machines that the library is for, such as 470 or 535.183.01
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -95,6 +100,7 @@ func (Nccl) Plan(
 ) {
 	commands.Mage(ctx, "plan",
 		cli.Given("arch", arch),
+		cli.Given("driver", driver),
 		cli.Given("source", source),
 		cli.Given("cuda", cuda),
 		cli.Given("cxx", cxx),
@@ -123,6 +129,7 @@ func (Nccl) Plan(
 func (Nccl) Build(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
+	driver *string, // the NVIDIA driver of the machines that the library is for, such as 470 or 535.183.01
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -137,6 +144,7 @@ func (Nccl) Build(
 	patch *string, // the patches to apply to NCCL's source, in order and separated by commas: a file, a commit of NVIDIA's repository, or the URL of a pull request, a commit or a patch
 	lock *string, // use exactly the build that this lock file describes
 	store *string, // a store through which machines share builds: a folder, or oci://HOST/REPOSITORY for a registry. A build that is there is reused, and a new one is added
+	toolchain *bool, // also put the release's source and a downloaded toolchain in the store, so that a machine with no network can build
 	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
 	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
 	rebuild *bool, // with -trust, build the library here if the store has no copy with a trusted signature, in place of refusing
@@ -148,6 +156,7 @@ func (Nccl) Build(
 ) {
 	commands.Mage(ctx, "build",
 		cli.Given("arch", arch),
+		cli.Given("driver", driver),
 		cli.Given("source", source),
 		cli.Given("cuda", cuda),
 		cli.Given("cxx", cxx),
@@ -162,6 +171,7 @@ func (Nccl) Build(
 		cli.Given("patch", patch),
 		cli.Given("lock", lock),
 		cli.Given("store", store),
+		cli.Given("toolchain", toolchain),
 		cli.Given("sign", sign),
 		cli.Given("trust", trust),
 		cli.Given("rebuild", rebuild),
@@ -177,6 +187,7 @@ func (Nccl) Build(
 func (Nccl) Env(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
+	driver *string, // the NVIDIA driver of the machines that the library is for, such as 470 or 535.183.01
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -204,6 +215,7 @@ func (Nccl) Env(
 ) {
 	commands.Mage(ctx, "env",
 		cli.Given("arch", arch),
+		cli.Given("driver", driver),
 		cli.Given("source", source),
 		cli.Given("cuda", cuda),
 		cli.Given("cxx", cxx),
@@ -235,6 +247,7 @@ func (Nccl) Env(
 func (Nccl) Install(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
+	driver *string, // the NVIDIA driver of the machines that the library is for, such as 470 or 535.183.01
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -254,7 +267,9 @@ func (Nccl) Install(
 	rebuild *bool, // with -trust, build the library here if the store has no copy with a trusted signature, in place of refusing
 	nobuild *bool, // take the library from the cache or the store, and fail if it is in neither
 	prefix *string, // install into this folder's lib and include, in place of a Python environment
+	system *bool, // install into /opt/nccl, or into -prefix, and make the system's loader find it there. The install is undone unless torch, or -program, then loads it
 	from *string, // build nothing, and install this instead: a tarball from export, a wheel, a libnccl.so, or a folder that NCCL is installed in
+	program *string, // with -system, the executable or shared library that must load the new NCCL, in place of torch
 	dryrun *bool, // show what would be installed, and install nothing. NCCL is still built if that is needed
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
@@ -263,6 +278,7 @@ func (Nccl) Install(
 ) {
 	commands.Mage(ctx, "install",
 		cli.Given("arch", arch),
+		cli.Given("driver", driver),
 		cli.Given("source", source),
 		cli.Given("cuda", cuda),
 		cli.Given("cxx", cxx),
@@ -282,7 +298,9 @@ func (Nccl) Install(
 		cli.Given("rebuild", rebuild),
 		cli.Given("nobuild", nobuild),
 		cli.Given("prefix", prefix),
+		cli.Given("system", system),
 		cli.Given("from", from),
+		cli.Given("program", program),
 		cli.Given("dryrun", dryrun),
 		cli.Given("offline", offline),
 		cli.Given("force", force),
@@ -296,6 +314,7 @@ func (Nccl) Rollback(
 	ctx context.Context,
 	python *string, // the Python environment that was installed into, as its folder or its interpreter
 	prefix *string, // the folder that NCCL was installed into, in place of a Python environment
+	system *bool, // work on the prefix of install -system, which is /opt/nccl unless -prefix names another
 	all *bool, // undo every install, and not only the latest
 	dryrun *bool, // show what would be done, and change nothing
 	offline *bool, // accepted, but it has no effect on this command
@@ -305,6 +324,7 @@ func (Nccl) Rollback(
 	commands.Mage(ctx, "rollback",
 		cli.Given("python", python),
 		cli.Given("prefix", prefix),
+		cli.Given("system", system),
 		cli.Given("all", all),
 		cli.Given("dryrun", dryrun),
 		cli.Given("offline", offline),
@@ -318,7 +338,9 @@ func (Nccl) Status(
 	ctx context.Context,
 	arch *string, // other machines' GPUs to judge for, besides this machine's, such as v100, pascal or 7.0
 	python *string, // the Python environment that was installed into, as its folder or its interpreter
+	lock *string, // fail unless the NCCL that loads is the build that this lock file describes
 	prefix *string, // the folder that NCCL was installed into, in place of a Python environment
+	system *bool, // work on the prefix of install -system, which is /opt/nccl unless -prefix names another
 	offline *bool, // accepted, but it has no effect on this command
 	force *bool, // only warn of a library that does not suit the machine, or is not the one that loads
 	json *bool, // print the result, or the error, as one JSON object
@@ -326,7 +348,9 @@ func (Nccl) Status(
 	commands.Mage(ctx, "status",
 		cli.Given("arch", arch),
 		cli.Given("python", python),
+		cli.Given("lock", lock),
 		cli.Given("prefix", prefix),
+		cli.Given("system", system),
 		cli.Given("offline", offline),
 		cli.Given("force", force),
 		cli.Given("json", json),
@@ -337,6 +361,7 @@ func (Nccl) Status(
 func (Nccl) Selftest(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
+	driver *string, // the NVIDIA driver of the machines that the library is for, such as 470 or 535.183.01
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -364,6 +389,7 @@ func (Nccl) Selftest(
 ) {
 	commands.Mage(ctx, "selftest",
 		cli.Given("arch", arch),
+		cli.Given("driver", driver),
 		cli.Given("source", source),
 		cli.Given("cuda", cuda),
 		cli.Given("cxx", cxx),
@@ -395,6 +421,7 @@ func (Nccl) Selftest(
 func (Nccl) Lock(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
+	driver *string, // the NVIDIA driver of the machines that the library is for, such as 470 or 535.183.01
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -418,6 +445,7 @@ func (Nccl) Lock(
 ) {
 	commands.Mage(ctx, "lock",
 		cli.Given("arch", arch),
+		cli.Given("driver", driver),
 		cli.Given("source", source),
 		cli.Given("cuda", cuda),
 		cli.Given("cxx", cxx),
@@ -445,6 +473,7 @@ func (Nccl) Lock(
 func (Nccl) Verify(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
+	driver *string, // the NVIDIA driver of the machines that the library is for, such as 470 or 535.183.01
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -469,6 +498,7 @@ func (Nccl) Verify(
 ) {
 	commands.Mage(ctx, "verify",
 		cli.Given("arch", arch),
+		cli.Given("driver", driver),
 		cli.Given("source", source),
 		cli.Given("cuda", cuda),
 		cli.Given("cxx", cxx),
@@ -551,10 +581,11 @@ func (Nccl) Explain(
 	)
 }
 
-// Export packages a build as a tarball, a wheel, debs or rpms.
+// Export packages a build as a tarball, a wheel, debs, rpms or an image.
 func (Nccl) Export(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
+	driver *string, // the NVIDIA driver of the machines that the library is for, such as 470 or 535.183.01
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -572,9 +603,10 @@ func (Nccl) Export(
 	sign *string, // the file of a minisign secret key, with which to sign the exported files and what is put in a store
 	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
 	nobuild *bool, // take the library from the cache or the store, and fail if it is in neither
-	format *string, // the kind of package: tarball, wheel, deb or rpm
+	from *string, // build nothing, and package the library of this exported tarball
+	format *string, // the kind of package: tarball, wheel, deb, rpm, or oci for a container image
 	revision *string, // your own number for a wheel, a deb or an rpm. Among builds of one release, a higher one is an upgrade
-	out *string, // the folder to write into. For a tarball, it may also be the file's name
+	out *string, // the folder to write into. For a tarball it may also be the file's name, and for an image oci://HOST/REPOSITORY:TAG
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
@@ -582,6 +614,7 @@ func (Nccl) Export(
 ) {
 	commands.Mage(ctx, "export",
 		cli.Given("arch", arch),
+		cli.Given("driver", driver),
 		cli.Given("source", source),
 		cli.Given("cuda", cuda),
 		cli.Given("cxx", cxx),
@@ -599,6 +632,7 @@ func (Nccl) Export(
 		cli.Given("sign", sign),
 		cli.Given("trust", trust),
 		cli.Given("nobuild", nobuild),
+		cli.Given("from", from),
 		cli.Given("format", format),
 		cli.Given("revision", revision),
 		cli.Given("out", out),
@@ -609,10 +643,11 @@ func (Nccl) Export(
 	)
 }
 
-// Cluster builds and installs NCCL on the nodes of a Slurm cluster.
+// Cluster builds and installs NCCL on many nodes, through Slurm or ssh.
 func (Nccl) Cluster(
 	ctx context.Context,
 	arch *string, // the GPUs to build for, separated by commas: a model (v100), a family (pascal), a compute capability (7.0, sm_70 or 8.0+PTX), nvcc's -gencode flags, or default for the targets of NVIDIA's own build
+	driver *string, // the NVIDIA driver of the machines that the library is for, such as 470 or 535.183.01
 	source *string, // where to get NCCL's source: a git URL, a folder, a tarball, a zip file, or the word debian for Debian's source package
 	cuda *string, // the CUDA toolkit to use: its folder, the path of its nvcc, or a version such as 12.6
 	cxx *string, // the C++ compiler that nvcc uses for host code, as a name or a path
@@ -625,16 +660,18 @@ func (Nccl) Cluster(
 	poolfallback *string, // whether to link in ncclbuild's fallback for GPUs that have no CUDA memory pools: auto, on or off. With auto, it is linked in for Kepler, Maxwell and this machine's virtual GPUs, if the release needs pools
 	symbols *bool, // keep the debug information of the host code
 	patch *string, // the patches to apply to NCCL's source, in order and separated by commas: a file, a commit of NVIDIA's repository, or the URL of a pull request, a commit or a patch
-	lock *string, // not allowed here, because cluster writes a lock file for each kind of node
-	store *string, // the store through which the nodes share builds: a folder, or oci://HOST/REPOSITORY for a registry. It is required, except with -rollback
+	lock *string, // the builds to install, or to demand with -status: a lock file for each kind of node, separated by commas
+	store *string, // the store through which the nodes share builds: a folder, or oci://HOST/REPOSITORY for a registry. It is required for an install through Slurm. With -hosts and no store, this machine builds, and sends the library over ssh
 	sign *string, // the file of a minisign secret key, with which to sign what is put in a store
 	trust *string, // accept only builds that one of these minisign public keys signed. Give the keys or their files, separated by commas
 	prefix *string, // the folder to install into on each node, in place of a Python environment. In its path, %n stands for the node's name
+	hosts *string, // the machines to reach with ssh, in place of Slurm's nodes, such as spark1,me@spark2 or gpu[01-04]
 	nodes *string, // the Slurm nodes to install on, such as gpu[01-04]. Give this, -partition or both
 	partition *string, // the Slurm partition whose nodes to install on
 	slurm *string, // more options for srun, such as "--account=lab --gpus=1"
 	dryrun *bool, // show what would be built and installed. Short jobs still run, to ask the nodes for their GPUs
 	rollback *bool, // undo the latest upgrade on the nodes that have it, instead of installing. -tag, -source, -patch and -make name the upgrade
+	status *bool, // change nothing, and show the NCCL that each node loads. Fail if they differ from each other, or from -lock
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object
@@ -642,6 +679,7 @@ func (Nccl) Cluster(
 ) {
 	commands.Mage(ctx, "cluster",
 		cli.Given("arch", arch),
+		cli.Given("driver", driver),
 		cli.Given("source", source),
 		cli.Given("cuda", cuda),
 		cli.Given("cxx", cxx),
@@ -659,11 +697,13 @@ func (Nccl) Cluster(
 		cli.Given("sign", sign),
 		cli.Given("trust", trust),
 		cli.Given("prefix", prefix),
+		cli.Given("hosts", hosts),
 		cli.Given("nodes", nodes),
 		cli.Given("partition", partition),
 		cli.Given("slurm", slurm),
 		cli.Given("dryrun", dryrun),
 		cli.Given("rollback", rollback),
+		cli.Given("status", status),
 		cli.Given("offline", offline),
 		cli.Given("force", force),
 		cli.Given("json", json),
@@ -692,6 +732,7 @@ func (Nccl) Clean(
 	ctx context.Context,
 	store *string, // the store to work on: a folder, or oci://HOST/REPOSITORY for a registry
 	lock *string, // lock files, separated by commas. The builds that they describe are kept in the store
+	key *string, // remove just this build from the store, by the key that list shows
 	dryrun *bool, // show what would be done, and change nothing
 	age *string, // remove what has not been used for this long, such as 12h, 30d or 6months
 	size *string, // remove the least recently used entries until no more than this is left, such as 5GB or 500MiB
@@ -702,6 +743,7 @@ func (Nccl) Clean(
 	commands.Mage(ctx, "clean",
 		cli.Given("store", store),
 		cli.Given("lock", lock),
+		cli.Given("key", key),
 		cli.Given("dryrun", dryrun),
 		cli.Given("age", age),
 		cli.Given("size", size),

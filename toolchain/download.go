@@ -60,6 +60,15 @@ type Download struct {
 // Name returns the name of the download's folder in the cache.
 func (d Download) Name() string { return d.name }
 
+// Exact returns the download of just the files that this one is pinned to, whose name a store knows it by. It has no name if there
+// are no pins.
+func (d Download) Exact() Download {
+	if len(d.files) == 0 {
+		return Download{}
+	}
+	return d.provider.exact(d.files)
+}
+
 // From names the provider.
 func (d Download) From() string { return d.provider.name() }
 
@@ -89,6 +98,7 @@ var oldestGlibc = dotted.Find("2.17")
 type Offer struct {
 	Download
 	Obstacle error // why the machine cannot have it, if so
+	IsTooNew bool  // the obstacle is the machine's glibc, so that no other way to get it would help
 	IsLocal  bool  // it comes from a folder, and so needs no network
 }
 
@@ -97,10 +107,10 @@ func (m Machine) Offer(d Download) Offer { return m.host().offer(d) }
 
 func (h host) offer(d Download) Offer {
 	if h.glibc.Known() && h.glibc.Less(d.glibc) {
-		return Offer{Download: d, Obstacle: fault.Unable("it needs glibc %s, and this machine is too old: it has glibc %s", d.glibc, h.glibc).
+		return Offer{Download: d, IsTooNew: true, Obstacle: fault.Unable("it needs glibc %s, and this machine is too old: it has glibc %s", d.glibc, h.glibc).
 			Fix("build on a machine or in a container with glibc %s or later", d.glibc)}
 	}
-	return Offer{d, d.provider.obstacle(h, d), d.provider == nvidia{} && !h.mirror.isURL()}
+	return Offer{Download: d, Obstacle: d.provider.obstacle(h, d), IsLocal: d.provider == nvidia{} && !h.mirror.isURL()}
 }
 
 // ToolkitOffers lists the toolkits that the providers have and the cache does not, the preferred one first.

@@ -22,10 +22,8 @@ type Layout struct {
 	// Lib is the libraries' folder below the prefix, such as lib64 or lib/x86_64-linux-gnu. It is lib if empty.
 	Lib string
 	// Prefix is the absolute path that pkg-config gives out. If it is empty, paths are relative to nccl.pc.
-	// The CMake package does not use it unless Apart is set, and so can always be moved with its tree.
+	// The CMake package does not use it, and so can always be moved with its tree.
 	Prefix string
-	// Apart is the absolute path of the folder that gets the build files, if that is not the prefix.
-	Apart string
 	// CUDAInclude is added to pkg-config's compiler flags, if it is set. It would override the toolkit of the user's nvcc.
 	CUDAInclude string
 	// CUDALib is where a static link looks for the CUDA runtime. If it is empty, that is where NVIDIA's packages put it.
@@ -44,12 +42,10 @@ var templateFiles embed.FS
 
 var (
 	pkgConfigSpecial = regexp.MustCompile(`[\s"'#\\$]`)
-	cmakeSpecial     = regexp.MustCompile(`["\\$]`)
 
 	templates = template.Must(template.New("").Funcs(template.FuncMap{
-		"pc":    func(s string) string { return pkgConfigSpecial.ReplaceAllString(s, `\$0`) },
-		"cmake": func(s string) string { return cmakeSpecial.ReplaceAllString(s, `\$0`) },
-		"join":  strings.Join,
+		"pc":   func(s string) string { return pkgConfigSpecial.ReplaceAllString(s, `\$0`) },
+		"join": strings.Join,
 	}).ParseFS(templateFiles, "templates/*"))
 )
 
@@ -80,10 +76,6 @@ func (m Manifest) BuildFiles(layout Layout) []BuildFile {
 	}
 	// pkg-config --static still says -lnccl, for which a static link looks for libnccl.a.
 	archive := BuildFile{Path: path.Join(facts.Lib, "libnccl.a"), Link: path.Base(StaticLibrary)}
-	if layout.Apart != "" {
-		// In a lib folder with no libnccl.so beside it, CMake's find_library would take it for the usual library.
-		archive = BuildFile{Path: "static/libnccl.a", Link: path.Join(layout.Prefix, facts.Lib, archive.Link)}
-	}
 	return append(list, facts.fill("pkgconfig/nccl-static.pc"), archive)
 }
 

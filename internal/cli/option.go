@@ -29,6 +29,8 @@ type Option struct {
 	// Variable stands for the option when that is not given, unless NoVariable says that it is too risky to stay on in a shell.
 	Variable   string
 	NoVariable bool
+	// NoFile is set if a file of settings may not stand for it either, although its variable may.
+	NoFile bool
 	// Conventional are other tools' variables, which count when neither the option nor its own variable is set.
 	Conventional []string
 

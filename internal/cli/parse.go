@@ -27,19 +27,21 @@ func (v Values) Has(o *Option) bool { return v.Text(o) != "" }
 type Call struct {
 	Program *Program
 	Command *Command
-	Values         // from the command line and the variables
+	Values         // from the command line, the variables and the files
 	Typed   Values // those that the command line gave, before they were cleaned
 	Env     run.Env
 	Notes   io.Writer
 	Through FrontEnd
+
+	from map[*Option]string // what gave each value
 }
 
-// Read reads the options and the variables of a command.
+// Read reads the options of a command, and its defaults.
 func (c *Command) Read(args []string, through FrontEnd) (*Call, error) {
 	call := &Call{Program: c.program, Command: c, Env: os.Environ(), Notes: standardError(), Through: through}
-	var parseErr, settleErr error
+	var parseErr error
 	call.Typed, parseErr = c.parseArguments(args, through)
-	call.Values, settleErr = c.settle(call.Typed, call.Env)
+	settleErr := call.settle()
 	c.warnOfRepeats(call.Typed, call.Notes)
 	return call, cmp.Or(parseErr, settleErr)
 }
@@ -135,30 +137,44 @@ func (c *Command) isNextOption(o *Option, word string) bool {
 	return optionForm.MatchString(word)
 }
 
-// settle adds the options that variables set, and cleans every value. It returns the first error.
-func (c *Command) settle(given Values, env run.Env) (v Values, err error) {
-	v = Values{}
-	for _, o := range c.Options() {
-		typed, from := given[o], "-"+o.Name
-		remedy := "give it one, or leave it out"
-		if value, isSet := env.Lookup(o.Variable); typed == nil && isSet && !o.NoVariable {
+// settle adds the options that variables and files set, and cleans every value. It returns the first error.
+func (c *Call) settle() error {
+	var defaults Defaults
+	if c.Program.Defaults != nil {
+		defaults = c.Program.Defaults(c.Env)
+	}
+	settings, err := c.Program.readSettings(defaults.Files)
+	c.Values, c.from = Values{}, map[*Option]string{}
+	for _, o := range c.Command.Options() {
+		typed, from, remedy := c.Typed[o], "-"+o.Name, "give it one, or leave it out"
+		value, isSet := c.Env.Lookup(o.Variable)
+		var inFile setting
+		switch {
+		case typed != nil || o.NoVariable || defaults.Only != nil && !slices.Contains(defaults.Only, o):
+		case isSet:
 			typed, from, remedy = []string{value}, o.Variable, "give it one, or run `unset "+o.Variable+"`"
+		case o.fileCounts(c.Command.Name, c.Env):
+			inFile = settings[o.Name]
+			typed, from = inFile.values, o.Name+" in "+inFile.from()+","
 		}
 		for _, value := range typed {
-			cleaned, problem := o.Clean(value, env)
-			if slices.Contains(o.GuardIn, c.Name) && problem == nil && cmp.Or(cleaned...) == "" {
+			cleaned, problem := o.Clean(value, c.Env)
+			if slices.Contains(o.GuardIn, c.Command.Name) && problem == nil && cmp.Or(cleaned...) == "" {
 				problem = fault.Usage("has no value").Fix("%s", remedy)
 			}
-			if o.Kind == FileList {
-				cleaned = append(v[o], cleaned...)
+			if c.from[o] = from; inFile.path != "" {
+				cleaned, c.from[o] = Each(cleaned, func(value string) string { return inFile.inFolder(o, value) }), inFile.from()
 			}
-			v[o] = cleaned
+			if o.Kind == FileList {
+				cleaned = append(c.Values[o], cleaned...)
+			}
+			c.Values[o] = cleaned
 			if problem != nil && err == nil {
 				err = fmt.Errorf("%s %w", from, problem)
 			}
 		}
 	}
-	return v, err
+	return err
 }
 
 // warnOfRepeats names each option that a command line gives different values, of which only the last counts.

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"ncclbuild/internal/base/run"
 )
 
 // Program describes a tool.
@@ -28,6 +30,9 @@ type Program struct {
 	// Variables are the environment variables that belong to no option, and Statuses says what each exit status means.
 	Variables []Variable
 	Statuses  []string
+
+	// Defaults, if it is not nil, says where options come from besides the command line.
+	Defaults func(run.Env) Defaults
 
 	// CommandSynonyms and OptionSynonyms have the words that other tools use for ours.
 	CommandSynonyms, OptionSynonyms map[string]string

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
@@ -119,10 +118,9 @@ func (s *search) takeOutNamed(ctx context.Context, nodes []*Node, result Across)
 	if unheard == len(nodes)-1 {
 		clear(faults)
 	}
-	s.slurm.listedAt = time.Time{}
-	s.slurm.refresh(ctx)
+	s.starter.recheck(ctx)
 	for _, n := range nodes {
-		if s.slurm.readiness(n) == unusable {
+		if s.starter.readiness(n) == unusable {
 			n.fail(fault.Failed("before the all-reduce across the nodes had passed, Slurm said that it is %s", n.state).Fix("return it to service, and run this command again"))
 		} else if faults[n.Name] != "" {
 			n.fail(fault.Failed("it failed the all-reduce across the nodes: %s", faults[n.Name]).Fix("%s", result.Fix))
@@ -154,7 +152,7 @@ func (s *search) round(ctx context.Context, nodes []*Node) (result Across) {
 		args := slices.Concat([]string{AcrossCommand, s.place(), "-timeout=" + acrossTimeout}, s.Forward["selftest"])
 		j := newJob(nodes[0], s.payload, args, func(answer Across, failure error) { result, err = answer, failure })
 		j.peers = nodes[1:]
-		if s.slurm.runAll(ctx, []*job{j}); !j.hasRun || ctx.Err() != nil {
+		if s.starter.runAll(ctx, []*job{j}); !j.hasRun || ctx.Err() != nil {
 			s.stopped = cmp.Or(ctx.Err(), err)
 		}
 	}

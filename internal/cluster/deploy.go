@@ -12,6 +12,7 @@ import (
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/install"
+	"ncclbuild/internal/repository"
 	"ncclbuild/internal/repository/store"
 	"ncclbuild/internal/selftest"
 )
@@ -42,6 +43,7 @@ func (c *Cluster) deploy(ctx context.Context, r *Report, places []*place) error 
 	if c.DryRun {
 		return ctx.Err()
 	}
+	c.leaveLocks(ctx, r.Builds)
 	c.selftest(ctx, healthy(r.Nodes))
 	return cmp.Or(c.testAcross(ctx, r), ctx.Err())
 }
@@ -49,14 +51,10 @@ func (c *Cluster) deploy(ctx context.Context, r *Report, places []*place) error 
 // prepare locks a kind's plan here, where there is a network, and puts what its build needs in the store.
 func (c *Cluster) prepare(ctx context.Context, r *Report, k *kind) (err error) {
 	b, lock := &Build{nodes: k.nodes, Missing: true}, filepath.Join(c.scratch, fmt.Sprint("lock-", len(r.Builds)))
-	if !c.DryRun {
-		if k.request.Tag == "" && r.Tag != "" && k.plan.Pinned {
-			k.request.Tag = r.Tag // the first kind may have had to fall back to another release
-		}
-		if k.plan, err = c.Builder.Lock(ctx, k.request, lock); err != nil {
-			return err
-		}
+	if err := c.lock(ctx, r, k, lock); err != nil {
+		return err
 	}
+	b.Lock = k.lock
 	k.build, b.locked = b, k.request
 	b.locked.Lock = lock
 	r.Tag, b.Targets = k.plan.Tag, k.plan.Gencode.Names()
@@ -67,9 +65,11 @@ func (c *Cluster) prepare(ctx context.Context, r *Report, k *kind) (err error) {
 			k.build.nodes = append(k.build.nodes, k.nodes...)
 			return nil
 		}
-		has, err := c.Repository.Store().Has(ctx, store.ArtifactName(b.Key))
-		if b.Missing = !has; err != nil {
-			return err
+		if shared := c.Repository.Store(); shared != nil {
+			has, err := shared.Has(ctx, store.ArtifactName(b.Key))
+			if b.Missing = !has; err != nil {
+				return err
+			}
 		}
 	}
 	r.Builds = append(r.Builds, b)
@@ -79,6 +79,9 @@ func (c *Cluster) prepare(ctx context.Context, r *Report, k *kind) (err error) {
 	if b.Missing && c.Request.Sign == "" && len(c.Request.Trust) > 0 {
 		return fault.Usage("the store has no artifact for %s yet, and with -trust the nodes would refuse one that is not signed", b.Targets).
 			Fix("add -sign with the secret key, which stays on this host")
+	}
+	if c.Request.Store == "" {
+		return c.buildHere(ctx, b)
 	}
 	// With a key, an artifact that is in the store may still lack its signature.
 	if b.Missing = b.Missing || c.Request.Sign != ""; b.Missing {
@@ -95,7 +98,33 @@ func (c *Cluster) prepare(ctx context.Context, r *Report, k *kind) (err error) {
 	return err
 }
 
-const sourceInPayload = "source"
+// lock writes a kind's lock to a path: a copy of the one that the user named, or else that of its plan.
+func (c *Cluster) lock(ctx context.Context, r *Report, k *kind, path string) (err error) {
+	switch {
+	case c.DryRun:
+		return nil
+	case k.lock != "":
+		return files.Copy(k.lock, path, 0o644)
+	case k.request.Tag == "" && r.Tag != "" && k.plan.Pinned:
+		k.request.Tag = r.Tag // the first kind may have had to fall back to another release
+	}
+	k.plan, err = c.Builder.Lock(ctx, k.request, path)
+	return err
+}
+
+const sourceInPayload, storeInPayload = "source", "store"
+
+// buildHere is for nodes that share no store. This host builds, and each install gets a store of its own in its payload.
+func (c *Cluster) buildHere(ctx context.Context, b *Build) (err error) {
+	request := b.locked
+	request.Store = b.locked.Lock + "-store"
+	if b.result, err = c.Builder.BuildToCarry(ctx, request); err != nil {
+		return err
+	}
+	b.Missing, b.Built, b.On = false, !b.result.Cached, "this machine"
+	b.payload, err = packPayload(c.scratch, map[string]string{"lock": b.locked.Lock, storeInPayload: request.Store})
+	return err
+}
 
 // publish puts the artifact in the store if this host has it, and otherwise what a node needs to build it.
 func (c *Cluster) publish(ctx context.Context, b *Build) error {
@@ -103,13 +132,19 @@ func (c *Cluster) publish(ctx context.Context, b *Build) error {
 	if err != nil {
 		return err
 	}
-	if lock.Files == "" {
+	if lock.Files == "" || b.Lock != "" && !c.isAtHand(ctx, b) {
 		b.ownSource, err = c.Builder.PublishInputs(ctx, b.locked)
 		return err
 	}
 	b.Missing = false
 	_, err = c.Builder.Build(ctx, b.locked)
 	return err
+}
+
+// isAtHand reports whether the cache or the store has the artifact of a lock that the user named, which may be from another machine.
+func (c *Cluster) isAtHand(ctx context.Context, b *Build) bool {
+	where, _ := c.Repository.Locate(ctx, &b.Key)
+	return where != repository.ToCompile
 }
 
 // BuildToSignCommand is build for a node whose result this host will sign.
@@ -123,7 +158,7 @@ func (c *Cluster) build(ctx context.Context, builds []*Build) {
 	if c.Request.Sign != "" {
 		args[0] = BuildToSignCommand
 	}
-	c.slurm.refresh(ctx)
+	c.starter.refresh(ctx)
 	var jobs []*job
 	for _, b := range builds {
 		if !b.Missing {
@@ -144,7 +179,7 @@ func (c *Cluster) build(ctx context.Context, builds []*Build) {
 		j.cpus = min(n.cpus, buildCPUs)
 		jobs = append(jobs, j)
 	}
-	c.slurm.runAll(ctx, jobs)
+	c.starter.runAll(ctx, jobs)
 }
 
 // sign signs on this host what nodes have built, so that the secret key never leaves it.
@@ -162,7 +197,7 @@ func (c *Cluster) sign(ctx context.Context, builds []*Build) {
 }
 
 func (c *Cluster) install(ctx context.Context, places []*place) {
-	c.slurm.refresh(ctx)
+	c.starter.refresh(ctx)
 	var jobs []*job
 	for _, p := range places {
 		if len(healthy(p.nodes)) == 0 {
@@ -171,7 +206,7 @@ func (c *Cluster) install(ctx context.Context, places []*place) {
 		n, b := c.installerOf(p), p.kind.build
 		switch status := n.survey.Status; {
 		// A key names a build's inputs, so only the node's own install can tell whether the files there are the signed ones.
-		case status.Intact && len(status.Problems) == 0 && status.Key == b.Key && (c.DryRun || c.Request.Sign == "" && len(c.Request.Trust) == 0):
+		case status.Intact && len(status.Problems) == 0 && status.Key == b.Key && (c.DryRun || c.Request.Sign == "" && len(c.Request.Trust)+len(c.locks) == 0):
 			p.end(Unchanged, b.Key)
 		case c.DryRun:
 			p.end(WouldInstall, b.Key)
@@ -188,7 +223,7 @@ func (c *Cluster) install(ctx context.Context, places []*place) {
 			}))
 		}
 	}
-	c.slurm.runAll(ctx, jobs)
+	c.starter.runAll(ctx, jobs)
 }
 
 func (c *Cluster) selftest(ctx context.Context, nodes []*Node) {
@@ -202,7 +237,7 @@ func (c *Cluster) selftest(ctx context.Context, nodes []*Node) {
 			}
 		}))
 	}
-	c.slurm.runAll(ctx, jobs)
+	c.starter.runAll(ctx, jobs)
 }
 
 func (p *place) end(outcome Outcome, key files.Digest) {

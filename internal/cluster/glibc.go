@@ -21,7 +21,7 @@ func (c *Cluster) builderOf(b *Build) *Node {
 		return 1
 	}
 	return slices.MinFunc(b.nodes, func(x, y *Node) int {
-		return cmp.Or(differs(x)-differs(y), y.Glibc.Compare(x.Glibc), cmp.Compare(c.slurm.readiness(x), c.slurm.readiness(y)))
+		return cmp.Or(differs(x)-differs(y), y.Glibc.Compare(x.Glibc), cmp.Compare(c.starter.readiness(x), c.starter.readiness(y)))
 	})
 }
 
@@ -29,7 +29,7 @@ func (c *Cluster) builderOf(b *Build) *Node {
 // is one with the oldest glibc.
 func (c *Cluster) installerOf(p *place) *Node {
 	return slices.MinFunc(p.nodes, func(x, y *Node) int {
-		return cmp.Or(x.Glibc.Compare(y.Glibc), cmp.Compare(c.slurm.readiness(x), c.slurm.readiness(y)))
+		return cmp.Or(x.Glibc.Compare(y.Glibc), cmp.Compare(c.starter.readiness(x), c.starter.readiness(y)))
 	})
 }
 
@@ -61,8 +61,8 @@ func (c *Cluster) checkGlibc(ctx context.Context, b *Build, places []*place) err
 			verdict := library.Judge(c.Catalog, l, c.host(n)).Except(func(p library.Problem) bool { return p.Kind != library.SystemTooOld })
 			if !verdict.Serves() {
 				failAll(p.nodes, fault.Failed("the library cannot load on %s: %s", n.Name, verdict.Why()).
-					Fix("run cluster with -nodes=%s -tag=%s from a host with glibc %s, or with a toolchain that ncclbuild downloads, which builds libraries that work with glibc 2.28 and later",
-						namesOf(p.nodes), built.Tag, n.Glibc))
+					Fix("run cluster with %s -tag=%s from a host with glibc %s, or with a toolchain that ncclbuild downloads, which builds libraries that work with glibc 2.28 and later",
+						c.only(p.nodes), built.Tag, n.Glibc))
 				break
 			}
 		}

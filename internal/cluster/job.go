@@ -1,17 +1,17 @@
 package cluster
 
 import (
-	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"ncclbuild/internal/base/archive"
 	"ncclbuild/internal/base/fault"
@@ -47,33 +47,65 @@ func copyAll(from, to string) error {
 	return errors.Join(err, tree.CopyTo(from, to))
 }
 
-// launcher unpacks a payload from standard input and runs it, so that nodes need share no file with us. It is
-// constant: what the user typed reaches it only as arguments.
-const launcher = `d=$(mktemp -d) || exit; trap 'rm -rf "$d"' EXIT; trap 'exit 1' INT TERM; cd "$d" && tar -xf - && "$@"`
+// unpacker starts a script that unpacks a payload from standard input and runs it, so that nodes need share no file with us. The script
+// is constant: what the user typed reaches it only as arguments and as data.
+const unpacker = `d=$(mktemp -d) || exit; trap "rm -rf \"\$d\"" EXIT; trap "exit 1" INT TERM; cd "$d" && tar -xf - && `
 
-// mageJobVariable holds the command line of a job for a compiled magefile, whose own command line is Mage's to read.
-const mageJobVariable = "_NCCLBUILD_JOB"
+// jobVariable holds the order of a job. A compiled magefile's own command line is Mage's to read, and ssh would hand one to a shell.
+const jobVariable = "_NCCLBUILD_JOB"
 
-// MageJob returns the command line that a compiled magefile is to run, if cluster has started it on a node.
-func MageJob(env run.Env) (args []string, isJob bool) {
-	err := json.Unmarshal([]byte(env.Get(mageJobVariable)), &args)
-	return args, err == nil && len(args) > 0
+// order is what a node is told of a job.
+type order struct {
+	Args []string
+	Env  run.Env `json:",omitempty"` // variables to add
+	// EndsWithReader is set where nothing else would end the job when we are interrupted.
+	EndsWithReader bool `json:",omitempty"`
 }
 
-// program returns the words that run the payload's program with those arguments.
-func (s *slurm) program(args []string) []string {
-	if !s.fromMage {
-		return append([]string{"./ncclbuild"}, args...)
+func (o order) encode() string {
+	line, _ := json.Marshal(o)
+	return string(line)
+}
+
+// IsJob reports whether cluster has started this program on a node.
+func IsJob(env run.Env) bool { return env.Get(jobVariable) != "" }
+
+// StartJob returns the command line to run: that of a job if cluster has started this program on a node, or else the given one.
+func StartJob(given []string) []string {
+	var o order
+	if json.Unmarshal([]byte(os.Getenv(jobVariable)), &o) != nil || len(o.Args) == 0 {
+		return given
 	}
-	// The target that we were started by is sure to be there, under whatever name the magefile has imported it.
+	for _, entry := range o.Env {
+		name, value, _ := strings.Cut(entry, "=")
+		_ = os.Setenv(name, value)
+	}
+	if o.EndsWithReader {
+		go endWithReader()
+	}
+	return o.Args
+}
+
+// endWithReader interrupts this program once nobody reads its output.
+func endWithReader() {
+	output := []unix.PollFd{{Fd: int32(unix.Stdout)}} // a hang-up is reported unasked
+	for output[0].Revents == 0 {
+		_, _ = unix.Poll(output, -1)
+	}
+	signal.Ignore(syscall.SIGPIPE) // or the first note would end it before it has cleaned up
+	_ = syscall.Kill(os.Getpid(), syscall.SIGTERM)
+}
+
+// mageTarget returns a target that a compiled magefile has. The one that we were started by is sure to be there, under whatever
+// name the magefile has imported it.
+func mageTarget() string {
 	target := "nccl:cluster"
 	for _, word := range os.Args[1:] {
 		if name := strings.ToLower(word); strings.HasSuffix(name, ":"+target) && !strings.HasPrefix(name, "-") {
 			target = name
 		}
 	}
-	encoded, _ := json.Marshal(args)
-	return []string{"env", mageJobVariable + "=" + string(encoded), "./ncclbuild", target}
+	return target
 }
 
 // job is one command of ncclbuild's on one node, or on it and its peers at once.
@@ -86,12 +118,14 @@ type job struct {
 	// done is called once, with the JSON that the command printed or with the reason why there is none.
 	done func(answer []byte, err error)
 
-	hasRun    bool      // Slurm has given it its nodes
+	hasRun    bool      // it has been given its nodes
 	turns     int       // how often its node was found busy
 	busySince time.Time // when the first of those turns began
 	busyAs    state     // the node's state at the last
 	notBefore time.Time
 }
+
+func (j *job) commandLine() []string { return slices.Concat(j.args, []string{"-json"}) }
 
 // newJob returns a job for one CPU, whose answer is decoded for done.
 func newJob[T any](n *Node, payload string, args []string, done func(T, error)) *job {
@@ -104,66 +138,14 @@ func newJob[T any](n *Node, payload string, args []string, done func(T, error)) 
 	}}
 }
 
-// attempt is how one submission of a job ended.
-type attempt struct {
-	job     *job
-	refusal refusal
-	hasRun  bool
-	answer  []byte
-	err     error
-}
-
-// attempt submits a job, which may wait that long for its node.
-func (s *slurm) attempt(ctx context.Context, j *job, wait time.Duration) attempt {
-	input, err := os.Open(j.payload)
-	if err != nil {
-		return attempt{job: j, err: err}
-	}
-	defer input.Close()
-	// The user's options come after those that they may change, and before those that they may not.
-	usual := []string{"--partition=" + j.node.partition, fmt.Sprint("--cpus-per-task=", max(j.cpus, 1))}
-	fixed := []string{fmt.Sprint("--immediate=", int(wait.Seconds())), "--job-name=" + s.jobName, "--chdir=/", "--quiet"}
-	nodes, options, env := append([]*Node{j.node}, j.peers...), s.options, s.env
-	fixed = append(fixed, fmt.Sprint("--nodes=", len(nodes)), fmt.Sprint("--ntasks=", len(nodes)), "--nodelist="+namesOf(nodes))
-	if len(j.peers) > 0 {
-		// Only task 0 answers. A task that is stuck is ended soon after the others, and one that fails ends no other.
-		fixed, options = append(fixed, "--output=0", "--wait=20", "--kill-on-bad-exit=0"), forEachNode(options)
-		if gpus := env.Get("SLURM_GPUS"); gpus != "" {
-			env = env.Without("SLURM_GPUS").With("SLURM_GPUS_PER_NODE=" + gpus)
-		}
-	}
-	shell := []string{"--", "/bin/sh", "-c", launcher, "sh"}
-	args := slices.Concat(usual, options, fixed, shell, s.program(slices.Concat(j.args, []string{"-json"})))
-	out, err := run.Cmd{Path: s.env.Find("srun"), Args: args, Env: env, Stdin: input, Grace: 2 * time.Second}.Output(ctx)
-	if answer, failure := findAnswer(j.args[0], out.Stdout); answer != nil || failure != nil {
-		return attempt{job: j, hasRun: true, answer: answer, err: failure}
-	}
-	if refused := refusalIn(out.Stderr); refused != notRefused {
-		return attempt{job: j, refusal: refused, err: err}
-	}
-	err = cmp.Or(err, errors.New("srun succeeded, but printed no result"))
-	hasRun := !strings.Contains(out.Stderr, notAllocated)
-	return attempt{job: j, hasRun: hasRun, err: fault.Failed("%s gave no answer: %w", j.args[0], err).Fix("check the node, and the options in -slurm")}
-}
-
-var gpusOfJob = regexp.MustCompile(`^(--gpus=|-G)`)
-
-// forEachNode adapts options that were written for a job on one node. srun's --gpus counts those of all a job's nodes.
-func forEachNode(options []string) (adapted []string) {
-	for _, option := range options {
-		adapted = append(adapted, gpusOfJob.ReplaceAllString(option, "--gpus-per-node="))
-	}
-	return adapted
-}
-
 // answerFields names, for each command that runs on nodes, a field that its JSON always has.
 var answerFields = map[string]string{
 	SurveyCommand: "destination", "build": "sha256", BuildToSignCommand: "sha256", "install": "changed", "rollback": "changed", "selftest": "allreduce",
 	AcrossCommand: "allreduce",
 }
 
-// findAnswer picks a command's JSON, or the failure that it reports, out of a job's output. srun and a site's prologs
-// and epilogs may print anything around it, JSON included. Both results are nil if it is not there.
+// findAnswer picks a command's JSON, or the failure that it reports, out of a job's output. A login shell, srun and a site's
+// prologs and epilogs may print anything around it, JSON included. Both results are nil if it is not there.
 func findAnswer(command, output string) (json.RawMessage, error) {
 	for start := strings.IndexByte(output, '{'); start >= 0; start = strings.IndexByte(output, '{') {
 		output = output[start:]

@@ -166,6 +166,12 @@ func (s *slurm) addHidden(ctx context.Context, listed map[string]listing) {
 // statesLast is how long the nodes' states are relied on.
 const statesLast = 5 * time.Second
 
+// recheck reads the nodes' states again, however new they are.
+func (s *slurm) recheck(ctx context.Context) {
+	s.listedAt = time.Time{}
+	s.refresh(ctx)
+}
+
 // refresh reads the nodes' states again, unless they are new. If Slurm gives no answer, the old ones stay.
 func (s *slurm) refresh(ctx context.Context) {
 	if time.Since(s.listedAt) < statesLast {

@@ -24,6 +24,7 @@ type place struct {
 type kind struct {
 	request builder.Request
 	plan    *builder.Plan
+	lock    string // the path of the lock that it is to have, if the user named one
 	build   *Build
 	nodes   []*Node
 }
@@ -64,6 +65,9 @@ func (c *Cluster) keepTargets(p *place) {
 func (c *Cluster) planFor(ctx context.Context, p *place) (k *kind, err error) {
 	k = &kind{request: c.Request}
 	k.request.For, k.request.NoGuess, k.request.Python = &p.destination, true, ""
+	if len(c.locks) > 0 {
+		return k, c.chooseLock(k)
+	}
 	if k.plan, err = c.Builder.Plan(ctx, k.request); err != nil {
 		return nil, err
 	}
@@ -77,15 +81,19 @@ func (c *Cluster) judge(k *kind, l library.Library) library.Verdict {
 	return library.Judge(c.Catalog, l, host)
 }
 
+// kindOf is equal for destinations that get the same plan.
+func kindOf(d builder.Destination) string {
+	return fmt.Sprint(d.Hardware.Capabilities(), library.HostOf(d.Hardware).HasVirtualGPU(), d.Hardware.Driver,
+		d.Needed.Version, d.Needed.Exact, d.Needed.Symbols, d.Needed.CapturesGraphs, d.TorchCUDA)
+}
+
 // plan chooses one release for all the places, and a plan for each kind of place.
 func (c *Cluster) plan(ctx context.Context, places []*place) ([]*kind, error) {
 	byNeed := map[string]*kind{}
 	var kinds []*kind
 	for _, p := range places {
 		c.keepTargets(p)
-		d := p.destination
-		need := fmt.Sprint(d.Hardware.Capabilities(), library.HostOf(d.Hardware).HasVirtualGPU(), d.Hardware.Driver,
-			d.Needed.Version, d.Needed.Exact, d.Needed.Symbols, d.Needed.CapturesGraphs, d.TorchCUDA)
+		need := kindOf(p.destination)
 		if byNeed[need] == nil {
 			k, err := c.planFor(ctx, p)
 			if fault.StatusOf(err) == fault.StatusUnable {
@@ -99,7 +107,7 @@ func (c *Cluster) plan(ctx context.Context, places []*place) ([]*kind, error) {
 		p.kind = byNeed[need]
 		p.kind.nodes = append(p.kind.nodes, p.nodes...)
 	}
-	if !slices.ContainsFunc(kinds, func(k *kind) bool { return k.plan.Tag != kinds[0].plan.Tag }) {
+	if len(c.locks) > 0 || !slices.ContainsFunc(kinds, func(k *kind) bool { return k.plan.Tag != kinds[0].plan.Tag }) {
 		return kinds, nil
 	}
 	// Jobs span nodes, so all must run one release: one that some of them chose if possible, or else the newest that suits.
@@ -119,7 +127,7 @@ func (c *Cluster) plan(ctx context.Context, places []*place) ([]*kind, error) {
 			}
 		}
 	}
-	return nil, split(kinds)
+	return nil, c.split(kinds)
 }
 
 // planAll gives every kind a plan for a release, or leaves them as they are if it does not suit one.
@@ -148,10 +156,10 @@ func (c *Cluster) planAll(ctx context.Context, kinds []*kind, release recipes.Re
 	return true
 }
 
-func split(kinds []*kind) error {
+func (c *Cluster) split(kinds []*kind) error {
 	var runs []string
 	for _, k := range kinds {
-		runs = append(runs, fmt.Sprintf("-nodes=%s -tag=%s", namesOf(k.nodes), k.plan.Tag))
+		runs = append(runs, fmt.Sprintf("%s -tag=%s", c.only(k.nodes), k.plan.Tag))
 	}
 	return fault.Unable("no single release of NCCL works on all the nodes, and all ranks of a job must use the same release").
 		Fix("keep jobs within these groups, and run cluster once for each: %s", strings.Join(runs, "; "))

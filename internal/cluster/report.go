@@ -24,6 +24,7 @@ const (
 	WouldInstall  Outcome = "would install"
 	WouldRollBack Outcome = "would roll back"
 	Failed        Outcome = "failed"
+	Matches       Outcome = "matches" // with -status
 	// PoweredDown is for a node that a dry run left alone, because a job would have booted it.
 	PoweredDown Outcome = "powered down"
 )
@@ -40,6 +41,9 @@ type Node struct {
 	Fix      string           `json:"fix,omitempty"`
 	// Existing is the NCCL that the node's programs loaded before this run.
 	Existing *library.Summary `json:"existing,omitempty"`
+	// Loads is the NCCL that its programs get, with -status.
+	Loads  string       `json:"loads,omitempty"`
+	SHA256 files.Digest `json:"sha256,omitempty"`
 	// InPlace is the NCCL that a rollback leaves there, or would.
 	InPlace *install.InPlace `json:"in_place,omitempty"`
 
@@ -60,6 +64,7 @@ type Build struct {
 	Missing bool         `json:"missing"` // the store lacked it
 	Built   bool         `json:"built"`
 	On      string       `json:"on,omitempty"`
+	Lock    string       `json:"lock,omitempty"` // the path of its lock
 
 	nodes   []*Node
 	locked  builder.Request // its Lock names the lock of the build
@@ -83,7 +88,7 @@ type Report struct {
 func (n *Node) fail(err error) { n.Outcome, n.Message, n.Fix = Failed, err.Error(), fault.FixOf(err) }
 
 func (n *Node) leaveDown() {
-	n.Outcome, n.Message = PoweredDown, fmt.Sprintf("Slurm says that it is %s, and a dry run boots no node", n.state)
+	n.Outcome, n.Message = PoweredDown, fmt.Sprintf("Slurm says that it is %s, and a command that only looks boots no node", n.state)
 }
 
 func failAll(nodes []*Node, err error) {

@@ -27,7 +27,7 @@ func (c *Cluster) rollBack(ctx context.Context, r *Report, places []*place) erro
 	}
 	c.rollBackEach(ctx, upgraded, true)
 	if !c.Request.Force {
-		spareOnlyLibraries(upgraded, places)
+		c.spareOnlyLibraries(upgraded, places)
 	}
 	if !c.DryRun {
 		c.rollBackEach(ctx, upgraded, false)
@@ -63,7 +63,7 @@ func (c *Cluster) withUpgrade(ctx context.Context, r *Report, places []*place) (
 
 // rollBackEach undoes the latest install of each place that has not failed, or only asks what that would leave.
 func (c *Cluster) rollBackEach(ctx context.Context, places []*place, dryRun bool) {
-	c.slurm.refresh(ctx)
+	c.starter.refresh(ctx)
 	outcome := RolledBack
 	if dryRun {
 		outcome = WouldRollBack
@@ -84,7 +84,7 @@ func (c *Cluster) rollBackEach(ctx context.Context, places []*place, dryRun bool
 			}
 		}))
 	}
-	c.slurm.runAll(ctx, jobs)
+	c.starter.runAll(ctx, jobs)
 }
 
 func (p *place) leaveWith(left *install.InPlace) {
@@ -95,7 +95,7 @@ func (p *place) leaveWith(left *install.InPlace) {
 
 // spareOnlyLibraries fails the places that would be left with no NCCL while others go back to an earlier install. Those joined
 // the cluster later, or missed the install before.
-func spareOnlyLibraries(upgraded, all []*place) {
+func (c *Cluster) spareOnlyLibraries(upgraded, all []*place) {
 	isLeftWith := func(p *place, from install.Owner) bool {
 		return p.nodes[0].InPlace != nil && p.nodes[0].InPlace.From == from
 	}
@@ -105,16 +105,16 @@ func spareOnlyLibraries(upgraded, all []*place) {
 	for _, p := range upgraded {
 		if isLeftWith(p, install.ByNothing) && len(healthy(p.nodes)) > 0 {
 			failAll(p.nodes, fault.Failed("it has no earlier NCCL to go back to, and would be left with none").
-				Fix("install the earlier build there with -nodes=%s, or add -force to remove its NCCL", text.Quote(namesOf(p.nodes))))
+				Fix("install the earlier build there with %s, or add -force to remove its NCCL", c.only(p.nodes)))
 			p.leaveWith(p.nodes[0].survey.InPlace)
 		}
 	}
 }
 
 // nameAgain continues a remedy with the way to finish a rollback, and undo nothing else.
-func nameAgain(upgrade *install.Entry, failed []*Node) string {
+func (c *Cluster) nameAgain(upgrade *install.Entry, failed []*Node) string {
 	if upgrade == nil {
 		return ""
 	}
-	return fmt.Sprintf(". To finish this rollback, run it again with -nodes=%s -tag=%s", text.Quote(namesOf(failed)), text.Quote(upgrade.Tag))
+	return fmt.Sprintf(". To finish this rollback, run it again with %s -tag=%s", c.only(failed), text.Quote(upgrade.Tag))
 }

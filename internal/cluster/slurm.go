@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"io"
 	"math"
 	"regexp"
@@ -20,12 +21,12 @@ import (
 
 // slurm runs this program on nodes.
 type slurm struct {
-	env       run.Env
-	partition string
-	options   []string // the user's, for srun
-	jobName   string
-	fromMage  bool
-	notes     io.Writer
+	env        run.Env
+	partition  string
+	options    []string // the user's, for srun
+	jobName    string
+	mageTarget string // empty unless this program is a compiled magefile
+	notes      io.Writer
 
 	// patience is how long a job waits for a busy node, or for room under a submit limit.
 	patience      time.Duration
@@ -73,7 +74,7 @@ func newSlurm(env run.Env, partition, options string) (*slurm, error) {
 		return nil, fault.Usage("-slurm cannot hold --").Fix(form)
 	}
 	if env.Find("srun") == "" || env.Find("sinfo") == "" {
-		return nil, fault.Unable("srun and sinfo are not on PATH").Fix("run this on a Slurm login node; without Slurm, use the Ansible role")
+		return nil, fault.Unable("srun and sinfo are not on PATH").Fix("run this on a Slurm login node; without Slurm, name the machines with -hosts")
 	}
 	jobName := "ncclbuild-" + strings.ToLower(rand.Text()[:8])
 	s := &slurm{env: withoutFilters(outsideJob(env)), partition: partition, jobName: jobName, patience: usualPatience}
@@ -125,6 +126,10 @@ var filterVariable = regexp.MustCompile(`^(SINFO_(PARTITION|FORMAT|FEDERATION|SO
 
 func withoutFilters(env run.Env) run.Env {
 	return slices.DeleteFunc(slices.Clone(env), filterVariable.MatchString)
+}
+
+func (s *slurm) surveyNote() string {
+	return fmt.Sprintf("; waiting up to %s for any that is busy", s.patience)
 }
 
 func (s *slurm) run(ctx context.Context, program string, args ...string) (run.Result, error) {

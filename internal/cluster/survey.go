@@ -12,6 +12,7 @@ import (
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/install"
 	"ncclbuild/internal/library"
+	"ncclbuild/internal/selftest/meeting"
 	"ncclbuild/toolchain"
 )
 
@@ -22,6 +23,7 @@ const SurveyCommand = "survey"
 type Survey struct {
 	Destination builder.Destination `json:"destination"`
 	Glibc       dotted.Version      `json:"glibc"`
+	Addresses   []string            `json:"addresses"`
 	Place       Folder              `json:"place"`
 	Status      install.Status      `json:"status"`
 	// Existing is the NCCL that programs load there, if there is one that can be read.
@@ -35,6 +37,7 @@ func TakeSurvey(ctx context.Context, machine toolchain.Machine, target install.T
 	// Slurm sets this to the GPUs of the survey's own job, and later jobs may get any of the others.
 	machine.Env = machine.Env.Without(toolchain.VisibleVariable)
 	s.Destination.Hardware, s.Glibc = machine.Hardware(ctx), machine.Glibc()
+	s.Addresses = meeting.OwnAddresses()
 	if env := target.Env; env != nil {
 		s.Destination.Needed = target.Host(ctx, machine, s.Destination.Hardware).Needs
 		if torch := env.Torch(); torch != nil {

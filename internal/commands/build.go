@@ -14,6 +14,7 @@ import (
 	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/cli"
+	"ncclbuild/internal/repository"
 )
 
 type buildOutput struct {
@@ -50,9 +51,15 @@ func (o buildOutput) WriteText(w io.Writer) {
 }
 
 func (s *session) build(ctx context.Context) (cli.Output, error) {
+	if s.Has(optWithToolchain) && s.request.Store == "" {
+		return nil, repository.ErrNoStore
+	}
 	result, err := s.builder.Build(ctx, s.request)
 	if result == nil {
 		return nil, err
+	}
+	if err == nil && s.Has(optWithToolchain) {
+		err = s.builder.PublishToBuildWith(ctx, s.request)
 	}
 	return buildOutput{result, s.installCommand(result)}, err
 }

@@ -109,6 +109,9 @@ func (s *session) clean(ctx context.Context) (_ cli.Output, err error) {
 	if s.Has(optWhichStore) {
 		return s.cleanStore(ctx, limits)
 	}
+	if s.Has(optKey) {
+		return nil, fault.Usage("a key names a build to remove from a store, but no -store is given").Fix("add -store=WHERE")
+	}
 	if s.Typed.Has(optKeep) {
 		return nil, fault.Usage("-lock keeps builds in a store, but no -store is given").
 			Fix("add -store=WHERE to clean a store, or run `%sclean` without -lock to clean the cache", s.Through)
@@ -140,13 +143,19 @@ func (o cleanStoreOutput) WriteText(w io.Writer) {
 }
 
 func (s *session) cleanStore(ctx context.Context, limits cache.Limits) (cli.Output, error) {
-	if !s.Has(optAge) && !s.Has(optSize) {
+	hasLimit := s.Has(optAge) || s.Has(optSize)
+	if s.Has(optKey) && (hasLimit || s.Typed.Has(optKeep)) {
+		return nil, fault.Usage("a key names the one build to remove, so it cannot be used with -age, -size or -lock").Fix("leave those out")
+	}
+	if s.Has(optKey) {
+		delete(s.Values, optKeep) // a variable may name the very build
+	} else if !hasLimit {
 		return nil, fault.Usage("clean needs -age or -size for a store, because other people may depend on what is in it").
 			Fix("see what would go with `%sclean -store=%s -age=90d -dryrun`, and add -lock=FILES to keep the builds that are in use",
 				s.Through, text.Quote(secret.Redact(s.Text(optWhichStore))))
 	}
 	trimmed, err := repository.Trim(ctx, repository.TrimRequest{
-		Store: s.Text(optWhichStore), Limits: limits, Locks: s.Values[optKeep], Offline: s.request.Offline, Force: s.request.Force,
+		Store: s.Text(optWhichStore), Limits: limits, Locks: s.Values[optKeep], Key: s.Text(optKey), Offline: s.request.Offline, Force: s.request.Force,
 	})
 	if trimmed == nil {
 		return nil, err

@@ -6,21 +6,24 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
+	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/cli"
 	"ncclbuild/internal/cluster"
 	"ncclbuild/internal/install"
+	"ncclbuild/internal/library"
 	"ncclbuild/internal/selftest"
 	"ncclbuild/internal/system/pyenv"
 )
 
 type clusterOutput struct {
 	*cluster.Report
-	isRollback bool
+	isRollback, isStatus bool
 }
 
 func (o clusterOutput) WriteText(w io.Writer) {
@@ -33,11 +36,16 @@ func (o clusterOutput) WriteText(w io.Writer) {
 			how = "would be built"
 		case b.Missing:
 			how = "was asked of " + b.On
+		case b.On != "":
+			how = "is on " + b.On
 		}
 		fmt.Fprintf(w, "NCCL %s for %s %s\n", o.Tag, b.Targets, how)
+		cli.WriteRows(w, "lock", "", b.Lock)
 	}
 	header := "NODE\tGPUS\tOUTCOME\tKEY\tALL-REDUCE\tGLIBC"
-	if o.isRollback {
+	if o.isStatus {
+		header = "NODE\tGPUS\tOUTCOME\tNCCL\tSHA-256\tLOADS"
+	} else if o.isRollback {
 		header = "NODE\tGPUS\tOUTCOME\tLEFT WITH"
 		if u := o.Upgrade; u != nil {
 			fmt.Fprintf(w, "the upgrade to undo is NCCL %s%s, of %s\n", u.Tag, departures(u.Build), installTime(*u))
@@ -52,6 +60,8 @@ func (o clusterOutput) WriteText(w io.Writer) {
 		rest := []string{cmp.Or(n.Key.Short(), "-"), cmp.Or(string(n.Selftest), "-"), cmp.Or(n.Glibc.String(), "-")}
 		if o.isRollback {
 			rest = []string{leftWith(n.InPlace)}
+		} else if o.isStatus {
+			rest = []string{cmp.Or(cmp.Or(n.Existing, &library.Summary{}).Version.String(), "-"), cmp.Or(n.SHA256.Short(), "-"), cmp.Or(n.Loads, "-")}
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", n.Name, cmp.Or(n.GPUs, "-"), n.Outcome, strings.Join(rest, "\t"))
 		if n.Outcome == cluster.PoweredDown {
@@ -59,7 +69,7 @@ func (o clusterOutput) WriteText(w io.Writer) {
 		}
 	}
 	_ = table.Flush()
-	if down > 0 {
+	if down > 0 && !o.isStatus {
 		fmt.Fprintf(w, "The plan leaves out the powered-down nodes (%d). Without -dryrun they are booted, and may need other builds.\n", down)
 	}
 	for _, a := range o.Across {
@@ -67,7 +77,8 @@ func (o clusterOutput) WriteText(w io.Writer) {
 		case selftest.Skipped:
 			cli.WriteRows(w, "allreduce", "", describeOutcome(&a.Result))
 		case selftest.Passed:
-			cli.WriteRows(w, "allreduce", "", fmt.Sprintf("%s of %s; bus bandwidth %.2f GB/s", describeOutcome(&a.Result), a.Partition, a.Collectives[0].BusGBPerSecond))
+			cli.WriteRows(w, "allreduce", "", fmt.Sprintf("%s; bus bandwidth %.2f GB/s",
+				strings.TrimSuffix(describeOutcome(&a.Result)+" of "+a.Partition, " of "), a.Collectives[0].BusGBPerSecond))
 			cli.WriteRows(w, "transport", "", describeRoute(a.Route))
 		}
 	}
@@ -100,14 +111,17 @@ func (s *session) cluster(ctx context.Context) (cli.Output, error) {
 		Nodes:     s.Text(optNodes),
 		Partition: s.Text(optPartition),
 		Slurm:     s.Text(optSlurm),
+		Hosts:     s.Text(optHosts),
+		Locks:     s.Values[optClusterLocks],
+		Status:    s.Has(optStatus),
 		DryRun:    s.Has(optDryRun),
 		Rollback:  s.Has(optRollback),
 		FromMage:  s.Through == s.Program.Mage(),
 		Notes:     s.Notes,
 	}
-	// A locked build reads no conventional variable, so these become options.
-	c.Request.CUDA, _ = s.OrConventional(optCUDA)
-	c.Request.CXX, _ = s.OrConventional(optCXX)
+	if err := s.settleCluster(&c); err != nil {
+		return nil, err
+	}
 	if c.Prefix == "" {
 		c.Request.Python, _ = pyenv.Choose(s.Text(optPython), s.machine.Env)
 	}
@@ -126,7 +140,31 @@ func (s *session) cluster(ctx context.Context) (cli.Output, error) {
 	if report == nil {
 		return nil, err
 	}
-	return clusterOutput{report, c.Rollback}, err
+	return clusterOutput{report, c.Rollback, c.Status}, err
+}
+
+// settleCluster lets what the command line says prevail over what variables and files say for other runs.
+func (s *session) settleCluster(c *cluster.Cluster) error {
+	forSlurm := len(s.typedOf(optNodes, optPartition, optSlurm)) > 0
+	if s.Typed.Has(optHosts) && !forSlurm {
+		c.Nodes, c.Partition, c.Slurm = "", "", ""
+	} else if forSlurm && !s.Typed.Has(optHosts) {
+		c.Hosts = ""
+	}
+	if c.Rollback && !s.Typed.Has(optClusterLocks) {
+		c.Locks = nil
+	}
+	if len(c.Locks) == 0 {
+		// A locked build reads no conventional variable, so these become options.
+		c.Request.CUDA, _ = s.OrConventional(optCUDA)
+		c.Request.CXX, _ = s.OrConventional(optCXX)
+		return nil
+	}
+	// The others say where to find what the lock names.
+	if choices := slices.DeleteFunc(s.typedDescription(), func(o *cli.Option) bool { return o == optSource || o == optCUDA || o == optCXX }); len(choices) > 0 {
+		return fault.Usage("-lock names the builds, so it cannot be used with -%s", choices[0].Name).Fix("leave out one of them")
+	}
+	return nil
 }
 
 // absolute makes a path good for a job, which does not start in this folder.

@@ -3,12 +3,15 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 
 	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/cli"
 	"ncclbuild/internal/cluster"
 	"ncclbuild/internal/selftest/meeting"
@@ -22,10 +25,24 @@ var Program = sync.OnceValue(func() *cli.Program {
 		Start:    "To start, activate a Python environment and run `ncclbuild install`.",
 		Commands: table, Hidden: nodeCommands, Options: options, JSON: optJSON,
 		Groups:    []cli.Group{{Title: "the commands that build", Commands: building}, {Title: "nearly every command", Commands: every}},
-		Variables: otherVariables, Statuses: exitStatuses,
+		Variables: otherVariables, Statuses: exitStatuses, Defaults: defaults,
 		CommandSynonyms: commandSynonyms, OptionSynonyms: optionSynonyms, GuessOption: guessOption, Sample: "build -arch=v100",
 	})
 })
+
+// defaults names the site's file of settings, and then the user's. In a job of cluster's, all that was decided comes as options and in a
+// lock, and the node adds only whom it trusts.
+func defaults(env run.Env) cli.Defaults {
+	const name = "ncclbuild.conf"
+	d := cli.Defaults{Files: []string{filepath.Join(cmp.Or(env.Get("NCCLBUILD_ROOT"), "/"), "etc", name)}}
+	if dir, err := os.UserConfigDir(); err == nil {
+		d.Files = append(d.Files, filepath.Join(dir, name))
+	}
+	if cluster.IsJob(env) {
+		d.Only = []*cli.Option{optTrust}
+	}
+	return d
+}
 
 // exitStatuses says what each exit status means.
 var exitStatuses = []string{
@@ -61,15 +78,11 @@ var (
 )
 
 // Main runs the binary's command line, and returns the exit status.
-func Main(args []string) int { return Program().Main(args) }
+func Main(args []string) int { return Program().Main(cluster.StartJob(args)) }
 
 // Mage runs a command for a Mage target, or the job that cluster has sent this program to a node for.
 func Mage(ctx context.Context, name string, given ...[]string) {
-	args := slices.Concat([]string{name}, slices.Concat(given...))
-	if job, isJob := cluster.MageJob(os.Environ()); isJob {
-		args = job
-	}
-	Program().RunTarget(ctx, name, args)
+	Program().RunTarget(ctx, name, cluster.StartJob(slices.Concat([]string{name}, slices.Concat(given...))))
 }
 
 // MageTargets returns the Go source of targets/generated.go.
@@ -92,5 +105,5 @@ func Reference() []byte {
 	return Program().Reference("# Commands and options\n\n" +
 		"This page is generated from the tables in `internal/commands` by `go tool mage dev:generate`. Do not edit it.\n\n" +
 		"`ncclbuild COMMAND --help` prints the same text for one command. In a checkout, `go tool mage nccl:COMMAND` runs " +
-		"the same command with the same options.\n\n")
+		"the same command with the same options. A site or a user can set defaults in [ncclbuild.conf](inputs.md#files-of-settings).\n\n")
 }

@@ -74,6 +74,7 @@ func (o doctorOutput) WriteText(w io.Writer) {
 	}
 	cli.WriteRows(w, "GPUs", "none found, so the checks of GPU code are skipped; -arch names GPUs to judge for", gpus...)
 	cli.WriteRows(w, "examined", "", "which NCCL is loaded by "+strings.Join(o.Examined, ", and by "))
+	cli.WriteRows(w, "network", "", o.shorten(o.Network))
 	if len(o.Copies) == 0 {
 		cli.WriteRows(w, "NCCL", "no copy found")
 	}

@@ -26,13 +26,16 @@ func (s *session) export(ctx context.Context) (cli.Output, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.refuseBuildTools(optExportFrom); err != nil {
+		return nil, err
+	}
 	repo, err := s.openRepository(ctx)
 	if err != nil {
 		return nil, err
 	}
 	result, err := export.Run(ctx, export.Request{
 		Builder: s.builder, Repository: repo, Env: s.machine.Env, Notes: s.Notes,
-		Build: s.request, Format: s.Text(optFormat), Out: s.Text(optOut), Revision: revision,
+		Build: s.request, From: s.Text(optExportFrom), Format: s.Text(optFormat), Out: s.Text(optOut), Revision: revision,
 	})
 	if err != nil {
 		return nil, err
@@ -45,8 +48,8 @@ func (s *session) revision() (uint, error) {
 	if err != nil {
 		return 0, fault.Usage("-revision=%.40q is not a whole number below a billion", s.Text(optRevision)).Fix("give one, as in -revision=2")
 	}
-	if s.Typed.Has(optRevision) && export.FormatOf(s.Text(optFormat)) == "tarball" {
-		return 0, fault.Usage("a tarball has no version for -revision to change").Fix("leave out -revision, or use -format=wheel, deb or rpm")
+	if format := export.FormatOf(s.Text(optFormat)); s.Typed.Has(optRevision) && (format == "tarball" || format == "oci") {
+		return 0, fault.Usage("a tarball or an image has no version for -revision to change").Fix("leave out -revision, or use -format=wheel, deb or rpm")
 	}
 	return uint(number), nil
 }

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -32,7 +33,9 @@ func (o installOutput) WriteText(w io.Writer) {
 		fmt.Fprintf(w, "would install NCCL %s as %s\n", name, o.Library)
 	default:
 		fmt.Fprintf(w, "installed NCCL %s as %s\n", name, o.Library)
-		if o.Loaded != "" {
+		if o.LoadedBy != "" {
+			fmt.Fprintln(w, o.LoadedBy, "loads that file, and no other NCCL")
+		} else if o.Loaded != "" {
 			fmt.Fprintln(w, "the interpreter loads that file, and it reports the right version")
 		}
 		fmt.Fprintln(w, "to undo this, run:", o.undo)
@@ -62,14 +65,14 @@ func writeAdvice(w io.Writer, a *install.Advice) {
 }
 
 func (s *session) install(ctx context.Context) (cli.Output, error) {
-	request := builder.InstallRequest{Request: s.request, Prefix: s.Text(optPrefix), From: s.Text(optFrom), DryRun: s.Has(optDryRun)}
-	if request.From != "" {
-		if err := s.refuseBuildTools(); err != nil {
-			return nil, err
-		}
-		if s.request.Store != "" {
-			fmt.Fprintln(s.Notes, "warning: with -from, nothing is taken from the store or put in it")
-		}
+	request := builder.InstallRequest{
+		Request: s.request, Prefix: s.place().Prefix, From: s.Text(optFrom), DryRun: s.Has(optDryRun), System: s.Has(optSystem), Program: s.Text(optMustLoad),
+	}
+	if err := s.refuseBuildTools(optFrom); err != nil {
+		return nil, err
+	}
+	if request.From != "" && s.request.Store != "" {
+		fmt.Fprintln(s.Notes, "warning: with -from, nothing is taken from the store or put in it")
 	}
 	done, err := s.builder.Install(ctx, request)
 	if err != nil {
@@ -77,25 +80,31 @@ func (s *session) install(ctx context.Context) (cli.Output, error) {
 	}
 	result := installOutput{Installation: done, DryRun: request.DryRun, undo: s.place().In(string(s.Through) + "rollback")}
 	result.anyway = s.place().In(string(s.Through)+"install") + " " + optArch.With(done.BuildAnyway)
+	if request.System {
+		result.anyway += " " + optSystem.With("")
+	}
 	if request.Prefix != "" && !request.DryRun {
 		result.Loader, err = install.Advise(ctx, s.machine, request.Prefix, string(s.Through))
 	}
 	return result, err
 }
 
-// refuseBuildTools is for install -from, which builds nothing. An export records the content of its source and its
+// refuseBuildTools is for a command with -from, which builds nothing. An export records the content of its source and its
 // toolchain, but not their places, so it cannot be checked against those.
-func (s *session) refuseBuildTools() error {
+func (s *session) refuseBuildTools(from *cli.Option) error {
 	tools := []*cli.Option{optSource, optCXX}
 	if _, isVersion := toolchain.ParseCUDAVersion(s.Text(optCUDA)); !isVersion {
 		tools = append(tools, optCUDA)
 	}
-	if typed := s.typedOf(tools...); len(typed) > 0 {
-		return fault.Usage("cannot use -%s with -from, which installs a library that is already built", typed[0].Name).Fix("leave out -%s", typed[0].Name)
+	if typed := s.typedOf(tools...); len(typed) > 0 && s.Has(from) {
+		return fault.Usage("cannot use -%s with -from, which names a library that is already built", typed[0].Name).Fix("leave out -%s", typed[0].Name)
 	}
 	return nil
 }
 
 func (s *session) place() builder.Place {
+	if s.Has(optSystem) { // a Python environment then only says who must load it
+		return builder.Place{Prefix: cmp.Or(s.Text(optPrefix), install.SystemPrefix)}
+	}
 	return builder.Place{Python: s.Text(optPython), Prefix: s.Text(optPrefix)}
 }

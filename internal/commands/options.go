@@ -7,6 +7,7 @@ import (
 	"ncclbuild/builder"
 	"ncclbuild/internal/artifact/lockfile"
 	"ncclbuild/internal/cli"
+	"ncclbuild/internal/install"
 	"ncclbuild/toolchain"
 )
 
@@ -27,8 +28,9 @@ func declare(o cli.Option) *cli.Option {
 
 // Groups of commands.
 var (
-	building = strings.Fields("plan build env install selftest lock verify export cluster")
-	every    = and(building, "detect gencode releases rollback status doctor explain inspect list clean")
+	buildingHere = strings.Fields("plan build env install selftest lock verify export")
+	building     = and(buildingHere, "cluster")
+	every        = and(building, "detect gencode releases rollback status doctor explain inspect list clean")
 	// needCache cannot start on a machine that has no place for a cache.
 	needCache = strings.Fields("build verify")
 	// writeWithoutDryRun write a file of the user's, and have no -dryrun.
@@ -64,6 +66,11 @@ var (
 		Offers:       cli.Offers{Words: gpuNames, IsList: true},
 		Conventional: builder.ArchVariables,
 		GuardIn:      only("inspect doctor status"),
+	})
+	optDriver = declare(cli.Option{
+		Name: "driver", Kind: cli.Word, Argument: "VERSION", Commands: and(building, "gencode releases"), Describes: true,
+		Meaning:   "the NVIDIA driver of the machines that the library is for, such as 470 or 535.183.01",
+		ByDefault: "this machine's, if the library is for its GPUs",
 	})
 	optTag = declare(cli.Option{
 		Name: "tag", Kind: cli.Phrase, Argument: "RELEASE", Commands: building, Describes: true,
@@ -179,16 +186,22 @@ var (
 			"the URL of a pull request, a commit or a patch",
 	})
 	optLock = declare(cli.Option{
-		Name: "lock", Kind: cli.Location, Argument: "FILE", Commands: building, Describes: true,
+		Name: "lock", Kind: cli.Location, Argument: "FILE", Commands: and(buildingHere, "status"), Describes: true,
 		Meaning: "use exactly the build that this lock file describes",
 		In: map[string]cli.Wording{
 			"lock": {
 				Meaning:   "the lock file to write",
 				ByDefault: lockfile.DefaultName,
 			},
-			"cluster": {Meaning: "not allowed here, because cluster writes a lock file for each kind of node"},
+			"status": {Meaning: "fail unless the NCCL that loads is the build that this lock file describes"},
 		},
-		GuardIn: building,
+		GuardIn: and(buildingHere, "status"),
+	})
+	optClusterLocks = declare(cli.Option{
+		Name: "lock", Kind: cli.FileList, Argument: "FILES", Commands: only("cluster"),
+		Meaning:   "the builds to install, or to demand with -status: a lock file for each kind of node, separated by commas",
+		ByDefault: "what suits the nodes",
+		GuardIn:   only("cluster"),
 	})
 	optStore = declare(cli.Option{
 		Name: "store", Kind: cli.Location, Argument: "WHERE", Commands: building,
@@ -200,7 +213,7 @@ var (
 				"exist. A build that is there is reused, and a new one is added"},
 			"plan lock": {Meaning: "a store in which to look for this build: a folder, or oci://HOST/REPOSITORY for a registry"},
 			"cluster": {Meaning: "the store through which the nodes share builds: a folder, or oci://HOST/REPOSITORY for a registry. It is " +
-				"required, except with -rollback"},
+				"required for an install through Slurm. With -hosts and no store, this machine builds, and sends the library over ssh"},
 		},
 		Offers:   cli.Offers{Paths: cli.Folders},
 		TakesURL: true,
@@ -221,6 +234,16 @@ var (
 		Name: "lock", Kind: cli.FileList, Argument: "FILES", Commands: only("clean"),
 		Meaning: "lock files, separated by commas. The builds that they describe are kept in the store",
 		GuardIn: only("clean"),
+	})
+	optKey = declare(cli.Option{
+		Name: "key", Kind: cli.Keyword, Argument: "KEY", Commands: only("clean"), NoVariable: true,
+		Meaning: "remove just this build from the store, by the key that list shows",
+		PlainIn: only("clean"),
+		GuardIn: only("clean"),
+	})
+	optWithToolchain = declare(cli.Option{
+		Name: "toolchain", Kind: cli.Flag, Commands: only("build"), NoVariable: true,
+		Meaning: "also put the release's source and a downloaded toolchain in the store, so that a machine with no network can build",
 	})
 	optSign = declare(cli.Option{
 		Name: "sign", Kind: cli.Location, Argument: "KEY", Commands: building,
@@ -261,6 +284,14 @@ var (
 		Offers: cli.Offers{Paths: cli.Folders},
 		Check:  notAFile,
 	})
+	optSystem = declare(cli.Option{
+		Name: "system", Kind: cli.Flag, Commands: only("install rollback status"), NoVariable: true,
+		Meaning: "work on the prefix of install -system, which is " + install.SystemPrefix + " unless -prefix names another",
+		In: map[string]cli.Wording{
+			"install": {Meaning: "install into " + install.SystemPrefix + ", or into -prefix, and make the system's loader find it there. " +
+				"The install is undone unless torch, or -program, then loads it"},
+		},
+	})
 	// A shell's NCCLBUILD_PREFIX and NCCLBUILD_FORMAT are set for install and export, so env does not read them.
 	optEnvPrefix = declare(cli.Option{
 		Name: "prefix", Kind: cli.Location, Argument: "DIR", Commands: only("env"),
@@ -290,6 +321,17 @@ var (
 		Name: "from", Kind: cli.Location, Argument: "FILE", Commands: only("install"),
 		Meaning: "build nothing, and install this instead: a tarball from export, a wheel, a libnccl.so, or a folder that " +
 			"NCCL is installed in",
+		GuardIn: only("install"),
+	})
+	// A shell's NCCLBUILD_FROM and NCCLBUILD_PROGRAM are set for install and for doctor.
+	optExportFrom = declare(cli.Option{
+		Name: "from", Kind: cli.Location, Argument: "FILE", Commands: only("export"), NoVariable: true,
+		Meaning: "build nothing, and package the library of this exported tarball",
+		GuardIn: only("export"),
+	})
+	optMustLoad = declare(cli.Option{
+		Name: "program", Kind: cli.Tool, Argument: "FILE", Commands: only("install"), NoVariable: true,
+		Meaning: "with -system, the executable or shared library that must load the new NCCL, in place of torch",
 		GuardIn: only("install"),
 	})
 	optVerbose = declare(cli.Option{
@@ -326,9 +368,9 @@ var (
 	})
 	optFormat = declare(cli.Option{
 		Name: "format", Kind: cli.Keyword, Argument: "KIND", Commands: only("export"),
-		Meaning:   "the kind of package: tarball, wheel, deb or rpm",
+		Meaning:   "the kind of package: tarball, wheel, deb, rpm, or oci for a container image",
 		ByDefault: "tarball",
-		Offers:    cli.Keywords("tarball", "wheel", "deb", "rpm"),
+		Offers:    cli.Keywords("tarball", "wheel", "deb", "rpm", "oci"),
 	})
 	optRevision = declare(cli.Option{
 		Name: "revision", Kind: cli.Phrase, Argument: "N", Commands: only("export"),
@@ -336,9 +378,13 @@ var (
 		ByDefault: "0",
 	})
 	optOut = declare(cli.Option{
-		Name: "out", Kind: cli.Location, Argument: "PATH", Commands: only("export"),
-		Meaning:   "the folder to write into. For a tarball, it may also be the file's name",
+		Name: "out", Kind: cli.Location, Argument: "PATH", Commands: only("export"), TakesURL: true,
+		Meaning:   "the folder to write into. For a tarball it may also be the file's name, and for an image oci://HOST/REPOSITORY:TAG",
 		ByDefault: "the current folder",
+	})
+	optHosts = declare(cli.Option{
+		Name: "hosts", Kind: cli.Word, Argument: "LIST", Commands: only("cluster"),
+		Meaning: "the machines to reach with ssh, in place of Slurm's nodes, such as spark1,me@spark2 or gpu[01-04]",
 	})
 	optNodes = declare(cli.Option{
 		Name: "nodes", Kind: cli.Word, Argument: "LIST", Commands: only("cluster"),
@@ -353,7 +399,7 @@ var (
 		Meaning: `more options for srun, such as "--account=lab --gpus=1"`,
 	})
 	optDryRun = declare(cli.Option{
-		Name: "dryrun", Kind: cli.Flag, Commands: only("install rollback cluster clean"),
+		Name: "dryrun", Kind: cli.Flag, Commands: only("install rollback cluster clean"), NoFile: true,
 		Meaning: "show what would be done, and change nothing",
 		In: map[string]cli.Wording{
 			"install": {Meaning: "show what would be installed, and install nothing. NCCL is still built if that is needed"},
@@ -361,8 +407,12 @@ var (
 		},
 	})
 	optRollback = declare(cli.Option{
-		Name: "rollback", Kind: cli.Flag, Commands: only("cluster"),
+		Name: "rollback", Kind: cli.Flag, Commands: only("cluster"), NoFile: true,
 		Meaning: "undo the latest upgrade on the nodes that have it, instead of installing. -tag, -source, -patch and -make name the upgrade",
+	})
+	optStatus = declare(cli.Option{
+		Name: "status", Kind: cli.Flag, Commands: only("cluster"), NoVariable: true,
+		Meaning: "change nothing, and show the NCCL that each node loads. Fail if they differ from each other, or from -lock",
 	})
 	optAge = declare(cli.Option{
 		Name: "age", Kind: cli.Keyword, Argument: "TIME", Commands: only("clean"),
@@ -389,7 +439,7 @@ var (
 		Forward: only("build install"),
 	})
 	optForce = declare(cli.Option{
-		Name: "force", Kind: cli.Flag, Commands: every,
+		Name: "force", Kind: cli.Flag, Commands: every, NoFile: true,
 		Meaning: "go on where a safety check would stop the command. The check's message says when -force applies",
 		In: map[string]cli.Wording{
 			"rollback":                           {Meaning: "roll back even if that leaves a file unrestored, or replaces an edited one, of which a copy is then kept"},
@@ -400,7 +450,7 @@ var (
 		Forward: only("build install selftest rollback"),
 	})
 	optJSON = declare(cli.Option{
-		Name: "json", Kind: cli.Flag, Commands: and(every, "survey completion"),
+		Name: "json", Kind: cli.Flag, Commands: and(every, "survey completion"), NoFile: true,
 		Meaning: "print the result, or the error, as one JSON object",
 	})
 )

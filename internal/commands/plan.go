@@ -67,7 +67,10 @@ func (s *session) releases(ctx context.Context) (cli.Output, error) {
 	return releasesOutput{list}, nil
 }
 
-type planOutput struct{ *builder.Plan }
+type planOutput struct {
+	*builder.Plan
+	Settings []cli.Source `json:"settings"`
+}
 
 func (p planOutput) WriteText(w io.Writer) {
 	cli.WriteRows(w, "release", "", releaseName(p.Tag, p.Pinned)+": "+p.Why.Release)
@@ -93,6 +96,7 @@ func (p planOutput) WriteText(w io.Writer) {
 	cli.WriteRows(w, "artifact", "", string(p.Artifact))
 	cli.WriteRows(w, "downloads", "nothing", cli.Each(p.Downloads, describeDownload)...)
 	cli.WriteRows(w, "existing", "", p.existing())
+	cli.WriteRows(w, "settings", "", cli.Each(p.Settings, func(s cli.Source) string { return fmt.Sprintf("%s = %s (from %s)", s.Option, s.Value, s.From) })...)
 	cli.WriteRows(w, "notes", "", p.Notes...)
 	if p.KeyText != "" {
 		fmt.Fprintf(w, "\nThe key is the SHA-256 of:\n%s", p.KeyText)
@@ -133,5 +137,5 @@ func (s *session) plan(ctx context.Context) (cli.Output, error) {
 	if !s.Has(optVerbose) {
 		p.KeyText = ""
 	}
-	return planOutput{p}, nil
+	return planOutput{p, s.Sources()}, nil
 }

@@ -74,7 +74,7 @@ func (s *session) refuseDryRun() error {
 // readRequest makes the request for a build from the options.
 func (s *session) readRequest() error {
 	s.request = builder.Request{
-		Arch: s.Text(optArch), Tag: s.Text(optTag), Source: s.Text(optSource), CUDA: s.Text(optCUDA), CXX: s.Text(optCXX),
+		Arch: s.Text(optArch), Driver: s.Text(optDriver), Tag: s.Text(optTag), Source: s.Text(optSource), CUDA: s.Text(optCUDA), CXX: s.Text(optCXX),
 		Python: s.Text(optPython), Only: s.Text(optOnly), Make: s.Text(optMake), Patches: s.Values[optPatch], Symbols: s.Has(optSymbols),
 		Lock: s.Text(optLock), Store: s.Text(optStore), Sign: s.Text(optSign), Trust: s.Values[optTrust],
 		Partial: s.Has(optPartial), Offline: s.Has(optOffline), Force: s.Has(optForce), Rebuild: s.Has(optRebuild), NoBuild: s.Has(optNoBuild),
@@ -82,7 +82,7 @@ func (s *session) readRequest() error {
 	if err := cmp.Or(s.readJobs(), s.readSwitch(optFast, &s.request.Fast), s.readSwitch(optPoolFallback, &s.request.PoolFallback)); err != nil {
 		return err
 	}
-	if s.Typed.Has(optSign) && s.request.Store == "" && s.Command.Name != "export" && !s.Has(optRollback) {
+	if s.Typed.Has(optSign) && s.request.Store == "" && s.Command.Name != "export" && !s.Has(optRollback) && !s.Has(optHosts) {
 		return fault.Usage("-sign has nothing to sign without -store, because only what is put in a store or exported is signed").
 			Fix("add -store, or leave out -sign")
 	}

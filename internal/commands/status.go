@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/cli"
 	"ncclbuild/internal/install"
+	"ncclbuild/internal/system/pyenv"
 )
 
 type statusOutput struct{ install.Status }
@@ -18,11 +20,16 @@ func (o statusOutput) WriteText(w io.Writer) {
 	switch {
 	case o.Installed, o.State == install.OwnWheel:
 		o.writeInstall(w)
+	case o.LoadedKey != "":
+		fmt.Fprintf(w, "the library is ncclbuild's build %s, and was put here by a package or by hand\n", o.LoadedKey.Short())
 	case o.State != install.Running:
 		fmt.Fprintf(w, "ncclbuild has installed nothing here. An install would put the library at:\n  %s\n", o.Library)
 	}
 	if files.Real(o.Loads) != files.Real(o.Library) || !o.Installed && o.State != install.OwnWheel {
 		cli.WriteRows(w, "loads", "", o.Loads)
+	}
+	if o.Locked != nil && *o.Locked {
+		cli.WriteRows(w, "lock", "", "its build is the one that loads")
 	}
 	cli.WriteRows(w, "problems", "", o.Problems...)
 	cli.WriteRows(w, "backups", "", o.KeptBackups...)
@@ -79,12 +86,19 @@ func departures(b *install.Build) string {
 }
 
 func (s *session) status(ctx context.Context) (cli.Output, error) {
-	status, err := install.Examine(ctx, s.machine, s.place(), s.Text(optArch))
+	place := s.place()
+	if python, _ := pyenv.Choose(place.Python, s.machine.Env); python+place.Prefix == "" && s.Has(optLock) { // as after a deb or an rpm
+		place = install.InSystem(s.machine.Loader(ctx), s.machine.Env)
+	}
+	status, err := install.Examine(ctx, s.machine, place, s.Text(optArch))
+	if err == nil && s.Has(optLock) {
+		err = status.Demand(s.Text(optLock))
+	}
 	if err != nil {
 		return nil, err
 	}
 	if s.Has(optForce) {
-		return statusOutput{status}, status.FileProblem()
+		return statusOutput{status}, cmp.Or(status.FileProblem(), status.LockProblem())
 	}
 	return statusOutput{status}, status.Problem()
 }

@@ -30,7 +30,7 @@ var table = []*cli.Command{
 	{
 		Name: "plan", Summary: "shows what would be built, and why", Run: inSession((*session).plan),
 		Main:  only("arch tag python"),
-		About: "It compiles a small test program to try the toolkit and the compiler, and downloads nothing.",
+		About: "It compiles a small test program to try the toolkit and the compiler, and downloads nothing but patches.",
 		Examples: []cli.Example{
 			{Does: "See what a build would do on this machine", Line: "ncclbuild plan"},
 			{Does: "See the plan for one GPU and one release", Line: "ncclbuild plan -arch=v100 -tag=2.21.5"},
@@ -62,7 +62,7 @@ var table = []*cli.Command{
 			"The files that it replaces are backed up, and `ncclbuild rollback` restores them.",
 		Examples: []cli.Example{
 			{Does: "Install into the active Python environment", Line: "ncclbuild install"},
-			{Does: "Install for a V100 into a folder, outside Python", Line: "ncclbuild install -arch=v100 -prefix=/opt/nccl"},
+			{Does: "Install for a V100 into /opt/nccl, where every program finds it", Line: "ncclbuild install -arch=v100 -system"},
 		},
 	},
 	{
@@ -131,7 +131,7 @@ var table = []*cli.Command{
 		},
 	},
 	{
-		Name: "export", Summary: "packages a build as a tarball, a wheel, debs or rpms", Run: inSession((*session).export),
+		Name: "export", Summary: "packages a build as a tarball, a wheel, debs, rpms or an image", Run: inSession((*session).export),
 		Main:  only("format out arch tag"),
 		About: "It builds NCCL first if that is needed, and prints the path of each file that it writes.",
 		Examples: []cli.Example{
@@ -140,12 +140,12 @@ var table = []*cli.Command{
 		},
 	},
 	{
-		Name: "cluster", Summary: "builds and installs NCCL on the nodes of a Slurm cluster", Run: inSession((*session).cluster),
-		Main:  only("partition nodes python prefix store slurm dryrun"),
+		Name: "cluster", Summary: "builds and installs NCCL on many nodes, through Slurm or ssh", Run: inSession((*session).cluster),
+		Main:  only("hosts partition nodes python prefix store slurm dryrun"),
 		About: "It asks each node for its GPUs, builds what the store lacks, and installs from the store.",
 		Examples: []cli.Example{
 			{Does: "See what would happen in the partition gpu", Line: "ncclbuild cluster -partition=gpu -store=/nfs/nccl -prefix=/opt/nccl -dryrun"},
-			{Does: "Install on four nodes", Line: "ncclbuild cluster -nodes='gpu[01-04]' -store=/nfs/nccl -prefix=/opt/nccl"},
+			{Does: "Install on two machines over ssh", Line: "ncclbuild cluster -hosts=spark1,spark2 -python=/opt/env"},
 		},
 	},
 	{
@@ -157,7 +157,7 @@ var table = []*cli.Command{
 	},
 	{
 		Name: "clean", Summary: "frees space in the cache or in a store", Run: inSession((*session).clean),
-		About: "A store is cleaned only if you give -age or -size, because others may depend on it.",
+		About: "A store is cleaned only if you give -age, -size or -key, because others may depend on it.",
 		Examples: []cli.Example{
 			{Does: "Shrink the cache to 5 GB", Line: "ncclbuild clean -size=5GB"},
 			{Does: "See what would be removed from a store", Line: "ncclbuild clean -store=/nfs/nccl -age=90d -lock=ncclbuild.lock -dryrun"},

@@ -38,6 +38,9 @@ type Report struct {
 	Copies   []*Copy            `json:"copies"`
 	// Loaded lists, for each package that uses NCCL, the libraries that importing it loads.
 	Loaded map[string][]string `json:"loaded"`
+	// Plugins are the network plugins that NCCL would open, and Network says the same in words.
+	Plugins []Plugin `json:"network_plugins"`
+	Network string   `json:"-"`
 	// Examined names all whose loading was followed.
 	Examined []string          `json:"examined"`
 	Findings []explain.Finding `json:"findings"`
@@ -84,7 +87,7 @@ type remembered struct {
 var checks = []func(*exam){
 	(*exam).checkTorch, (*exam).checkFiles, (*exam).checkInstall, (*exam).checkPackages, (*exam).checkLoads, (*exam).checkCUDALibraries,
 	(*exam).checkNCCLs, (*exam).checkImportOrder, (*exam).checkBothNames, (*exam).checkTorchUsesNCCL, (*exam).checkOwnKernels,
-	(*exam).checkProgramUsesNCCL, (*exam).checkPrefixIsFound, (*exam).checkStaleFiles, (*exam).checkDriver,
+	(*exam).checkProgramUsesNCCL, (*exam).checkPrefixIsFound, (*exam).checkStaleFiles, (*exam).checkDriver, (*exam).checkNetworkPlugin,
 }
 
 // Examine looks at a subject as it would be under the machine's variables. It changes nothing.
@@ -94,6 +97,7 @@ func Examine(ctx context.Context, machine toolchain.Machine, subject Subject) (R
 	x := &exam{machine: machine, system: machine.Loader(ctx), named: subject.GPUs, symbols: map[string]*symbolTable{}}
 	x.told, x.copies = map[string]bool{}, map[fileID]*Copy{}
 	x.Copies, x.Findings, x.Notes, x.Loaded = []*Copy{}, []explain.Finding{}, []string{}, map[string][]string{}
+	x.Plugins = []Plugin{}
 	if err := x.take(ctx, subject); err != nil {
 		return Report{}, err
 	}

@@ -2,10 +2,9 @@
 package env
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -51,6 +50,7 @@ type subject struct {
 	lib      string // the library's folder below the prefix
 	title    string
 	manifest *artifact.Manifest // nil if it is not known
+	built    *artifact.Artifact // nil for a prefix
 }
 
 func (n subject) libDir() string { return filepath.Join(n.prefix, n.lib) }
@@ -65,37 +65,33 @@ func Describe(ctx context.Context, r Request) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := install.CheckListable(nccl.prefix); err != nil {
-		return nil, err
-	}
-	o := nccl.settings()
-	o.isModule = r.Module
-	// A folder of the system's in LD_LIBRARY_PATH would override the search paths of every program's own libraries.
-	if r.Prefix == "" || !r.Machine.Loader(ctx).IsDefault(nccl.libDir()) {
-		o.prepend("LD_LIBRARY_PATH", nccl.libDir())
-	}
-	layout := artifact.Layout{Prefix: nccl.prefix, Lib: nccl.lib}
+	var chain toolchain.Toolchain
+	var layout artifact.Layout
 	if r.Toolchain {
-		chain, err := r.addToolchain(ctx, o, nccl)
-		if err != nil {
+		if chain, err = r.findToolchain(ctx, nccl); err != nil {
 			return nil, err
 		}
 		layout.CUDAInclude, layout.CUDALib = chain.Runtime.Headers, filepath.Dir(chain.Runtime.Path)
 	}
-	if r.Prefix != "" {
-		r.addToolkitPaths(ctx, o, layout)
-	} else {
-		r.addBuildFiles(ctx, o, *nccl.manifest, layout)
+	if nccl.built != nil {
+		nccl.prefix, err = r.keepArtifact(*nccl.built, layout)
 	}
-	if !o.isModule {
-		return &o, nil
-	}
-	if err := o.checkForModule(); err != nil {
+	if err = cmp.Or(err, install.CheckListable(nccl.prefix), install.CheckListable(layout.CUDALib)); err != nil {
 		return nil, err
 	}
-	if r.Prefix == "" {
-		fmt.Fprintln(r.Notes, "warning: this modulefile points into the cache, which `clean` may empty. For one that lasts, "+
-			"run `install -prefix=DIR`, and then `env -prefix=DIR -format=module`")
+	o := nccl.settings()
+	// A folder of the system's in LD_LIBRARY_PATH would override the search paths of every program's own libraries.
+	if !r.Machine.Loader(ctx).IsDefault(nccl.libDir()) {
+		o.prepend("LD_LIBRARY_PATH", nccl.libDir())
+	}
+	if r.Toolchain {
+		r.addToolchain(ctx, o, nccl, chain)
+	}
+	if nccl.built == nil {
+		r.addToolkitPaths(ctx, o, layout)
+	}
+	if o.isModule = r.Module; r.Module {
+		return &o, o.checkForModule()
 	}
 	return &o, nil
 }
@@ -112,7 +108,7 @@ func (r *Request) builtSubject(ctx context.Context) (subject, error) {
 		r.Build.CUDA = result.NVCC // of several equal toolkits, -toolchain then names the one that the planner chose
 	}
 	a, err := result.Artifact()
-	return subject{prefix: a.Dir, lib: "lib", title: "NCCL " + result.Tag, manifest: &a.Manifest}, err
+	return subject{lib: "lib", title: "NCCL " + result.Tag, manifest: &a.Manifest, built: &a}, err
 }
 
 func (n subject) settings() Settings {
@@ -132,46 +128,4 @@ func (n subject) settings() Settings {
 		o.prepend("PKG_CONFIG_PATH", shared)
 	}
 	return o
-}
-
-// addBuildFiles keeps the CMake package and pkg-config's files in a folder of their own in the cache, since an
-// artifact cannot be added to, and puts that folder first in the search paths.
-func (r Request) addBuildFiles(ctx context.Context, o Settings, m artifact.Manifest, layout artifact.Layout) {
-	lease := &cache.Lease{Dir: r.Machine.Home}
-	defer lease.Close()
-	// The folder is named by its content, so that a later release that writes other files gets another folder.
-	layout.Apart = r.Machine.Home.Path(cache.BuildFiles)
-	name := files.HashWords(fmt.Sprint(m.BuildFiles(layout)))
-	layout.Apart = lease.Hold(ctx, cache.BuildFiles, string(name))
-	if !files.IsDir(layout.Apart) {
-		if err := publishBuildFiles(ctx, lease, m.BuildFiles(layout), layout.Apart); err != nil {
-			fmt.Fprintf(r.Notes, "warning: the files for CMake and pkg-config cannot be written to the cache, and are left out: %v\n", err)
-			return
-		}
-	}
-	o.prepend("CMAKE_PREFIX_PATH", layout.Apart)
-	o.prepend("PKG_CONFIG_PATH", filepath.Join(layout.Apart, layout.Lib, "pkgconfig"))
-}
-
-func publishBuildFiles(ctx context.Context, lease *cache.Lease, list []artifact.BuildFile, dir string) error {
-	staged, err := lease.Stage(ctx, cache.BuildFiles)
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(staged)
-	for _, f := range list {
-		path := filepath.Join(staged, f.Path)
-		if err := files.MkdirShared(filepath.Dir(path)); err != nil {
-			return err
-		}
-		if f.Link != "" {
-			err = os.Symlink(f.Link, path)
-		} else {
-			err = files.Write(path, f.Data)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return files.Publish(staged, dir)
 }

@@ -12,16 +12,20 @@ import (
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/base/text"
-	"ncclbuild/internal/install"
 	"ncclbuild/toolchain"
 )
 
-// addToolchain adds the toolkit, the compiler and the targets that built a library, in the variables of make and CMake.
-func (r Request) addToolchain(ctx context.Context, o Settings, nccl subject) (toolchain.Toolchain, error) {
+// findToolchain returns the toolchain that built a library, in a place that lasts.
+func (r Request) findToolchain(ctx context.Context, nccl subject) (toolchain.Toolchain, error) {
 	chain, err := r.Builder.BuiltWith(ctx, r.Build, nccl.manifest.Spec)
 	if err != nil {
 		return chain, err
 	}
+	return r.keepToolchain(chain)
+}
+
+// addToolchain adds the toolkit, the compiler and the targets that built a library, in the variables of make and CMake.
+func (r Request) addToolchain(ctx context.Context, o Settings, nccl subject, chain toolchain.Toolchain) {
 	home, lib, cxx := r.cudaHome(ctx, chain), filepath.Dir(chain.Runtime.Path), chain.Compiler.Path
 	nvcc, targets := home+"/bin/nvcc", nccl.manifest.Targets()
 	maps.Copy(o.Set, map[string]string{
@@ -50,8 +54,7 @@ func (r Request) addToolchain(ctx context.Context, o Settings, nccl subject) (to
 		o.Append["LDFLAGS"] = "-Wl,--allow-shlib-undefined"
 		o.Append["NVCC_APPEND_FLAGS"] = "-Xlinker=--allow-shlib-undefined"
 	}
-	r.warnOfToolchainPaths(o, chain, nccl.prefix)
-	return chain, install.CheckListable(lib)
+	r.warnOfToolchainPaths(chain, nccl.prefix)
 }
 
 // cudaHome returns the toolkit's folder. Debian's is /usr, which has the headers and a script that starts nvcc.
@@ -88,14 +91,11 @@ func onlyRuntime(runtime toolchain.Runtime) string {
 	return ":" + filepath.Base(runtime.Path)
 }
 
-func (r Request) warnOfToolchainPaths(o Settings, chain toolchain.Toolchain, prefix string) {
+func (r Request) warnOfToolchainPaths(chain toolchain.Toolchain, prefix string) {
 	for _, path := range []string{prefix, chain.Toolkit.Root, chain.Compiler.Path} {
 		if text.Quote(path) != path {
 			fmt.Fprintf(r.Notes, "warning: most makefiles cannot use %s, since they do not quote the paths that they pass to a shell\n", text.Quote(path))
 		}
-	}
-	if r.Prefix != "" && (chain.Toolkit.Provided || chain.Compiler.Prefix != "") {
-		fmt.Fprintf(r.Notes, "the toolchain was downloaded into the cache, from which `clean` may remove it (CUDA_HOME is %s)\n", o.Set["CUDA_HOME"])
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package export writes an artifact as a tarball, a wheel, debs or rpms. The same artifact gives the same bytes.
+// Package export writes an artifact as a tarball, a wheel, debs, rpms or a container image. The same artifact gives the same bytes.
 package export
 
 import (

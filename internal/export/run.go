@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"ncclbuild/builder"
+	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
@@ -28,8 +29,9 @@ type Request struct {
 	Notes      io.Writer
 
 	Build    builder.Request
+	From     string // an exported tarball to package, in place of a build
 	Format   string // as it was typed; empty for a tarball
-	Out      string // a folder, or the name of a tarball
+	Out      string // a folder, the name of a tarball, or the address of an image
 	Revision uint
 }
 
@@ -57,7 +59,7 @@ func oneFile(prepare func(Build) (File, error)) exporter {
 	}
 }
 
-var formatAliases = map[string]string{"": "tarball", "tar": "tarball", "tar.gz": "tarball", "tgz": "tarball", "whl": "wheel"}
+var formatAliases = map[string]string{"": "tarball", "tar": "tarball", "tar.gz": "tarball", "tgz": "tarball", "whl": "wheel", "image": "oci"}
 
 // FormatOf returns the name of the format that a word stands for.
 func FormatOf(typed string) string { return cmp.Or(formatAliases[typed], typed) }
@@ -77,7 +79,9 @@ func chooseExporter(format, out string) (chosen exporter, isFile bool, err error
 	ending := strings.ToLower(filepath.Ext(out))
 	switch {
 	case chosen == nil:
-		return nil, false, fault.Usage("-format=%q is not a format", format).Fix("use -format=tarball, -format=wheel, -format=deb or -format=rpm")
+		return nil, false, fault.Usage("-format=%q is not a format", format).Fix("use -format=tarball, -format=wheel, -format=deb, -format=rpm or -format=oci")
+	case strings.Contains(out, "://"):
+		return nil, false, fault.Usage("only an image can go to %s", out).Fix("add -format=oci, or give -out a folder")
 	case files.IsDir(out):
 		return chosen, false, nil
 	case namedFormats[ending] != "", exportersByEnding[ending] != nil && format != "tarball":
@@ -102,6 +106,38 @@ func checkOut(path string) error {
 
 // Run gets the library, builds it if need be, and writes it in a format.
 func Run(ctx context.Context, r Request) (*Result, error) {
+	newWriter := r.fileWriter
+	if FormatOf(r.Format) == "oci" {
+		newWriter = r.imageWriter
+	}
+	write, err := newWriter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	a, err := r.artifact(ctx)
+	if err != nil {
+		return nil, err
+	}
+	written, err := write(Build{Artifact: a, Revision: r.Revision})
+	if err != nil {
+		return nil, err
+	}
+	return &Result{written[0], a.Key, written}, nil
+}
+
+func (r Request) artifact(ctx context.Context) (artifact.Artifact, error) {
+	if r.From != "" {
+		return r.Builder.OpenFor(ctx, r.Build, r.From, builder.ToExport, r.pinCheck(ctx))
+	}
+	built, err := r.Builder.BuildFor(ctx, r.Build, builder.ToExport, r.pinCheck(ctx))
+	if err != nil {
+		return artifact.Artifact{}, err
+	}
+	return built.Artifact()
+}
+
+// fileWriter checks the format and the place of an export that is files, before anything is built, and returns what writes them.
+func (r Request) fileWriter(context.Context) (func(Build) ([]Written, error), error) {
 	out := cmp.Or(r.Out, ".")
 	prepare, isFile, err := chooseExporter(r.Format, out)
 	if err != nil {
@@ -114,28 +150,18 @@ func Run(ctx context.Context, r Request) (*Result, error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, fault.Usage("cannot write to -out: %w", err).Fix("give -out a folder that can be written to")
 	}
-	built, err := r.Builder.BuildFor(ctx, r.Build, builder.ToExport, r.pinCheck(ctx))
-	if err != nil {
-		return nil, err
-	}
-	a, err := built.Artifact()
-	if err != nil {
-		return nil, err
-	}
-	prepared, err := prepare(Build{Artifact: a, Revision: r.Revision}, dir)
-	if err != nil {
-		return nil, err
-	}
-	written, err := r.write(a.Key, prepared, func(file File) string {
-		if isFile {
-			return out
+	return func(a Build) ([]Written, error) {
+		prepared, err := prepare(a, dir)
+		if err != nil {
+			return nil, err
 		}
-		return filepath.Join(dir, file.Name)
-	})
-	if err != nil {
-		return nil, err
-	}
-	return &Result{written[0], a.Key, written}, nil
+		return r.write(a.Key, prepared, func(file File) string {
+			if isFile {
+				return out
+			}
+			return filepath.Join(dir, file.Name)
+		})
+	}, nil
 }
 
 // write writes none of the files if one of them would replace a file of the user's.
@@ -149,23 +175,28 @@ func (r Request) write(key files.Digest, prepared []File, pathOf func(File) stri
 		}
 	}
 	for _, file := range prepared {
-		path := pathOf(file)
-		earlier, _ := files.Hash(path)
-		if err := files.Replace(files.Real(path), 0o644, file.Write); err != nil {
-			return nil, err
-		}
-		done := Written{Path: path}
-		if done.SHA256, err = files.Hash(path); err == nil && r.Build.Sign != "" {
-			done.Signature, err = r.Repository.SignExport(path, key)
-		} else if earlier != "" && earlier != done.SHA256 && signing.RemoveBeside(path) {
-			fmt.Fprintf(r.Notes, "removed %s, which was the signature of the export that had that name before\n", path+signing.Suffix)
-		}
+		done, err := r.writeFile(key, pathOf(file), file.Write)
 		if err != nil {
 			return nil, err
 		}
 		written = append(written, done)
 	}
 	return written, nil
+}
+
+// writeFile replaces one file, and its signature.
+func (r Request) writeFile(key files.Digest, path string, write func(io.Writer) error) (done Written, err error) {
+	earlier, _ := files.Hash(path)
+	if err := files.Replace(files.Real(path), 0o644, write); err != nil {
+		return done, err
+	}
+	done.Path = path
+	if done.SHA256, err = files.Hash(path); err == nil && r.Build.Sign != "" {
+		done.Signature, err = r.Repository.SignExport(path, key)
+	} else if earlier != "" && earlier != done.SHA256 && signing.RemoveBeside(path) {
+		fmt.Fprintf(r.Notes, "removed %s, which was the signature of the export that had that name before\n", path+signing.Suffix)
+	}
+	return done, err
 }
 
 // pinCheck returns the check that refuses a wheel which pip would not take for the one that the environment's torch asks for.

@@ -31,6 +31,10 @@ func (in Installer) CheckEffect(system loader.System) error {
 		if rule := place.Reason.Rule; rule == loader.ByPreload || rule == loader.ByLibraryPath && in.searchesOurs(system) {
 			return in.refuse(problem, fmt.Sprintf("take %s out of %s, and run the command again", place.Reason.Entry, rule))
 		}
+		if rule := place.Reason.Rule; rule == loader.ByCache || rule == loader.ByDefault {
+			return in.refuse(problem, "add -system, as root, to replace the system's NCCL. Otherwise install with `ncclbuild install -prefix=DIR`, "+
+				"and start Python with LD_PRELOAD=DIR/lib/"+artifact.Soname)
+		}
 		return in.refuse(problem, "install into a folder of your own with `ncclbuild install -prefix=DIR`, "+
 			"and start Python with LD_PRELOAD=DIR/lib/"+artifact.Soname)
 	}

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,9 @@ type Installer struct {
 	Notes          io.Writer
 	Force, Partial bool
 	DryRun         bool // check and report, but change nothing
+
+	root     string    // stands for /
+	consumer *consumer // nil unless a system install is asked for
 }
 
 // Result says what an install did.
@@ -34,10 +38,12 @@ type Result struct {
 	Library string `json:"library"`
 	Tag     string `json:"tag,omitempty"`
 	// Loaded is the file that the environment's interpreter loaded afterwards.
-	Loaded string       `json:"loaded,omitempty"`
-	Key    files.Digest `json:"key"`
-	SHA256 files.Digest `json:"sha256"`
-	Build  *Build       `json:"build"`
+	Loaded string `json:"loaded,omitempty"`
+	// LoadedBy is set for a system install, and says who loaded it.
+	LoadedBy string       `json:"loaded_by,omitempty"`
+	Key      files.Digest `json:"key"`
+	SHA256   files.Digest `json:"sha256"`
+	Build    *Build       `json:"build"`
 	// Lost lists the GPUs for which the library that was replaced had machine code, and the new one has none.
 	Lost []gencode.Capability `json:"lost_capabilities,omitempty"`
 	// AlreadyServes is set if no particular build was asked for, and Library, which programs load, suits the machine.
@@ -68,7 +74,7 @@ func (in Installer) Install(ctx context.Context, a artifact.Artifact) (Result, e
 			return false
 		}
 		r := latest(records)
-		isSame := r.Phase == installed && r.Files == a.Files.Digest() && r.Top == in.Top && !r.describesAnotherBuild(a)
+		isSame := r.Phase == installed && r.Files == a.Files.Digest() && r.Top == in.Top && !r.describesAnotherBuild(a) && (r.System || in.consumer == nil)
 		return isSame && len(in.drift(r)) == 0 && len(in.leftovers(a, withRuntime)) == 0 && in.hasBuildItems(r, a)
 	}
 	if records, err := in.records(); err != nil || current(records) {
@@ -78,15 +84,16 @@ func (in Installer) Install(ctx context.Context, a artifact.Artifact) (Result, e
 		outcome.Changed = true
 		return outcome, in.checkStateDir()
 	}
-	err = in.locked(ctx, func(records []*record) error {
-		records, err := in.settle(records)
+	err = in.locked(ctx, func(records []*record) (err error) {
+		defer func() { err = cmp.Or(err, in.followRecords(ctx)) }()
+		records, err = in.settle(records)
 		if err != nil || current(records) { // another install may have just done it
 			return err
 		}
 		r := &record{
 			Format: Format, Phase: unfinished, Key: a.Key, Files: a.Files.Digest(), Tag: a.Tag, Version: a.Version,
 			Gencode: a.Targets(), Partial: a.Partial(), Top: in.Top, Time: toSecond(time.Now()), Build: BuildOf(a),
-			dir: files.TempName(in.path(stateDir)),
+			System: in.consumer != nil || isSystem(records), dir: files.TempName(in.path(stateDir)),
 		}
 		if err := in.stage(r, in.items(a, withRuntime, in.CUDALib), records); err != nil {
 			return errors.Join(fmt.Errorf("nothing was installed: %w", err), clearInstall(r.dir))
@@ -102,7 +109,10 @@ func (in Installer) Install(ctx context.Context, a artifact.Artifact) (Result, e
 func (in Installer) perform(ctx context.Context, r *record, a artifact.Artifact) (loaded string, err error) {
 	err = in.apply(r)
 	if err == nil {
-		loaded, err = in.prove(ctx, a)
+		err = in.connect(ctx, r.System)
+	}
+	if err == nil {
+		loaded, err = in.prove(ctx, a.Version)
 	}
 	if err == nil {
 		r.Phase, r.Owners = installed, in.owners()

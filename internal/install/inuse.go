@@ -43,6 +43,7 @@ func (t Target) Check(ctx context.Context, machine toolchain.Machine, hardware t
 	if s.Loads = t.InUse(ctx, machine); s.Loads != "" {
 		verdict := library.JudgeFile(machine, s.Loads, t.Host(ctx, machine, hardware).With(named...))
 		s.Problems, s.Serves, s.unsuitable = verdict.Reasons(), new(verdict.Serves()), verdict.Failure(remedy)
+		s.LoadedKey = verdict.Library.Key
 		if t.Env == nil && verdict.Library.Key != "" { // as from a deb
 			own, isOurs = s.Loads, true
 		}
@@ -52,9 +53,11 @@ func (t Target) Check(ctx context.Context, machine toolchain.Machine, hardware t
 		s.Loads, remedy = o.Path, fmt.Sprintf(`run eval "$(%s)" first, and leave NCCL out of LD_PRELOAD`, t.command("env"))
 	}
 	if isOurs && files.Real(s.Loads) != files.Real(own) {
+		s.LoadedKey = ""
 		problem := fmt.Sprintf("programs load %s, and not %s", cmp.Or(s.Loads, "no NCCL"), own)
 		s.Problems, s.Serves, s.unsuitable = append(s.Problems, problem), new(false), fault.Failed("%s", problem).Fix("%s", remedy)
 	}
+	s.SHA256, _ = files.Hash(s.Loads)
 	return s, ctx.Err()
 }
 

@@ -7,15 +7,23 @@ import (
 	"strings"
 
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 )
 
-// prove has the environment's interpreter load NCCL, and returns the file if it is the one just installed.
-func (in Installer) prove(ctx context.Context, a artifact.Artifact) (string, error) {
-	if in.Env == nil {
-		return "", ctx.Err()
+// prove has whoever will use NCCL load it, and returns the file if it is the one just installed.
+func (in Installer) prove(ctx context.Context, version dotted.Version) (string, error) {
+	switch {
+	case in.consumer != nil:
+		return in.proveSystem(ctx, version)
+	case in.Env != nil:
+		return in.proveInPython(ctx, version)
 	}
+	return "", ctx.Err()
+}
+
+func (in Installer) proveInPython(ctx context.Context, version dotted.Version) (string, error) {
 	doctor := "`" + in.command("doctor") + "` shows which copy is loaded and why"
 	loaded, err := in.Env.Load(ctx, in.Environ, in.LibraryPath())
 	if err != nil {
@@ -32,7 +40,7 @@ func (in Installer) prove(ctx context.Context, a artifact.Artifact) (string, err
 	if i := slices.IndexFunc(loaded.Paths, func(path string) bool { return path != ours }); i >= 0 {
 		return "", fault.Failed("%s loads %s, not %s", loaded.Through, loaded.Paths[i], ours).Fix("take that copy out of LD_PRELOAD or LD_LIBRARY_PATH; %s", doctor)
 	}
-	if want := artifact.VersionCode(a.Version); loaded.Version != want {
+	if want := artifact.VersionCode(version); loaded.Version != want {
 		return "", fault.Failed("ncclGetVersion gives %d in the interpreter, not %d", loaded.Version, want).Fix("%s", doctor)
 	}
 	return ours, nil

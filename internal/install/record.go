@@ -48,9 +48,10 @@ type record struct {
 	Gencode gencode.List   `json:"gencode"`
 	Partial bool           `json:"partial"`
 	Top     string         `json:"top"`
-	// Time and Build are optional.
-	Time  time.Time `json:"time,omitzero"`
-	Build *Build    `json:"build,omitempty"`
+	// Time, Build and System are optional.
+	System bool      `json:"system,omitempty"` // the system's loader is to know the prefix
+	Time   time.Time `json:"time,omitzero"`
+	Build  *Build    `json:"build,omitempty"`
 	// Owners is a hash of the package manager's records of NCCL, as the install left them.
 	Owners  files.Digest `json:"owners"`
 	Folders []string     `json:"folders"` // those that it made, parents first

@@ -35,6 +35,7 @@ import (
 	"ncclbuild/internal/library"
 	"ncclbuild/internal/repository"
 	"ncclbuild/internal/system/cache"
+	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
 
@@ -42,6 +43,9 @@ import (
 type Request struct {
 	Place
 	Force, Partial, DryRun bool
+	// System has the system's loader find the library in Prefix. Program, or else the torch of Python, must then load it.
+	System  bool
+	Program string
 	// Hardware is this machine's, and GPUs are those of other machines that the library must serve too.
 	Hardware toolchain.Hardware
 	GPUs     []gencode.Capability
@@ -61,29 +65,75 @@ type Request struct {
 type Need struct {
 	Keep     gencode.List // targets to build besides the machine's
 	IsPrefix bool         // no Python environment has a say
+	Python   string       // the interpreter that has one, if that is not the place's own
 	// Check refuses a planned library that the install would refuse, before anything is compiled.
 	Check func(library.Library) error
 }
 
 func newInstaller(machine toolchain.Machine, target Target, notes io.Writer) Installer {
-	return Installer{Target: target, Catalog: machine.Catalog, Environ: machine.Env, Notes: notes}
+	return Installer{Target: target, Catalog: machine.Catalog, Environ: machine.Env, Notes: notes, root: machine.Root}
 }
 
 // Run gets a library if the place needs one, checks that it suits the place, and puts it there.
 func Run(ctx context.Context, machine toolchain.Machine, notes io.Writer, request Request) (*Result, error) {
-	target, err := Locate(ctx, request.Place, machine.Env, ForEnv)
+	in, err := installerFor(ctx, machine, notes, request)
 	if err != nil {
 		return nil, err
 	}
-	in := newInstaller(machine, target, notes)
-	in.Force, in.Partial, in.DryRun = request.Force, request.Partial, request.DryRun
-	in.Host = target.Host(ctx, machine, request.Hardware).With(request.GPUs...)
-	if err := in.CheckTorch(); err != nil {
-		return nil, err
+	done, err := in.run(ctx, machine, request)
+	if err != nil || in.consumer == nil || in.DryRun {
+		return done, err
 	}
-	need := Need{IsPrefix: in.Kind == Prefix, Check: in.CheckLibrary}
+	if done.LoadedBy = in.consumer.String(); !done.Changed { // the loader's settings may have been lost, or the consumer may be a new one
+		l, _ := library.Read(in.LibraryPath(), "")
+		if err = in.locked(ctx, func([]*record) error { return in.followRecords(ctx) }); err == nil {
+			done.Loaded, err = in.prove(ctx, l.Version)
+		}
+	}
+	return done, err
+}
+
+// installerFor finds the place of a request, and all that the library must serve there.
+func installerFor(ctx context.Context, machine toolchain.Machine, notes io.Writer, request Request) (in Installer, err error) {
+	place := request.Place
+	if request.System {
+		place = Place{Prefix: cmp.Or(place.Prefix, SystemPrefix)}
+	} else if request.Program != "" {
+		return in, fault.Usage("-program names who must load a system install, and this is none").Fix("add -system, or leave out -program")
+	}
+	target, err := Locate(ctx, place, machine.Env, ForEnv)
+	if err != nil {
+		return in, err
+	}
+	in = newInstaller(machine, target, notes)
+	in.Force, in.Partial, in.DryRun = request.Force, request.Partial, request.DryRun
+	if request.System {
+		if in.consumer, err = findConsumer(ctx, request.Python, request.Program, machine.Env); err != nil {
+			return in, err
+		}
+	}
+	switch in.Host = in.asConsumer().Target.Host(ctx, machine, request.Hardware).With(request.GPUs...); {
+	case request.Program != "":
+		in.Host.Needs = recipes.Requirements{}
+		in.Host.Needs.Symbols, in.Host.Needs.NeededBy = in.consumer.needsOfProgram()
+	case !request.System && in.isVolume():
+		fmt.Fprintf(notes, "%s is a volume of this container, so the library is not checked against this container's own glibc and libstdc++\n", in.Base)
+		in.Host.Process = nil
+	}
+	return in, in.asConsumer().CheckTorch()
+}
+
+func (in Installer) run(ctx context.Context, machine toolchain.Machine, request Request) (*Result, error) {
+	need := Need{IsPrefix: in.asConsumer().Env == nil, Check: in.CheckLibrary}
+	if in.consumer != nil && in.consumer.env != nil {
+		need.Python = in.consumer.env.Python
+	}
+	records, _ := in.records()                    // a damaged one is reported below
+	if in.consumer != nil && !isSystem(records) { // what is there has to be installed again
+		request.AnyFor, request.Lock = nil, nil
+	}
 	if request.KeepsTargets {
-		earlier, err := target.Status()
+		earlier, err := in.Status()
 		if err != nil {
 			return nil, err
 		}
@@ -117,6 +167,12 @@ func Run(ctx context.Context, machine toolchain.Machine, notes io.Writer, reques
 func (in Installer) checkUsable(ctx context.Context, machine toolchain.Machine, isPrebuilt bool) error {
 	if err := in.CheckTarget(); err != nil {
 		return err
+	}
+	if in.consumer != nil {
+		if in.isConnected(ctx) {
+			return in.checkConsumer(machine.Loader(ctx))
+		}
+		return cmp.Or(in.checkCanConnect(), in.checkConsumer(machine.Loader(ctx)))
 	}
 	if isPrebuilt { // no build is at stake, so the install itself may show what LD_PRELOAD does
 		in.Environ = in.Environ.Without("LD_PRELOAD")
@@ -228,7 +284,13 @@ func Undo(ctx context.Context, machine toolchain.Machine, notes io.Writer, reque
 	if request.All {
 		rollback = in.RollbackAll
 	}
+	if err := in.checkCanDisconnect(); err != nil {
+		return nil, err
+	}
 	done, err := rollback(ctx)
+	if !in.DryRun && in.Kind == Prefix {
+		err = cmp.Or(err, in.followRecords(ctx))
+	}
 	if err != nil {
 		return nil, err
 	}

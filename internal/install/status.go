@@ -60,7 +60,13 @@ type Status struct {
 	Loads    string   `json:"loads,omitempty"`
 	Serves   *bool    `json:"serves,omitempty"`
 	Problems []string `json:"problems,omitempty"`
+	// SHA256 is the hash of what loads, and LoadedKey its key, if ncclbuild knows it for a build of its own.
+	SHA256    files.Digest `json:"sha256,omitempty"`
+	LoadedKey files.Digest `json:"loaded_key,omitempty"`
+	// Locked says whether it is the build of a lock, if one was demanded.
+	Locked *bool `json:"locked,omitempty"`
 
+	notLocked  error
 	unsuitable error
 	target     Target // for the commands in Problem's remedies
 }
@@ -142,7 +148,7 @@ func (s Status) BuiltTargets() (targets gencode.List) {
 }
 
 // Problem returns an error unless the files are in order, and the library that loads is the right one.
-func (s Status) Problem() error { return cmp.Or(s.FileProblem(), s.unsuitable) }
+func (s Status) Problem() error { return cmp.Or(s.FileProblem(), s.notLocked, s.unsuitable) }
 
 // FileProblem describes a state that is not None, Intact or OwnWheel, and otherwise returns nil.
 func (s Status) FileProblem() error {

@@ -32,7 +32,7 @@ func Judge(catalog recipes.Catalog, l Library, h Host) Verdict {
 		j.add(Problem{Kind: NoGraphCapture, What: fmt.Sprintf("it was built with CUDA %s, and graph capture needs CUDA 11.3 or later", l.CUDA)})
 	}
 	if l.Partial {
-		j.add(Problem{Kind: FewKernels, What: "it was built with few kernels (-only), and the others silently do nothing"})
+		j.add(Problem{Kind: FewKernels, What: FewKernelsReason})
 	}
 	return *j.verdict
 }

@@ -61,16 +61,27 @@ func (l *Library) addCommits(o artifact.Origin) {
 	}
 }
 
+// OfSpec describes the library that a spec gives, as far as the spec alone tells.
+func OfSpec(s spec.Spec) (l Library) {
+	l.adoptSpec(s)
+	return l
+}
+
 func (l *Library) adopt(m artifact.Manifest) {
-	settings := m.Spec.Settings()
-	l.Manifest, l.Version, l.CUDA, l.Code = &m, m.Version, m.CUDA(), m.Targets()
-	l.Partial, l.PoolFallback = l.Partial || m.Partial(), l.PoolFallback || settings.PoolFallback
+	l.Manifest, l.Version = &m, m.Version
+	l.adoptSpec(m.Spec)
+}
+
+func (l *Library) adoptSpec(s spec.Spec) {
+	settings := s.Settings()
+	l.CUDA, l.Code = settings.Toolchain.CUDA.Series(), settings.Targets
+	l.Partial, l.PoolFallback = l.Partial || settings.Only != "", l.PoolFallback || settings.PoolFallback
 	l.Make = spec.MakeWords(settings.Make)
 	if version, isGCC := strings.CutPrefix(settings.Toolchain.Compiler, string(toolchain.GCC)+" "); isGCC {
 		l.GCC = dotted.Find(version)
 	}
-	if m.Spec.Settings().Imported == "" {
-		l.Key, l.Recipe = m.Key, recipeOf(settings.Source, settings.Patches, l.Make)
+	if settings.Imported == "" {
+		l.Key, l.Recipe = s.Key(), recipeOf(settings.Source, settings.Patches, l.Make)
 	}
 }
 

@@ -36,6 +36,9 @@ const (
 	FewKernels     ProblemKind = "few-kernels"
 )
 
+// FewKernelsReason is the text of that problem.
+const FewKernelsReason = "it was built with few kernels (-only), and the others silently do nothing"
+
 // Problem is one reason why a library cannot serve a host.
 type Problem struct {
 	Kind ProblemKind

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"ncclbuild/gencode"
@@ -127,7 +126,7 @@ func listCache(home cache.Dir, catalog recipes.Catalog) Listing {
 		a := newListed(key, files.Size(dir), date)
 		a.describe(dir, home.Path(cache.Origins, string(key)), catalog)
 		w := warrantOf(home, dir)
-		a.BuiltHere = strings.HasPrefix(string(w), string(builtHere))
+		a.BuiltHere = w.isOwn()
 		if signer, isKey := signing.ParsePublic(string(w)); isKey {
 			a.Signers = append(a.Signers, string(signer.ID()))
 		}

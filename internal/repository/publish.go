@@ -24,6 +24,8 @@ type Terms struct {
 	Partial bool
 	// SignedLater lets an unsigned artifact be published although keys are trusted, for another machine to sign.
 	SignedLater bool
+	// Quiet is for a temporary store, which means nothing to the user.
+	Quiet bool
 }
 
 // Publish puts an artifact in the store, if there is one, after the folder of its documents, which may be "".
@@ -64,6 +66,8 @@ func (r *Repository) add(ctx context.Context, a artifact.Artifact, documents str
 	case r.wouldLackSignature(terms):
 		return fault.Failed("the store %s lacks %s, and machines that have -trust would refuse an unsigned copy", r.store, name.Short()).
 			Fix("add -sign=KEY to publish it, or -rebuild to have it only on this machine")
+	case !terms.Required && !has && !warrantOf(r.machine.Home, a.Dir).isOwn():
+		return nil // it may have been withdrawn from this very store
 	case !terms.Required:
 		err = r.store.CheckPresent(ctx) // the place of a store that is not mounted must stay empty
 	}
@@ -76,6 +80,10 @@ func (r *Repository) add(ctx context.Context, a artifact.Artifact, documents str
 	if errors.Is(err, store.ErrDiffers) {
 		r.notes.Say("warning: the store keeps its earlier record of how this library was built, and this run did not sign that record. The library itself is not affected")
 	} else if err != nil {
+		return err
+	}
+	if terms.Quiet {
+		_, err := r.putQuietly(ctx, name, a.Dir)
 		return err
 	}
 	return r.put(ctx, name, a.Dir)
@@ -104,18 +112,24 @@ func (r *Repository) checkStored(ctx context.Context, a artifact.Artifact) error
 	})
 }
 
-func (r *Repository) put(ctx context.Context, name store.Name, dir string) error {
-	return r.inScratch(ctx, func(scratch string) error {
-		change, err := r.store.Put(ctx, name, dir, scratch)
-		switch {
-		case change == store.Unchanged || name.Kind() == store.Origin || name.Kind() == store.Objects:
-		case r.keys.Secret == nil:
-			r.notes.Say("published %s in %s", name.Short(), r.store)
-		default:
-			r.notes.Say("%s %s in %s, using the signing key %s", change, name.Short(), r.store, r.keys.Secret.Public().ID())
-		}
+func (r *Repository) putQuietly(ctx context.Context, name store.Name, dir string) (change store.Change, err error) {
+	err = r.inScratch(ctx, func(scratch string) error {
+		change, err = r.store.Put(ctx, name, dir, scratch)
 		return err
 	})
+	return change, err
+}
+
+func (r *Repository) put(ctx context.Context, name store.Name, dir string) error {
+	change, err := r.putQuietly(ctx, name, dir)
+	switch {
+	case change == store.Unchanged || name.Kind() == store.Origin || name.Kind() == store.Objects:
+	case r.keys.Secret == nil:
+		r.notes.Say("published %s in %s", name.Short(), r.store)
+	default:
+		r.notes.Say("%s %s in %s, using the signing key %s", change, name.Short(), r.store, r.keys.Secret.Public().ID())
+	}
+	return err
 }
 
 // PublishSource puts a folder that holds only a source tree in the store.
@@ -142,6 +156,16 @@ func (r *Repository) PublishToolchain(ctx context.Context, chain toolchain.Toolc
 	return nil
 }
 
+func toolchainName(d toolchain.Download) store.Name {
+	return store.ToolchainName(cmp.Or(d.Exact().Name(), d.Name()))
+}
+
+// HasToolchain reports whether a download can come from the store.
+func (r *Repository) HasToolchain(ctx context.Context, d toolchain.Download) bool {
+	has, _ := r.store.Has(ctx, toolchainName(d))
+	return has
+}
+
 // TakeToolchain copies a download from the store to its prefix in the cache, and marks it with its signer. It reports whether the
 // store has it.
 func (r *Repository) TakeToolchain(ctx context.Context, d toolchain.Download, prefix string) (bool, error) {
@@ -150,7 +174,7 @@ func (r *Repository) TakeToolchain(ctx context.Context, d toolchain.Download, pr
 		return false, err
 	}
 	defer os.RemoveAll(staged)
-	signer, err := r.store.GetSigned(ctx, store.ToolchainName(d.Name()), staged, store.Limits)
+	signer, err := r.store.GetSigned(ctx, toolchainName(d), staged, store.Limits)
 	if r.sayWhyAbsent(err); errors.Is(err, store.ErrAbsent) {
 		return false, nil
 	}

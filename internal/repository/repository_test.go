@@ -116,9 +116,12 @@ func TestWhatIsPublished(t *testing.T) {
 		terms           Terms
 		fewKernels      bool
 		storeIsMissing  bool
+		wasTaken        bool
 		fails, isStored bool
 	}{
 		{isStored: true},
+		{wasTaken: true},
+		{wasTaken: true, terms: Terms{Required: true}, isStored: true},
 		{storeIsMissing: true},
 		{storeIsMissing: true, terms: Terms{Required: true}, isStored: true},
 		{trust: "ours"},
@@ -135,7 +138,11 @@ func TestWhatIsPublished(t *testing.T) {
 		if c.storeIsMissing {
 			kit.Check(t, os.Remove(s.Path("store")))
 		}
-		err := kit.Must(s.open("builder", c.sign, c.trust, false))(t).Publish(t.Context(), s.artifact, "", c.terms)
+		r := kit.Must(s.open("builder", c.sign, c.trust, false))(t)
+		if !c.wasTaken {
+			r.machine.Home.Remember(string(builtHere), warrantQuestion(s.artifact.Dir)...)
+		}
+		err := r.Publish(t.Context(), s.artifact, "", c.terms)
 		if isStored := files.Exists(s.Path("store/" + string(store.ArtifactName(s.artifact.Key)))); (err != nil) != c.fails || isStored != c.isStored {
 			t.Errorf("%+v: stored: %t, %v", c, isStored, err)
 		}

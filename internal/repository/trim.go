@@ -3,12 +3,15 @@ package repository
 import (
 	"cmp"
 	"context"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"ncclbuild/internal/artifact/lockfile"
 	"ncclbuild/internal/artifact/receipt"
 	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/repository/store"
 	"ncclbuild/internal/system/cache"
 	"ncclbuild/toolchain"
@@ -19,6 +22,7 @@ type TrimRequest struct {
 	Store          string
 	Limits         cache.Limits
 	Locks          []string // the paths of those whose builds stay
+	Key            string   // if set, the start of the key of the one build that goes, whatever the limits
 	Offline, Force bool
 }
 
@@ -99,7 +103,7 @@ func Trim(ctx context.Context, request TrimRequest) (*Trimmed, error) {
 		return nil, err
 	}
 	limits := request.Limits
-	if !shared.RecordsUse() && len(locked) == 0 && !limits.DryRun && !request.Force {
+	if !shared.RecordsUse() && request.Key == "" && len(locked) == 0 && !limits.DryRun && !request.Force {
 		return nil, fault.Usage("a registry does not record which builds are in use, so clean might remove one that machines need").
 			Fix("name the locks that are in use with -lock=FILES, or add -force if there are none")
 	}
@@ -111,7 +115,14 @@ func Trim(ctx context.Context, request TrimRequest) (*Trimmed, error) {
 	for _, e := range entries {
 		result.Left += e.Size
 	}
-	for _, u := range unitsOf(entries) {
+	units := unitsOf(entries)
+	if request.Key != "" {
+		limits.Age, limits.Size = -1, 0
+		if units, err = withKey(units, request.Key); err != nil {
+			return nil, err
+		}
+	}
+	for _, u := range units {
 		isUndated := u.used().IsZero()
 		isOld := limits.Age >= 0 && time.Since(u.used()) >= limits.Age
 		isExcess := limits.Size >= 0 && result.Left > limits.Size
@@ -128,6 +139,24 @@ func Trim(ctx context.Context, request TrimRequest) (*Trimmed, error) {
 		}
 	}
 	return result, err
+}
+
+var keyStart = regexp.MustCompile(`^(?:artifact-)?([0-9a-f]{8,64})$`)
+
+// withKey returns the one build whose key starts with some digits.
+func withKey(units []unit, typed string) ([]unit, error) {
+	const remedy = "`ncclbuild list` with the same -store shows the keys"
+	m := keyStart.FindStringSubmatch(typed)
+	if m == nil {
+		return nil, fault.Usage("%.80q is not a key, or at least 8 of its digits", typed).Fix(remedy)
+	}
+	found := slices.DeleteFunc(units, func(u unit) bool {
+		return !strings.HasPrefix(string(u.name), string(store.ArtifactName(files.Digest(m[1]))))
+	})
+	if len(found) != 1 {
+		return nil, fault.Usage("the store has %d builds whose key starts with %s", len(found), m[1]).Fix(remedy)
+	}
+	return found, nil
 }
 
 func (t *Trimmed) remove(ctx context.Context, shared *store.Store, u unit, dryRun bool) error {

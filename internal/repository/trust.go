@@ -1,6 +1,7 @@
 package repository
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -40,9 +41,13 @@ import (
 type warrant string
 
 const (
-	builtHere  warrant = "built here"
-	linkedFrom warrant = "built here from objects signed by " // a public key follows
+	builtHere warrant = "built here"
+	// builtUnchecked is accepted by no key.
+	builtUnchecked warrant = "built here from unchecked parts"
+	linkedFrom     warrant = "built here from objects signed by " // a public key follows
 )
+
+func (w warrant) isOwn() bool { return strings.HasPrefix(string(w), string(builtHere)) }
 
 // A warrant holds for just the files in a folder, and not for their key.
 func warrantQuestion(dir string) []string {
@@ -64,11 +69,11 @@ func warrantFor(m Making) warrant {
 	toolkit, compiler := m.Toolchain.Prefixes()
 	for _, prefix := range []string{toolkit, compiler} {
 		if signer, err := files.Read(filepath.Join(prefix, store.TakenFile)); prefix != "" && err == nil && len(signer) == 0 {
-			return ""
+			return builtUnchecked
 		}
 	}
 	if m.Objects.Dir != "" {
-		return m.Objects.warrant
+		return cmp.Or(m.Objects.warrant, builtUnchecked)
 	}
 	return builtHere
 }

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"ncclbuild/internal/artifact"
@@ -57,7 +58,10 @@ func TestProgramsBuildOnADownloadedToolchain(t *testing.T) {
 	after("ncclbuild plan -json "+text.Command(others...)).Want(0, string(*plan(s, fewKernelBuild(t)...).Key))
 
 	t.Log("a modulefile sets what the shell settings do")
-	s.Write("modules/nccl/1", s.Run(withLibrary(t, "env", "-toolchain", "-format=module")...).Want(0, "points into the cache").Stdout)
+	s.Write("modules/nccl/1", s.Run(withLibrary(t, "env", "-toolchain", "-format=module")...).Want(0).Stdout)
+	if strings.Contains(settings, s.Home) {
+		t.Errorf("the settings point into the cache:\n%s", settings)
+	}
 	const show = `printenv CUDA_HOME CXX NVCC_GENCODE CUDAARCHS PATH LD_LIBRARY_PATH PKG_CONFIG_PATH LDFLAGS NVCC_APPEND_FLAGS`
 	flagged := s.With("LDFLAGS=-O1 -s")
 	flagged.Exec("bash", "-ec", ". /usr/share/lmod/lmod/init/bash; module use modules; module load nccl; "+show).

@@ -33,14 +33,19 @@ func TestSlowTheExamples(t *testing.T) {
 	playbook := s.Write("play.yml", fmt.Sprintf("- hosts: localhost\n  gather_facts: false\n  roles: [ncclbuild]\n  vars:\n"+
 		"    {ncclbuild_binary: %q, ncclbuild_lock: %q, ncclbuild_store: %q, ncclbuild_python: %q}\n", kit.Binary(t), lock, s.Path("store"), v.Python))
 	play := func(args ...string) kit.Result {
-		return s.With("ANSIBLE_ROLES_PATH="+repo+"/ansible/roles", "LC_ALL=C.UTF-8").Exec(kit.Program(t, "ansible-playbook"), append(args, playbook)...)
+		return s.With("NCCLBUILD_HOME="+s.Path("node"), "ANSIBLE_ROLES_PATH="+repo+"/ansible/roles", "LC_ALL=C.UTF-8").Exec(kit.Program(t, "ansible-playbook"), append(args, playbook)...)
 	}
 	before := kit.Snap(t, v.Dir)
 	play("--check").Want(0, "changed=1")
 	before.Unchanged(t)
-	play().Want(0, "changed=1")
+	ours, theirs := newKey(s, "ours"), newKey(s, "theirs")
+	s.Run(append([]string{"build", ours.sign}, options...)...).Want(0)
+	play("-e", "ncclbuild_trust="+theirs.public).Want(2, "signed by another key")
+	play("-e", "ncclbuild_trust=").Want(2)
+	before.Unchanged(t)
+	play("-e", fmt.Sprintf(`{"ncclbuild_trust": [%q, %q]}`, theirs.public, lastLine(t, ours.public))).Want(0, "changed=1")
 	play().Want(0, "changed=0")
-	play("-e", "ncclbuild_state=absent").Want(0, "changed=1")
+	play("-e", "ncclbuild_state=previous").Want(0, "changed=1")
 	before.Unchanged(t)
 
 	for _, version := range []string{"2.27.3", "2.29.7"} {
@@ -48,9 +53,9 @@ func TestSlowTheExamples(t *testing.T) {
 	}
 	// This state needs neither a lock nor a store.
 	s.Write("play.yml", fmt.Sprintf("- hosts: localhost\n  gather_facts: false\n  roles: [ncclbuild]\n  vars:\n"+
-		"    {ncclbuild_binary: %q, ncclbuild_python: %q, ncclbuild_state: original}\n", kit.Binary(t), v.Python))
+		"    {ncclbuild_binary: %q, ncclbuild_python: %q, ncclbuild_state: absent}\n", kit.Binary(t), v.Python))
 	installed := kit.Snap(t, v.Dir)
-	play("-e", "ncclbuild_state=gone").Want(2, "Set it to present, original or absent")
+	play("-e", "ncclbuild_state=gone").Want(2, "Set it to present, absent or previous")
 	play("--check").Want(0, "changed=1")
 	installed.Unchanged(t)
 	play().Want(0, "changed=1")

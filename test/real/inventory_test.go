@@ -88,3 +88,18 @@ func TestCleaningAStore(t *testing.T) {
 	s.Run("clean", store, "-age=0").Want(0, "removed 1 entry")
 	s.Exec("cat", theirs...).Want(0, "minemine")
 }
+
+func TestOneBuildIsWithdrawnByItsKey(t *testing.T) {
+	t.Parallel()
+	s := k80Shell(t)
+	options := published(s, s.Path("store"))
+	good, node := build(s, "-source="+mini(s, "old"), options[1]), bareNode(t)
+	bad := build(node, options...)
+	s.Run("clean", "-key="+bad.Key.Short()).Want(2, "add -store")
+	s.Run("clean", options[1], "-key=0123456789ab").Want(2, "has 0 builds")
+	s.Run("clean", options[1], strings.ToUpper(bad.Key.Short())).Want(0, "removed 1 entry")
+	node.Run(append([]string{"install", "-prefix=p"}, options...)...).Want(0) // from its own cache, which must not put it back
+	if left := files.Glob(s.Path("store"), "*-"+string(bad.Key)); len(left) > 0 || len(files.Glob(s.Path("store"), "artifact-"+string(good.Key))) != 1 {
+		t.Errorf("the store has %v", files.Glob(s.Path("store"), "*"))
+	}
+}

@@ -121,7 +121,7 @@ func (r resolver) fit(c candidate, release recipes.Version) (a assessment, err e
 		NoPoolFallback: r.request.PoolFallback != nil && !*r.request.PoolFallback,
 	}
 	driver := r.facts.Destination.Hardware.Driver
-	if r.targets.forOwnGPUs && !c.cuda.RunsOn(driver) && !r.request.Force {
+	if r.driverBinds() && !c.cuda.RunsOn(driver) && !r.request.Force {
 		return a, fmt.Errorf("needs driver %s or later, and the driver is %s (-force builds anyway)", c.cuda.DriverToRun, driver)
 	}
 	return a, nil

@@ -17,6 +17,9 @@ type Request struct {
 	TargetsBy string // the option, variable or lock that named them; "" if none did
 	// Kept is the code of the install that is being replaced, which other machines may depend on.
 	Kept gencode.List
+	// Driver is that of the machines that the library is for, if it was named. With ServesOwn, the destination's counts too.
+	Driver    recipes.Version
+	ServesOwn bool
 
 	Location source.Location
 	// Release is what to ask the location for. It is zero for whatever the location holds, or for the planner's choice.

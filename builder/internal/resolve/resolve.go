@@ -79,9 +79,16 @@ type resolver struct {
 }
 
 func newResolver(request Request, facts Facts, catalog recipes.Catalog) (resolver, error) {
+	own := &facts.Destination.Hardware.Driver
+	if ownIsTheLimit := request.ServesOwn && own.Known() && own.Less(request.Driver); request.Driver.Known() && !ownIsTheLimit {
+		*own = request.Driver
+	}
 	targets, err := chooseTargets(request, facts.Destination.Hardware, catalog)
 	return resolver{request, facts, catalog, targets}, err
 }
+
+// driverBinds reports whether the library must run on the destination's driver.
+func (r resolver) driverBinds() bool { return r.targets.forOwnGPUs || r.request.Driver.Known() }
 
 // Resolve returns the spec for a request, or else the next thing that is needed to know it.
 func Resolve(request Request, facts Facts, catalog recipes.Catalog) (Decision, error) {

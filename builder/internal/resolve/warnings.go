@@ -76,6 +76,8 @@ func (r resolver) host(built gencode.List) library.Host {
 		h = library.HostOf(d.Hardware)
 		h.GPUs = slices.DeleteFunc(h.GPUs, func(gpu toolchain.GPU) bool { return named.Serves(gpu.Capability) == gencode.NoCode })
 	}
-	h.Needs = d.Needed
+	if h.Needs = d.Needed; r.driverBinds() {
+		h.Driver = d.Hardware.Driver
+	}
 	return h.With(named.Capabilities()...)
 }

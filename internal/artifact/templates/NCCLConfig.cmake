@@ -1,15 +1,11 @@
 # Written by ncclbuild. It defines NCCL::nccl, NCCL::nccl_static if that library is installed, and the NCCL_* variables.
 
-{{if .Apart -}}
-set(_nccl_prefix "{{cmake .Prefix}}")
-{{- else -}}
 get_filename_component(_nccl_prefix "${CMAKE_CURRENT_LIST_DIR}/../../{{.Up}}" ABSOLUTE)
 if(NOT EXISTS "${_nccl_prefix}/include/nccl.h")
   # This file may have been found through a link, such as /lib for /usr/lib.
   get_filename_component(_nccl_prefix "${CMAKE_CURRENT_LIST_DIR}" REALPATH)
   get_filename_component(_nccl_prefix "${_nccl_prefix}/../../{{.Up}}" ABSOLUTE)
 endif()
-{{- end}}
 
 set(NCCL_VERSION "{{.Version}}")
 set(NCCL_CUDA_VERSION "{{.CUDA}}")

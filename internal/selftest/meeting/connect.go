@@ -43,7 +43,7 @@ func (j *Job) Lead(ctx context.Context, arrived func(net.Conn)) error {
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	// The notice is only one more way to find this host, so it need not be written.
 	if !j.allHere && k.notice != "" && os.MkdirAll(filepath.Dir(k.notice), 0o700) == nil {
-		_ = files.Write(k.notice, []byte(strings.Join(ownAddresses(), "\n")))
+		_ = files.Write(k.notice, []byte(strings.Join(OwnAddresses(), "\n")))
 		j.notice = k.notice
 	}
 	go func() {
@@ -80,7 +80,8 @@ func shakeHands(ctx context.Context, conn *tls.Conn) error {
 	return err
 }
 
-func ownAddresses() (list []string) {
+// OwnAddresses lists those at which other machines may reach this one.
+func OwnAddresses() (list []string) {
 	addresses, _ := net.InterfaceAddrs()
 	for _, address := range addresses {
 		if network, isIP := address.(*net.IPNet); isIP && network.IP.IsGlobalUnicast() {

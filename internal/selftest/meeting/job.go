@@ -1,4 +1,4 @@
-// Package meeting connects the tasks that srun, mpirun or torchrun has started, with no MPI library.
+// Package meeting connects the tasks that srun, mpirun, torchrun or ssh has started, with no MPI library.
 //
 // Task 0 leads: it listens, and each other task connects to it. All derive one key from a secret that they share and from
 // the job's id. Both ends of a connection prove by TLS that they hold that key, so a stranger can neither join nor pose as the
@@ -48,10 +48,22 @@ type launcher struct {
 
 // launchers has the innermost first, since each may run under a later one. Clusters set RANK for other purposes too.
 var launchers = []launcher{
+	{"ssh", tasksVariable, taskVariable, tasksVariable, "", nil}, // whose jobs each have a secret of their own
 	{"torchrun", "TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", []string{"TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "MASTER_PORT"}},
 	{"mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", []string{"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"}},
 	{"mpirun", "MPI_LOCALNRANKS", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", []string{"I_MPI_HYDRA_UUID", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "MASTER_ADDR"}}, // of MPICH and Intel MPI
 	{"srun", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "", []string{"SLURM_JOB_ID", "SLURM_STEP_ID"}},
+}
+
+// ssh says nothing of a job, so whoever starts tasks with it sets these.
+const taskVariable, tasksVariable, nodesVariable, leaderVariable = "_NCCLBUILD_TASK", "_NCCLBUILD_TASKS", "_NCCLBUILD_NODES", "_NCCLBUILD_LEADER"
+
+// Describe returns the variables for one task of a job that has one on each of some nodes. The first node has those addresses.
+func Describe(task int, nodes, addresses []string) run.Env {
+	return run.Env{
+		fmt.Sprint(taskVariable, "=", task), fmt.Sprint(tasksVariable, "=", len(nodes)),
+		nodesVariable + "=" + strings.Join(nodes, " "), leaderVariable + "=" + strings.Join(addresses, " "),
+	}
 }
 
 // maxTasks bounds what the leader keeps.
@@ -98,12 +110,19 @@ func (j *Job) findLeader(ctx context.Context, l launcher) {
 		return out.Stdout
 	}
 	switch {
+	case l.name == "ssh":
+		if j.Nodes = strings.Fields(j.env.Get(nodesVariable)); j.Task < len(j.Nodes) {
+			j.Node = j.Nodes[j.Task]
+		}
+		if !j.allHere {
+			j.leaders = strings.Fields(j.env.Get(leaderVariable))
+		}
 	case l.name == "srun":
 		if name := j.env.Get("SLURMD_NODENAME"); name != "" {
 			j.Node = name
 		}
 		// A container may have no scontrol, so the list is read here. Its first node usually has task 0.
-		if j.Nodes = expandNodes(j.env.Get("SLURM_STEP_NODELIST")); len(j.Nodes) > 0 && j.Task > 0 {
+		if j.Nodes = ExpandNodes(j.env.Get("SLURM_STEP_NODELIST")); len(j.Nodes) > 0 && j.Task > 0 {
 			j.leaders = []string{j.Nodes[0]}
 			if m := nodeAddress.FindStringSubmatch(scontrol("show", "node", j.Nodes[0])); m != nil {
 				j.leaders = m[1:]
@@ -130,8 +149,8 @@ var (
 	firstRanges = regexp.MustCompile(`^([^\[]*)\[([^\]]*)\](.*)$`)
 )
 
-// expandNodes returns the names in a list of Slurm's, such as gpu[01-03,07],login. It gives up after maxTasks.
-func expandNodes(list string) (names []string) {
+// ExpandNodes returns the names in a list of Slurm's, such as gpu[01-03,07],login. It gives up after maxTasks.
+func ExpandNodes(list string) (names []string) {
 	var expand func(pattern string)
 	expand = func(pattern string) {
 		m := firstRanges.FindStringSubmatch(pattern)

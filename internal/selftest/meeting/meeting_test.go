@@ -42,7 +42,7 @@ func TestTheLauncherIsRead(t *testing.T) {
 			t.Errorf("%s: %s", variables, got)
 		}
 	}
-	if got := fmt.Sprint(expandNodes("r[1-2]n[9-10].ib,a-b")); got != "[r1n9.ib r1n10.ib r2n9.ib r2n10.ib a-b]" {
+	if got := fmt.Sprint(ExpandNodes("r[1-2]n[9-10].ib,a-b")); got != "[r1n9.ib r1n10.ib r2n9.ib r2n10.ib a-b]" {
 		t.Error(got)
 	}
 }

@@ -34,7 +34,7 @@ const (
 	Toolchains Area = "toolchains" // conda prefixes
 	Steps      Area = "steps"      // compiled objects and steps, by content
 	Work       Area = "work"       // the private folders of running builds
-	BuildFiles Area = "buildfiles" // what `env` gives CMake and pkg-config, by content
+	BuildFiles Area = "buildfiles" // what the `env` of version 0.1 left, which only clean still touches
 	Logs       Area = "logs"
 	Memos      Area = "memos" // file hashes, probe results and resolved commits
 )

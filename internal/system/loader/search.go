@@ -94,6 +94,10 @@ func (p *Process) Candidates(name string, from *Object) []Candidate {
 	if !from.NoDefault {
 		add(ByDefault, p.system.Defaults, p.Main)
 	}
+	// The loader answers to its own name, also in a small image that has it in none of those folders.
+	if name == filepath.Base(Program()) {
+		list = append(list, Candidate{Program(), Reason{Rule: ByPath}})
+	}
 	return list
 }
 

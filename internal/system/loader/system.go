@@ -28,6 +28,14 @@ func CPU() string {
 	return "x86_64"
 }
 
+// Program returns the path of the loader itself.
+func Program() string {
+	if runtime.GOARCH == "arm64" {
+		return "/lib/ld-linux-aarch64.so.1"
+	}
+	return "/lib64/ld-linux-x86-64.so.2"
+}
+
 var (
 	defaultLine = regexp.MustCompile(`(?m)^ +(/\S*) \(system search path\)`)
 	hwcapsLine  = regexp.MustCompile(`(?m)^ +(x86-64-v\d) \(supported, searched\)`)
@@ -42,12 +50,8 @@ func ReadSystem(ctx context.Context, root string) System {
 	if data, err := text.ReadLimited(filepath.Join(root, "/etc/ld.so.preload"), 1<<16); err == nil {
 		s.Preload = strings.Fields(strings.ReplaceAll(string(data), ":", " "))
 	}
-	program := "/lib64/ld-linux-x86-64.so.2"
-	if runtime.GOARCH == "arm64" {
-		program = "/lib/ld-linux-aarch64.so.1"
-	}
 	// From glibc 2.33 the loader prints its own search path.
-	help, _ := run.Cmd{Path: program, Args: []string{"--help"}, Env: []string{}, Timeout: 5 * time.Second}.Output(ctx)
+	help, _ := run.Cmd{Path: Program(), Args: []string{"--help"}, Env: []string{}, Timeout: 5 * time.Second}.Output(ctx)
 	for _, m := range defaultLine.FindAllStringSubmatch(help.Stdout, -1) {
 		s.Defaults = append(s.Defaults, m[1])
 	}

@@ -6,8 +6,10 @@
 #   ncclbuild_python  the environment on the nodes; or else ncclbuild_prefix, a plain prefix
 ncclbuild_python: ""
 ncclbuild_prefix: ""
-# present installs. original undoes every install, and changes nothing when it is run again.
-# absent undoes the latest install, and so one more on each run. Only present needs the lock and the store.
+# present installs. absent, or original, undoes every install, and changes nothing when it is run again.
+# previous undoes the latest install, and so one more on each run. Only present needs the lock and the store.
 ncclbuild_state: present
+# The minisign public keys whose signatures count: one or a list, each as its text or as a file on the controller.
+ncclbuild_trust: []
 # Further options, one to an item.
 ncclbuild_options: []

@@ -1,8 +1,8 @@
 ---
 - name: Check the state
   ansible.builtin.fail:
-    msg: "ncclbuild_state is {{ ncclbuild_state }}. Set it to present, original or absent."
-  when: ncclbuild_state not in ["present", "original", "absent"]
+    msg: "ncclbuild_state is {{ ncclbuild_state }}. Set it to present, absent or previous."
+  when: ncclbuild_state not in ["present", "absent", "original", "previous"]
 
 # The binary and the lock go to a temporary folder, which is no change to the node, and so happens in check mode too.
 - name: Make a temporary folder
@@ -31,6 +31,20 @@
       check_mode: false
       changed_when: false
 
+    # An empty key gives an empty file, which ncclbuild refuses, so the guard cannot vanish with a variable that is not set.
+    - name: Copy the public keys
+      ansible.builtin.copy:
+        content: "{{ item if item is match('^$|RW[A-Za-z0-9+/]{54}$|untrusted comment:') else lookup('ansible.builtin.file', item) }}"
+        dest: "{{ ncclbuild_temp.path }}/key-{{ ncclbuild_index }}.pub"
+        mode: "0600"
+      loop: "{{ [ncclbuild_trust] | flatten }}"
+      loop_control:
+        index_var: ncclbuild_index
+      register: ncclbuild_keys
+      when: ncclbuild_state == "present"
+      check_mode: false
+      changed_when: false
+
     - name: Run ncclbuild
       ansible.builtin.command:
         # This module expands $NAME in each argument, once, and before ansible-core 2.16 it cannot be told not to.
@@ -41,9 +55,11 @@
       vars:
         ncclbuild_argv: "{{ [ncclbuild_temp.path ~ '/ncclbuild'] + ncclbuild_verbs[ncclbuild_state] + ncclbuild_common + ncclbuild_options }}"
         ncclbuild_verbs:
-          present: [install, "-lock={{ ncclbuild_temp.path }}/lock", "-store={{ ncclbuild_store if ncclbuild_state == 'present' else '' }}"]
-          absent: [rollback]
+          present: "{{ ['install', '-lock=' ~ ncclbuild_temp.path ~ '/lock', '-store=' ~ ncclbuild_store | default('')] + ncclbuild_trusted }}"
+          absent: [rollback, -all]
           original: [rollback, -all]
+          previous: [rollback]
+        ncclbuild_trusted: "{{ ncclbuild_keys.results | selectattr('dest', 'defined') | map(attribute='dest') | map('regex_replace', '^', '-trust=') | list }}"
         ncclbuild_common:
           - -json
           - "-python={{ ncclbuild_python }}"
