@@ -156,7 +156,7 @@ func TestAToolchainThatCameUncheckedStopsAnyoneWhoChecks(t *testing.T) {
 	if _, err := s.open("node", "", "ours", false); err == nil {
 		t.Error("the cache was opened")
 	}
-	if w := warrantFor(Making{Toolchain: toolchain.Toolchain{Toolkit: toolchain.Toolkit{Root: s.Path("node/toolchains/cuda"), Provided: true}}}); w != "" {
+	if w := warrantFor(Making{Toolchain: toolchain.Toolchain{Toolkit: toolchain.Toolkit{Root: s.Path("node/toolchains/cuda"), Provided: true}}}); w != builtUnchecked {
 		t.Errorf("what it builds has the warrant %q", w)
 	}
 }
