@@ -57,6 +57,11 @@ func (Dev) Bench(ctx context.Context, cuda, first, second, only, secondonly, cas
 		tasks.Value(only, ""), tasks.Value(secondonly, ""), tasks.Value(cases, ""))
 }
 
+// Release works out the catalog's rows for a tag, from a clone of NCCL.
+func (Dev) Release(ctx context.Context, clone, tag string, out *string) error {
+	return tasks.Release(ctx, clone, tag, tasks.Value(out, "dist/catalog-"+tag))
+}
+
 // GPU writes a small folder whose script builds, installs and tests NCCL on a GPU machine with no network.
 func (Dev) GPU(ctx context.Context, out *string) error {
 	return tasks.GPU(ctx, tasks.Value(out, "dist/gpu"))

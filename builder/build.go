@@ -11,6 +11,7 @@ import (
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/library"
@@ -139,7 +140,7 @@ func (b *Builder) findLocked(ctx context.Context, request Request) (*Result, err
 	}
 	a, found, err := t.repo.Find(ctx, b.query(ctx, t, t.Lock.Spec, t.Lock))
 	if !found && err == nil {
-		err = b.checkBuildable(t, t.Lock.Spec)
+		err = b.checkBuildable(ctx, t, t.Lock.Spec)
 	}
 	if !found || err != nil || !request.leavesAllToLock() || request.contradictsFallback(t.Lock.Spec) {
 		return nil, err // the planner will show any difference from the lock
@@ -155,7 +156,7 @@ func (b *Builder) build(ctx context.Context, r resolution) (*Result, error) {
 	key := r.Spec.Key()
 	a, found, err := r.repo.Find(ctx, b.query(ctx, r.task, *r.Spec, r.Lock))
 	if !found && err == nil {
-		err = b.checkBuildable(r.task, *r.Spec)
+		err = b.checkBuildable(ctx, r.task, *r.Spec)
 	}
 	if !found && err == nil {
 		r, err = b.advance(ctx, r, untilSource)
@@ -185,12 +186,18 @@ func (b *Builder) query(ctx context.Context, t task, s spec.Spec, lock *resolve.
 }
 
 // checkBuildable refuses, before the compile, a build that is not allowed or whose result would have nowhere to go.
-func (b *Builder) checkBuildable(t task, s spec.Spec) error {
+func (b *Builder) checkBuildable(ctx context.Context, t task, s spec.Spec) error {
 	where := "the cache"
 	if shared := t.repo.Store(); shared != nil {
 		where += " or in the store " + shared.String()
 	}
 	absent := fault.Failed("%s is not in %s, and this command may not build it", store.ArtifactName(s.Key()).Short(), where)
+	if !t.given.mayBuild() {
+		if other := t.repo.ForeignOnly(ctx); other != "" {
+			return fault.Failed("%w: the store has builds only for %s processors, and this machine is %s", absent, other, cpu.Own).
+				Fix("publish one from an %s machine, with `ncclbuild build` and the same -store", cpu.Own)
+		}
+	}
 	switch {
 	case t.given.NoBuild:
 		return absent.Fix("publish it with `ncclbuild build` and the same -lock and -store, or leave out -nobuild")

@@ -111,7 +111,7 @@ func matchToolchain(ctx context.Context, m toolchain.Machine, t task, settings s
 
 func differingParts(want spec.Toolchain, have method.Fingerprint) (names []string) {
 	for _, part := range want.Parts {
-		if !slices.Contains(have.Parts, part) {
+		if part.Name != spec.ClangPart && !slices.Contains(have.Parts, part) { // no program that links NCCL needs that clang
 			names = append(names, part.Name)
 		}
 	}

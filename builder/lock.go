@@ -32,7 +32,7 @@ func readLock(path string) (*resolve.Lock, error) {
 		return nil, fault.Unable("the lock names build method %d, which this version of ncclbuild does not have", locked.Method).Fix("use a newer ncclbuild")
 	}
 	if locked.Platform != platform {
-		return nil, fault.Unable("the lock is for %s, and this machine is %s", locked.Platform, platform).Fix("write a lock for each platform")
+		return nil, fault.Unable("the lock is for %s, and this machine is %s", locked.Platform, platform).Fix("a lock serves one kind of processor: write another on this machine, with `ncclbuild lock` and the same options")
 	}
 	return &resolve.Lock{File: file, Path: path}, nil
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"ncclbuild/builder/internal/makeopt"
 	"ncclbuild/builder/internal/method"
 	"ncclbuild/builder/internal/resolve"
 	"ncclbuild/builder/internal/source"
@@ -21,6 +22,9 @@ import (
 func (b *Builder) meet(ctx context.Context, r resolution) (resolve.Facts, error) {
 	switch need := r.Need.(type) {
 	case resolve.NeedToolkits:
+		if makeopt.WantsBitcode(r.Make) && len(b.machine.LLVMs(ctx)) == 0 { // before a toolkit is downloaded in vain
+			return r.facts, noClang(fmt.Sprintf("this machine has none of version %d or later", toolchain.OldestLLVM))
+		}
 		toolkits, err := findToolkits(ctx, b.machine, r)
 		return r.facts.WithToolkits(toolkits), err
 	case resolve.NeedRuntime:
@@ -29,7 +33,11 @@ func (b *Builder) meet(ctx context.Context, r resolution) (resolve.Facts, error)
 		compiler, err := b.machine.ReadCompiler(ctx, need.Path)
 		return r.facts.WithCompiler(need, resolve.Compiler{Compiler: compiler, Err: err}), nil
 	case resolve.NeedProbe:
-		return r.facts.WithProbe(need, b.probe(ctx, need)), nil
+		probe := b.probe(ctx, need)
+		if probe.Err == nil && makeopt.WantsBitcode(r.Make) {
+			probe = b.withClang(ctx, r, probe)
+		}
+		return r.facts.WithProbe(need, probe), nil
 	case resolve.NeedDownload:
 		_, err := b.download(ctx, r.task, need.Download)
 		if fault.StatusOf(err) == fault.StatusUnable {

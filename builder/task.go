@@ -156,6 +156,7 @@ func (b *Builder) readPatches(ctx context.Context, t *task) (err error) {
 	}
 	t.Patches, t.PatchCommits = source.Digests(t.patches), source.Commits(t.patches)
 	t.PatchesDeviceCode = slices.ContainsFunc(t.patches, source.Patch.ChangesDeviceCode)
+	t.PatchesMentionNVPrune = slices.ContainsFunc(t.patches, source.Patch.MentionsNVPrune)
 	return nil
 }
 

@@ -48,7 +48,7 @@ func findToolkits(ctx context.Context, m toolchain.Machine, r resolution) (found
 
 // orStored lets the store stand in for a provider that cannot be used. With a lock, the planner counts on the store anyway.
 func orStored(ctx context.Context, t task, offer toolchain.Offer) toolchain.Offer {
-	if t.Lock == nil && t.TrustsStore() && (t.Offline || offer.Obstacle != nil) && !offer.IsTooNew && t.repo.HasToolchain(ctx, offer.Download) {
+	if t.Lock == nil && t.TrustsStore() && (t.Offline || offer.Obstacle != nil) && !offer.CannotRun && t.repo.HasToolchain(ctx, offer.Download) {
 		return toolchain.Offer{Download: offer.Download, IsLocal: true}
 	}
 	return offer

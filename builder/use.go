@@ -98,6 +98,9 @@ func (b *Builder) checkFor(ctx context.Context, request Request, use Use, furthe
 		if !isForHere {
 			host = here.Elsewhere(gpus...)
 		}
+		if l.CPU.IsForeign() && use == ToExport {
+			host = library.Host{}.With(gpus...)
+		}
 		if driver.Known() && use != ToTest {
 			host.Driver = driver
 		}

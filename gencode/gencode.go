@@ -33,6 +33,9 @@ func (c *Capability) UnmarshalText(data []byte) error {
 	return nil
 }
 
+// SuitsX86 is false for the GPUs that share a chip with an Arm processor: those of the Jetsons, and the DGX Spark's GB10.
+func (c Capability) SuitsX86() bool { return !c.IsJetson() && c != 121 }
+
 // IsJetson reports whether c is a Jetson's, whose code suits no other capability, and the reverse.
 func (c Capability) IsJetson() bool {
 	return slices.Contains([]Capability{32, 53, 62, 72, 87, 101, 110}, c)

@@ -22,7 +22,8 @@ type Requirements struct {
 
 // Choose returns the release for a setup. That is the required one, or else the default, if it builds, has no bad
 // fault and has every symbol; or else the nearest newer one that does. A release that needs the pool fallback comes
-// after those that do not, and one that is older than the required one is the last resort.
+// after those that do not, as does one with a Shortcoming unless some release is required. One that is older than the required one is
+// the last resort.
 func (c Catalog) Choose(s Setup, needed Requirements) (Release, error) {
 	s.PoolFallback = !s.NoPoolFallback
 	physical := s // a virtual GPU may well have pools, so it is no reason for an older release
@@ -30,6 +31,7 @@ func (c Catalog) Choose(s Setup, needed Requirements) (Release, error) {
 	var lastResort, newestBuilding Release
 	var obstacle Fault
 	for _, r := range c.inOrderOfPreference(s.CUDA, needed.Version) {
+		_, fallsShort := c.Shortcoming(r, s)
 		switch f, blocked := c.RuleOut(r, s, needed); {
 		case blocked:
 			obstacle = f
@@ -37,7 +39,7 @@ func (c Catalog) Choose(s Setup, needed Requirements) (Release, error) {
 			if newestBuilding.Version.Less(r.Version) {
 				newestBuilding = r
 			}
-		case !r.Version.Less(needed.Version) && !c.NeedsPoolFallback(r, physical):
+		case !r.Version.Less(needed.Version) && !c.NeedsPoolFallback(r, physical) && (!fallsShort || needed.Version.Known()):
 			return r, nil
 		default:
 			lastResort = cmp.Or(lastResort, r)

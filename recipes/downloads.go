@@ -1,11 +1,11 @@
 package recipes
 
 import (
-	"runtime"
 	"slices"
 	"strings"
 
 	"ncclbuild/internal/artifact/receipt"
+	"ncclbuild/internal/base/cpu"
 )
 
 // File is one download: a conda package as name=version=build, or the path of one of NVIDIA's archives.
@@ -30,7 +30,7 @@ func (t *tables) addPackage(r *row) {
 	if !file.IsPackage() {
 		r.reject("package", "a package as name=version=build")
 	}
-	if r.oneOf("cpu", "amd64", "arm64") != runtime.GOARCH {
+	if cpu.Arch(r.oneOf("cpu", "amd64", "arm64")) != cpu.Own {
 		return
 	}
 	name, _, _ := strings.Cut(file.Name, "=")
@@ -44,7 +44,7 @@ func (t *tables) addArchive(r *row) {
 	if !pin.IsArchive() {
 		r.reject("relative_path", "a relative path that ends in .tar.xz")
 	}
-	ours := map[string]string{"amd64": "linux-x86_64", "arm64": "linux-sbsa"}[runtime.GOARCH]
+	ours := map[cpu.Arch]string{cpu.AMD64: "linux-x86_64", cpu.ARM64: "linux-sbsa"}[cpu.Own]
 	if r.oneOf("platform", "linux-x86_64", "linux-sbsa") == ours {
 		t.archives = addPin(t.archives, pin)
 	}

@@ -28,7 +28,7 @@ func (c Catalog) applying(r Release, s Setup) *big.Int {
 	isOlder := r.Version.Known() && r.Version.Less(s.TorchNCCL)
 	ofRelease := c.rowsThat("release "+r.Version.String(), func(f *faultRow) bool { return f.nccl.Allows(r.Version) })
 	ofBuild := c.rowsThat(fmt.Sprintln("build", s.CUDA, s.GCC, s.Make, s.Undeclared, s.Commits), func(f *faultRow) bool { return f.appliesToBuild(s) })
-	ofMachine := c.rowsThat(fmt.Sprintln("machine", s.Targets, s.Driver, s.TorchNCCL, s.VirtualGPU, s.PoolFallback, isOlder),
+	ofMachine := c.rowsThat(fmt.Sprintln("machine", s.Targets, s.Driver, s.TorchNCCL, s.VirtualGPU, s.CPU, s.RDMA, s.PoolFallback, isOlder),
 		func(f *faultRow) bool { return f.appliesToMachine(s, isOlder) })
 	rows := new(big.Int).And(ofRelease, ofBuild)
 	return rows.And(rows, ofMachine)

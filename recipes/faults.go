@@ -1,11 +1,12 @@
 package recipes
 
 import (
+	"cmp"
 	"fmt"
-	"runtime"
 	"slices"
 
 	"ncclbuild/gencode"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/dotted"
 )
 
@@ -26,7 +27,7 @@ type Trigger int
 const (
 	Always       Trigger = iota // every build of the release has the fault
 	ByBuild                     // the toolkit, the compiler or a make option
-	ByDriver                    // the driver
+	ByDriver                    // the driver or the network
 	ByGPU                       // the GPU, or the code that serves it
 	ByVirtualGPU                // a virtual GPU, depending on settings of its host that a guest cannot see
 	ByTorch                     // the release that torch was compiled with
@@ -53,6 +54,8 @@ type Setup struct {
 	Undeclared []Declaration
 	Driver     Version
 	VirtualGPU bool
+	CPU        cpu.Arch // this machine's if it is empty
+	RDMA       bool     // the machine has InfiniBand or RoCE
 	// TorchNCCL is the release that the environment's torch was compiled with.
 	TorchNCCL Version
 	// PoolFallback is set if ncclbuild's fallback for GPUs without memory pools is linked in.
@@ -71,12 +74,14 @@ type faultRow struct {
 	target, compiledAs               capabilities
 	make                             []makeCondition
 	undeclared                       Declaration
-	cpu                              string
-	onVirtualGPU                     bool
+	cpu                              cpu.Arch
+	onVirtualGPU, onRDMA             bool
 	fixedByPoolFallback              bool
+	prefersNewer                     bool
 }
 
 func (t *tables) addFault(r *row) {
+	workaround := r.oneOf("workaround", "", "pool-fallback", "newer-release")
 	f := faultRow{
 		Fault:               Fault{Effect: Effect(r.oneOf("effect", string(Fails), string(Avoid), string(Note))), What: r.text("what")},
 		nccl:                r.constraint("nccl", 3),
@@ -88,9 +93,11 @@ func (t *tables) addFault(r *row) {
 		compiledAs:          r.capabilities("compiled_as"),
 		make:                r.makeConditions("make"),
 		undeclared:          r.declaration("undeclared"),
-		cpu:                 r.oneOf("cpu", "", "amd64", "arm64"),
+		cpu:                 cpu.Arch(r.oneOf("cpu", "", "amd64", "arm64")),
+		onRDMA:              r.oneOf("network", "", "rdma") != "",
 		onVirtualGPU:        r.oneOf("gpu", "", "virtual") != "",
-		fixedByPoolFallback: r.oneOf("workaround", "", "pool-fallback") != "",
+		fixedByPoolFallback: workaround == "pool-fallback",
+		prefersNewer:        workaround == "newer-release",
 	}
 	if f.undeclared.Name != "" && f.Effect != Fails {
 		r.reject("effect", `"fails", since the system's headers are looked at only before a build`)
@@ -111,7 +118,7 @@ func (f *faultRow) trigger() Trigger {
 		return ByVirtualGPU
 	case f.dependsOnTarget():
 		return ByGPU
-	case !f.driver.Empty():
+	case !f.driver.Empty() || f.onRDMA:
 		return ByDriver
 	case !f.cuda.Empty() || !f.gcc.Empty() || len(f.make) > 0 || f.undeclared.Name != "":
 		return ByBuild
@@ -134,9 +141,9 @@ func (f *faultRow) appliesToMachine(s Setup, isOlderThanTorchs bool) bool {
 	onTarget := !f.dependsOnTarget() || slices.ContainsFunc(s.Targets, func(c gencode.Code) bool {
 		return f.target.has(c.Arch) && f.compiledAs.has(c.From)
 	})
-	onCPU := f.cpu == "" || f.cpu == runtime.GOARCH
+	onCPU := f.cpu == "" || f.cpu == cmp.Or(s.CPU, cpu.Own)
 	withTorch := f.headers.Empty() || f.headers.Allows(s.TorchNCCL) && isOlderThanTorchs
-	return onTarget && onCPU && withTorch && (s.VirtualGPU || !f.onVirtualGPU) && f.driver.Allows(s.Driver)
+	return onTarget && onCPU && withTorch && (s.VirtualGPU || !f.onVirtualGPU) && (s.RDMA || !f.onRDMA) && f.driver.Allows(s.Driver)
 }
 
 // mostAlike is how many faults with one effect and one trigger are told one by one.
@@ -177,6 +184,11 @@ func (c Catalog) NeedsPoolFallback(r Release, s Setup) bool {
 	s.PoolFallback = false
 	_, found := c.first(r, s, "need the fallback", func(f *faultRow) bool { return f.fixedByPoolFallback })
 	return found
+}
+
+// Shortcoming returns a fault for which a newer release is preferred, where nothing asks for this one.
+func (c Catalog) Shortcoming(r Release, s Setup) (Fault, bool) {
+	return c.first(r, s, "prefer a newer release", func(f *faultRow) bool { return f.prefersNewer })
 }
 
 // LeavesOutFeatures reports whether the setup's toolkit is too old for a feature of the release, such as NVLS.

@@ -7,6 +7,7 @@ import (
 	"testing/fstest"
 
 	"ncclbuild/gencode"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/dotted"
 )
 
@@ -120,6 +121,36 @@ func TestAFurtherTableAddsToOneCatalogOnly(t *testing.T) {
 	usual, _ := (Catalog{}).Choose(setup, Requirements{})
 	if ours.Tag != "v2.30.3-1" || usual.Tag != "v2.29.7-1" {
 		t.Errorf("the two catalogs choose %s and %s", ours.Tag, usual.Tag)
+	}
+}
+
+func TestTheTorchThatIsAdvised(t *testing.T) {
+	for _, c := range []struct {
+		arch   cpu.Arch
+		gpus   []gencode.Capability
+		driver string
+		want   string
+	}{
+		{cpu.AMD64, []gencode.Capability{37}, "470.239", "(cu118), torch 2.3.1"},
+		{cpu.AMD64, []gencode.Capability{70}, "470.239", "(cu118), torch 2.2 to 2.6"},
+		{cpu.AMD64, []gencode.Capability{70}, "580.95", "(cu126), torch 2.6 to 2.14"},
+		{cpu.AMD64, []gencode.Capability{70, 120}, "580.95", "(cu128), torch 2.8 to 2.10"},
+		{cpu.AMD64, []gencode.Capability{120}, "580.95", "(cu130), torch 2.9 to 2.15"},
+		{cpu.AMD64, []gencode.Capability{120}, "570.26", "(cu128), torch 2.7 to 2.11"},
+		{cpu.ARM64, []gencode.Capability{121}, "580.95", "(cu130), torch 2.11 to 2.15"},
+		{cpu.ARM64, []gencode.Capability{87}, "", "has code for them all"},
+	} {
+		if got := (Catalog{}).TorchFor(c.gpus, dotted.Find(c.driver)); c.arch == cpu.Own && !strings.HasSuffix(got, c.want) {
+			t.Errorf("%+v: %s", c, got)
+		}
+	}
+}
+
+func TestEveryCUDARunsOnItsOwnDriver(t *testing.T) {
+	for _, cuda := range (Catalog{}).CUDAs() {
+		if !cuda.RunsOn(cuda.DriverForPTX) {
+			t.Errorf("CUDA %s is refused on driver %s", cuda.Version, cuda.DriverForPTX)
+		}
 	}
 }
 

@@ -102,7 +102,7 @@ func checkHeader(header []string, add rowReader) error {
 }
 
 // mostColumns is about as many as the widest table has.
-const mostColumns = 15
+const mostColumns = 16
 
 func newRow(header, cells []string) *row {
 	r := &row{cells: make(map[string]string, len(cells)), read: make(map[string]bool, mostColumns)}

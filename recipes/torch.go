@@ -1,13 +1,15 @@
 package recipes
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"ncclbuild/gencode"
+	"ncclbuild/internal/base/cpu"
 )
 
-// torchRow is a series of PyTorch's wheels for one CUDA.
+// torchRow is a series of PyTorch's wheels for one CUDA and this machine's processor.
 type torchRow struct {
 	cuda, first, last Version
 	code              gencode.List
@@ -19,7 +21,9 @@ func (t *tables) addTorch(r *row) {
 		r.reject("targets", "a list such as 7.0;8.0")
 	}
 	wheels := torchRow{r.version("cuda"), r.version("first_torch"), r.version("last_torch"), targets.Codes}
-	t.torches = replace(t.torches, wheels, func(other torchRow) bool { return other.cuda.Equal(wheels.cuda) })
+	if cmp.Or(cpu.Arch(r.oneOf("cpu", "", "amd64", "arm64")), cpu.AMD64) == cpu.Own {
+		t.torches = replace(t.torches, wheels, func(other torchRow) bool { return other.cuda.Equal(wheels.cuda) && other.first.Equal(wheels.first) })
+	}
 }
 
 // TorchFor names a PyTorch that has code for all of the GPUs, and the driver that it needs if the given one is too old.
@@ -32,8 +36,10 @@ func (c Catalog) TorchFor(gpus []gencode.Capability, driver Version) string {
 	}
 	runs := func(wheels torchRow) bool { return c.AboutCUDA(wheels.cuda).RunsOn(driver) }
 	wheels := able[max(slices.IndexFunc(able, runs), 0)]
-	advice := fmt.Sprintf("PyTorch's wheel for CUDA %s (cu%d%d), torch %s to %s",
-		wheels.cuda, wheels.cuda.Major(), wheels.cuda.Minor(), wheels.first, wheels.last)
+	advice := fmt.Sprintf("PyTorch's wheel for CUDA %s (cu%d%d), torch %s", wheels.cuda, wheels.cuda.Major(), wheels.cuda.Minor(), wheels.first)
+	if !wheels.last.Equal(wheels.first) {
+		advice += " to " + wheels.last.String()
+	}
 	if !runs(wheels) {
 		advice += fmt.Sprintf(", with driver %s or later", c.AboutCUDA(wheels.cuda).DriverToRun)
 	}

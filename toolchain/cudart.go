@@ -7,16 +7,15 @@ import (
 	"io/fs"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/text"
-	"ncclbuild/internal/system/loader"
 )
 
 // Runtime is the CUDA runtime that belongs to a toolkit.
@@ -102,7 +101,7 @@ func (m Machine) runtimeFiles(t Toolkit, own []string, others []Toolkit, pattern
 		}
 		elsewhere := slices.Concat(m.Env.Folders("LIBRARY_PATH"), m.Env.Folders("LD_LIBRARY_PATH"),
 			files.Glob(filepath.Dir(t.Root), "*cuda*/lib*"),
-			m.glob("usr/lib/"+loader.CPU()+"-linux-gnu", "usr/lib64", "usr/lib", "usr/local/lib*", "usr/local/cuda*/lib*",
+			m.glob("usr/lib/"+cpu.Own.Multiarch(), "usr/lib64", "usr/lib", "usr/local/lib*", "usr/local/cuda*/lib*",
 				"usr/local/cuda*/targets/*/lib", "opt/*/lib*", "opt/*/*/lib*"))
 		for _, other := range others {
 			elsewhere = append(elsewhere, other.Libraries...)
@@ -137,14 +136,10 @@ var sharedName = regexp.MustCompile(`^libcudart\.so\.(\d+\.\d+)\.\d+$`)
 // RuntimeVersion returns the major and minor version of a cudart, static or shared, or zero if it cannot be told.
 // It does not call cudaRuntimeGetVersion, which CUDA 11 refuses to answer without a driver.
 func RuntimeVersion(path string) Version {
-	if data, err := text.ReadLimited(path, 16<<20); err == nil && runtime.GOARCH == "amd64" {
-		// cudaRuntimeGetVersion stores its constant with `movl $12060,(%rdi)`: seen in 11.3, 11.8, 12.6 and 13.0.
-		for _, rest := range bytes.Split(data, []byte{0xc7, 0x07})[1:] {
-			if len(rest) >= 4 {
-				if code := int(binary.LittleEndian.Uint32(rest)); code >= 9000 && code < 20000 && code%10 == 0 && code%1000 < 100 {
-					return versionOfCode(code)
-				}
-			}
+	data, _ := text.ReadLimited(path, 16<<20)
+	for _, code := range storedConstants(data) {
+		if code >= 9000 && code < 20000 && code%10 == 0 && code%1000 < 100 {
+			return versionOfCode(code)
 		}
 	}
 	// Otherwise go by the name of the shared library, which is installed beside the archive.
@@ -154,6 +149,29 @@ func RuntimeVersion(path string) Version {
 		}
 	}
 	return Version{}
+}
+
+// storedConstants lists the numbers that some machine code stores as cudaRuntimeGetVersion does its own.
+func storedConstants(code []byte) (constants []int) {
+	if cpu.Own == cpu.AMD64 {
+		// That is `movl $12060,(%rdi)` in 11.3, 11.8, 12.6 and 13.0.
+		for _, rest := range bytes.Split(code, []byte{0xc7, 0x07})[1:] {
+			if len(rest) >= 4 {
+				constants = append(constants, int(binary.LittleEndian.Uint32(rest)))
+			}
+		}
+		return constants
+	}
+	// It is `mov w2, #11080; mov w0, #0; str w2, [x1]` in 11.8.
+	const movW2, itsConstant = 0x52800002, 0xffff << 5
+	for before := range bytes.SplitSeq(code, []byte{0x00, 0x00, 0x80, 0x52, 0x22, 0x00, 0x00, 0xb9}) {
+		if len(before) >= 4 {
+			if mov := binary.LittleEndian.Uint32(before[len(before)-4:]); mov&^itsConstant == movW2 {
+				constants = append(constants, int(mov&itsConstant>>5))
+			}
+		}
+	}
+	return constants
 }
 
 func versionOfCode(code int) Version {

@@ -42,9 +42,10 @@ type host struct {
 	installer string
 	glibc     Version
 	mirror    mirror
+	noToolkit error // why it can use no toolkit that a provider has, if so
 }
 
-func (m Machine) host() host { return host{m.Installer(), m.Glibc(), m.mirror()} }
+func (m Machine) host() host { return host{m.Installer(), m.Glibc(), m.mirror(), m.needsJetPack()} }
 
 // Download is a toolkit, a compiler or a program that can be downloaded into the cache.
 type Download struct {
@@ -97,9 +98,9 @@ var oldestGlibc = dotted.Find("2.17")
 // Offer is a download as a machine sees it.
 type Offer struct {
 	Download
-	Obstacle error // why the machine cannot have it, if so
-	IsTooNew bool  // the obstacle is the machine's glibc, so that no other way to get it would help
-	IsLocal  bool  // it comes from a folder, and so needs no network
+	Obstacle  error // why the machine cannot have it, if so
+	CannotRun bool  // the obstacle is the machine itself, so that no other way to get it would help
+	IsLocal   bool  // it comes from a folder, and so needs no network
 }
 
 // Offer says whether the machine can have a download.
@@ -107,8 +108,11 @@ func (m Machine) Offer(d Download) Offer { return m.host().offer(d) }
 
 func (h host) offer(d Download) Offer {
 	if h.glibc.Known() && h.glibc.Less(d.glibc) {
-		return Offer{Download: d, IsTooNew: true, Obstacle: fault.Unable("it needs glibc %s, and this machine is too old: it has glibc %s", d.glibc, h.glibc).
+		return Offer{Download: d, CannotRun: true, Obstacle: fault.Unable("it needs glibc %s, and this machine is too old: it has glibc %s", d.glibc, h.glibc).
 			Fix("build on a machine or in a container with glibc %s or later", d.glibc)}
+	}
+	if h.noToolkit != nil && d.cuda.Known() {
+		return Offer{Download: d, CannotRun: true, Obstacle: h.noToolkit}
 	}
 	return Offer{Download: d, Obstacle: d.provider.obstacle(h, d), IsLocal: d.provider == nvidia{} && !h.mirror.isURL()}
 }

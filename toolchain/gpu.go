@@ -30,8 +30,10 @@ type Hardware struct {
 	GPUs   []GPU `json:"gpus"`
 	Hidden []GPU `json:"hidden,omitempty"`
 	// Driver is the version of the libcuda.so.1 that programs load, or else that of the kernel's module.
-	Driver Version  `json:"driver"`
-	Notes  []string `json:"notes"` // what was tried and failed, or was left out
+	Driver Version `json:"driver"`
+	// RDMA is set if the machine has an adapter for InfiniBand or RoCE.
+	RDMA  bool     `json:"rdma,omitempty"`
+	Notes []string `json:"notes"` // what was tried and failed, or was left out
 	// Faults are the reasons why CUDA cannot start here, whatever the NCCL.
 	Faults []DriverFault `json:"faults,omitempty"`
 }
@@ -73,9 +75,12 @@ func (m Machine) findHardware(ctx context.Context) Hardware {
 			return slices.ContainsFunc(h.GPUs, func(listed GPU) bool { return listed.Bus == onBus.Bus })
 		})...)
 	}
-	if !h.Driver.Known() {
+	if jetson, found := m.jetsonGPU(); found && len(h.GPUs) == 0 {
+		h.GPUs, h.Notes = []GPU{jetson}, nil // its driver comes with JetPack, and is numbered like that
+	} else if !h.Driver.Known() {
 		h.Driver = dotted.Find(readWord(m.path("/sys/module/nvidia/version")))
 	}
+	h.RDMA = m.hasRDMA()
 	h = m.withLoadedDriver(ctx, h)
 	h.Faults = append(h.Faults, m.lostGPUs(h)...)
 	h = m.withoutHidden(ctx, h)
@@ -101,6 +106,13 @@ func (m Machine) pciGPUs() (gpus []GPU) {
 		gpus = append(gpus, GPU{Name: name, Capability: capability, Bus: filepath.Base(dir), FoundBy: byPCIBus})
 	}
 	return gpus
+}
+
+// hasRDMA leaves out Amazon's EFA, which has neither link layer and which NCCL reaches only through a plugin.
+func (m Machine) hasRDMA() bool {
+	return slices.ContainsFunc(m.glob("sys/class/infiniband/*"), func(device string) bool {
+		return !slices.Contains([]string{"unknown", "unspecified"}, readWord(device+"/ports/1/link_layer"))
+	})
 }
 
 func readWord(path string) string {

@@ -2,9 +2,9 @@ package toolchain
 
 import (
 	"fmt"
-	"runtime"
 	"strings"
 
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/recipes"
@@ -14,10 +14,18 @@ import (
 var Providable = []string{"12.6", "12.9", "13.0", "12.8", "13.1", "13.2", "12.5", "12.4", "12.3", "12.2", "12.1", "12.0", "13.3", "13.4"}
 
 func condaPlatform() string {
-	if runtime.GOARCH == "arm64" {
+	if cpu.Own == cpu.ARM64 {
 		return "linux-aarch64"
 	}
 	return "linux-64"
+}
+
+// folderName keeps apart the downloads of the two processors, since an x86-64 login node may share its cache with Arm nodes.
+func folderName(name string) string {
+	if cpu.Own == cpu.AMD64 {
+		return name
+	}
+	return name + "-" + string(cpu.Own)
 }
 
 const toolkitTerms = "(about 1 GB on disk; " + cudaLicence + ")"
@@ -28,7 +36,7 @@ func condaToolkit(catalog recipes.Catalog, cuda Version) Download {
 	name := "cuda-" + cuda.String()
 	return Download{
 		provider:    condaForge{},
-		name:        name,
+		name:        folderName(name),
 		what:        fmt.Sprintf("CUDA %s with g++ and a glibc 2.28 sysroot %s", cuda, toolkitTerms),
 		cuda:        cuda,
 		hasCompiler: true,
@@ -53,7 +61,7 @@ func (m Machine) CompilerOffers() map[int]Offer {
 		name := fmt.Sprint("gxx-", major)
 		d := Download{
 			provider:    condaForge{},
-			name:        name,
+			name:        folderName(name),
 			what:        fmt.Sprintf("g++ %d with a glibc 2.17 sysroot (about 500 MB on disk; free software)", major),
 			hasCompiler: true,
 			glibc:       oldestGlibc,
@@ -92,5 +100,5 @@ func lockedPackages(list []recipes.File) Download {
 
 // Program returns the download of make or python.
 func Program(name string) Download {
-	return Download{provider: condaForge{}, name: name, what: name + " (under 200 MB; free software)", specs: []string{name}}
+	return Download{provider: condaForge{}, name: folderName(name), what: name + " (under 200 MB; free software)", specs: []string{name}}
 }

@@ -15,11 +15,12 @@ type Toolchain struct {
 	Compiler Compiler
 	Linker   string
 	Archiver string
+	LLVM     LLVM // only for a build with bitcode
 }
 
 // Join puts a toolchain together.
 func (m Machine) Join(ctx context.Context, t Toolkit, r Runtime, c Compiler) Toolchain {
-	return Toolchain{t, r, c, m.CompilerFile(ctx, c, "prog", "ld"), m.CompilerFile(ctx, c, "prog", "ar")}
+	return Toolchain{Toolkit: t, Runtime: r, Compiler: c, Linker: m.CompilerFile(ctx, c, "prog", "ld"), Archiver: m.CompilerFile(ctx, c, "prog", "ar")}
 }
 
 // Prefixes returns the folders in the cache that hold the toolkit and, if that came apart from it, the compiler. Each is empty if

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/system/cache"
 )
@@ -92,22 +93,29 @@ func fakeNVCC(version, settings string) string {
 }
 
 func TestLayouts(t *testing.T) {
-	if runtime.GOARCH != "amd64" {
-		t.Skip("the fake runtimes are x86-64 code")
+	const header = "#define CUDART_VERSION 12060\n"
+	// These are the instructions with which CUDA 12.6 and 11.8 store their versions.
+	archive, older := "\xc7\x07\x1c\x2f\x00\x00", "\xc7\x07\x48\x2b\x00\x00"
+	if cpu.Own == cpu.ARM64 {
+		archive, older = "\x82\xe3\x85\x52\x00\x00\x80\x52\x22\x00\x00\xb9", "\x02\x69\x85\x52\x00\x00\x80\x52\x22\x00\x00\xb9"
 	}
-	const header, archive = "#define CUDART_VERSION 12060\n", "\xc7\x07\x1c\x2f\x00\x00"
-	for name, c := range map[string][4]string{
+	target := map[cpu.Arch]string{cpu.AMD64: "env/targets/x86_64-linux", cpu.ARM64: "env/targets/sbsa-linux"}[cpu.Own]
+	layouts := map[string][4]string{
 		"installer": {"usr/local/cuda-12.6/bin", "usr/local/cuda-12.6/include", "usr/local/cuda-12.6/lib64"},
-		"conda 12":  {"env/bin", "env/targets/x86_64-linux/include", "env/targets/x86_64-linux/lib"},
+		"conda 12":  {"env/bin", target + "/include", target + "/lib"},
 		"conda 11":  {"env/bin", "env/include", "env/lib"},
-		"Debian":    {"usr/bin", "usr/include", "usr/lib/x86_64-linux-gnu"},
+		"Debian":    {"usr/bin", "usr/include", "usr/lib/" + cpu.Own.Multiarch()},
 		"pip":       {"env/lib/python3.12/site-packages/nvidia/cu13/bin", "env/lib/python3.12/site-packages/nvidia/cu13/include", "env/lib/python3.12/site-packages/nvidia/cu13/lib"},
 		"HPC SDK":   {"opt/nvidia/hpc_sdk/Linux_x86_64/24.9/cuda/12.6/bin", "far/inc", "far/lib", `#$ INCLUDES="-IROOT/far/inc"` + "\n" + `#$ LIBRARIES= "-LROOT/far/lib/stubs" "-LROOT/far/lib"`},
 		"Nix":       {"env/bin", "x-cuda_cudart-dev/include", "x-cuda_cudart-static/lib"},
-	} {
+	}
+	if cpu.Own == cpu.ARM64 {
+		layouts["JetPack"] = [4]string{"usr/local/cuda/bin", "usr/local/cuda/targets/aarch64-linux/include", "usr/local/cuda/targets/aarch64-linux/lib"}
+	}
+	for name, c := range layouts {
 		m := machine(t, map[string]string{
 			c[0] + "/nvcc": fakeNVCC("12.6", c[3]), c[1] + "/cuda_runtime_api.h": header, c[2] + "/libcudart_static.a": archive,
-			"usr/lib64/libcudart_static.a": "\xc7\x07\x48\x2b\x00\x00", // CUDA 11.8's
+			"usr/lib64/libcudart_static.a": older,
 		})
 		toolkits, skipped := m.Toolkits(t.Context(), m.Root+"/env")
 		if len(toolkits) != 1 {

@@ -6,13 +6,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"ncclbuild/gencode"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
@@ -86,7 +86,7 @@ func (m Machine) readToolkit(ctx context.Context, nvcc, foundBy string) (Toolkit
 func (t *Toolkit) layOut(settings map[string]string) {
 	t.Root = files.Real(filepath.Dir(settings["_HERE_"]))
 	target := filepath.Join(t.Root, "targets", "x86_64-linux")
-	if runtime.GOARCH == "arm64" {
+	if cpu.Own == cpu.ARM64 {
 		if target = filepath.Join(t.Root, "targets", "sbsa-linux"); !files.IsDir(target) {
 			target = filepath.Join(t.Root, "targets", "aarch64-linux")
 		}

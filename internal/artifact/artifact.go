@@ -13,6 +13,7 @@ import (
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/archive"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
@@ -60,6 +61,9 @@ func (m Manifest) Targets() gencode.List { return m.Spec.Settings().Targets }
 
 // CUDA returns the version of the toolkit that built it.
 func (m Manifest) CUDA() dotted.Version { return m.Spec.Settings().Toolchain.CUDA.Series() }
+
+// CPU returns the processor that it was built for.
+func (m Manifest) CPU() cpu.Arch { return m.Spec.Settings().CPU() }
 
 // Partial reports whether kernels were left out. Those do nothing, silently.
 func (m Manifest) Partial() bool { return m.Spec.Settings().Only != "" }

@@ -60,7 +60,7 @@ func LibraryIn(dir string) string {
 }
 
 func isNCCL2(path string) bool {
-	file, err := elfx.Read(path)
+	file, err := elfx.ReadAny(path)
 	return err == nil && file.Soname != LinkName+".1"
 }
 

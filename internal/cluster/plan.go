@@ -39,6 +39,7 @@ func placesOf(nodes []*Node) (places []*place) {
 		}
 		all, own := &places[i].destination.Hardware, n.survey.Destination.Hardware
 		places[i].nodes, all.GPUs = append(places[i].nodes, n), slices.Concat(all.GPUs, own.GPUs)
+		all.RDMA = all.RDMA || own.RDMA
 		if own.Driver.Known() && (!all.Driver.Known() || own.Driver.Less(all.Driver)) {
 			all.Driver = own.Driver
 		}

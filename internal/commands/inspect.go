@@ -18,6 +18,7 @@ type inspectOutput struct{ *library.Report }
 func (o inspectOutput) WriteText(w io.Writer) {
 	cli.WriteRows(w, "library", "", o.Library)
 	cli.WriteRows(w, "release", "", fmt.Sprintf("NCCL %s, built with CUDA %s", cmp.Or(o.Version.String(), "unknown"), cmp.Or(o.CUDA.String(), "unknown")))
+	cli.WriteRows(w, "processor", "", string(o.CPU))
 	cli.WriteRows(w, "GPU code", "none", o.Code.Names())
 	var needs []string
 	for _, need := range [][2]string{{"driver", o.Driver.String()}, {"glibc", o.Glibc.String()}, {"libstdc++ with GLIBCXX", o.GlibCXX.String()}} {
@@ -33,6 +34,8 @@ func (o inspectOutput) WriteText(w io.Writer) {
 	switch {
 	case o.Serves == nil:
 		fmt.Fprintln(w, "\nThis machine has no GPU. To check the library against one, name it,\nas in -arch=v100.")
+	case *o.Serves && o.CPU.IsForeign():
+		fmt.Fprintf(w, "\nThis library supports those GPUs on an %s machine. It cannot load on this one.\n", o.CPU)
 	case *o.Serves:
 		fmt.Fprintln(w, "\nThis library supports those GPUs, so you need not build one.")
 	}

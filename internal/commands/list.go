@@ -52,6 +52,9 @@ func remarksOn(a repository.Listed) (remarks []string) {
 	} else if len(a.Signers) > 0 {
 		remarks = append(remarks, "signed with the key "+strings.Join(a.Signers, " and the key "))
 	}
+	if a.CPU.IsForeign() {
+		remarks = append(remarks, fmt.Sprintf("for %s processors, so this machine cannot use it", a.CPU))
+	}
 	if len(a.Patches) > 0 {
 		names := cli.Each(a.Patches, func(p repository.Patch) string { return cmp.Or(p.Name, p.SHA256.Short()) })
 		remarks = append(remarks, "patched with "+strings.Join(names, ", "))

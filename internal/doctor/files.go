@@ -9,10 +9,10 @@ import (
 	"regexp"
 	"slices"
 
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/system/elfx"
-	"ncclbuild/internal/system/loader"
 	"ncclbuild/internal/system/pyenv"
 )
 
@@ -76,7 +76,7 @@ func (x *exam) checkStaleFiles() {
 	dirs := slices.Concat(env.Folders("NCCL_INCLUDE_DIR"), env.Folders("NCCL_LIB_DIR"), env.Folders("CPATH"), env.Folders("LD_LIBRARY_PATH"))
 	for _, prefix := range append(prefixes, env.Folders("CMAKE_PREFIX_PATH")...) {
 		if prefix != "" {
-			dirs = append(dirs, prefix+"/include", prefix+"/lib", prefix+"/lib64", prefix+"/lib/"+loader.CPU()+"-linux-gnu")
+			dirs = append(dirs, prefix+"/include", prefix+"/lib", prefix+"/lib64", prefix+"/lib/"+cpu.Own.Multiarch())
 		}
 	}
 	isCurrent := func(header string) bool {

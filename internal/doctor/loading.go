@@ -47,6 +47,12 @@ func (x *exam) tellFailure(l *load, f loader.Failure) {
 	switch {
 	case errors.Is(f.Err, elfx.ErrMalformed):
 		x.malformed(f.Found.Path, f.Err)
+	case errors.Is(f.Err, loader.ErrPageSize):
+		fix := "install a newer release of the package that holds it, or boot a kernel with pages of 4 KB"
+		if pyenv.IsNCCL(f.Name) {
+			fix = x.cheapestFix(l)
+		}
+		x.find("page-size", fmt.Sprintf("%s cannot load: %s was linked for smaller memory pages than this kernel's", l.name, f.Name), f.Err.Error(), fix)
 	case pyenv.IsNCCL(f.Name):
 		message := fmt.Sprintf("%s cannot load: %s was not found", l.name, f.Name)
 		if !slices.Contains(f.By.Needed, f.Name) {

@@ -11,7 +11,6 @@ import (
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/packages"
 	"ncclbuild/internal/system/elfx"
-	"ncclbuild/internal/system/loader"
 )
 
 const debRuntime = "libnccl2"
@@ -19,7 +18,7 @@ const debRuntime = "libnccl2"
 // Debs returns packages that stand in for NVIDIA's libnccl2 and libnccl-dev. While one is written, its compressed files
 // wait in the folder scratch.
 func Debs(a Build, scratch string) ([]File, error) {
-	c, err := layOut(a, "lib/"+loader.CPU()+"-linux-gnu")
+	c, err := layOut(a, "lib/"+a.CPU().Multiarch())
 	if err != nil {
 		return nil, err
 	}

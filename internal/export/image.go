@@ -39,7 +39,7 @@ const keyAnnotation, formatAnnotation, imageFormat = "ncclbuild.key", "ncclbuild
 
 // imageName is the name of an image's folder, and its tag in a registry, unless the user gives one.
 func imageName(a Build) string {
-	return fmt.Sprintf("nccl-%s-cuda%s-%s-%s", a.Version, a.CUDA(), runtime.GOARCH, a.Key.Short())
+	return fmt.Sprintf("nccl-%s-cuda%s-%s-%s", a.Version, a.CUDA(), a.CPU(), a.Key.Short())
 }
 
 // layerFile is a file or a link of the layer.
@@ -134,7 +134,7 @@ func packImage(a Build, dir string) (image store.Image, err error) {
 		keyAnnotation: string(a.Key), formatAnnotation: imageFormat,
 	}
 	config := addBlob(ocispec.MediaTypeImageConfig, asJSON(ocispec.Image{
-		Created: new(a.date()), Platform: ocispec.Platform{OS: runtime.GOOS, Architecture: runtime.GOARCH}, Config: ocispec.ImageConfig{Labels: labels},
+		Created: new(a.date()), Platform: ocispec.Platform{OS: runtime.GOOS, Architecture: string(a.CPU())}, Config: ocispec.ImageConfig{Labels: labels},
 		RootFS:  ocispec.RootFS{Type: "layers", DiffIDs: []digest.Digest{digest.NewDigest(digest.SHA256, unpacked)}},
 		History: []ocispec.History{{Created: new(a.date()), CreatedBy: "ncclbuild export"}},
 	}))

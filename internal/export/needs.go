@@ -20,7 +20,7 @@ func (c contents) needsOf(list []packages.File) (needs, error) {
 		if !elfx.HasMagic(file.From) { // a link or a file in memory has no From
 			continue
 		}
-		dynamic, err := elfx.Read(file.From)
+		dynamic, err := elfx.ReadAny(file.From)
 		if err != nil {
 			return nil, err
 		}

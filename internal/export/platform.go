@@ -5,9 +5,9 @@ import (
 	"regexp"
 	"strings"
 
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/system/elfx"
-	"ncclbuild/internal/system/loader"
 )
 
 // manylinux gives, for a glibc, the newest libstdc++ and C++ ABI that every distribution with it has.
@@ -24,7 +24,7 @@ var everywhere = regexp.MustCompile(`^(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so
 
 // platformTag returns the oldest platform on which a library loads. It makes no manylinux claim if that cannot be told.
 func platformTag(library string) (string, error) {
-	file, err := elfx.Read(library)
+	file, err := elfx.ReadAny(library)
 	if err != nil {
 		return "", err
 	}
@@ -32,11 +32,11 @@ func platformTag(library string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return tagFor(file.Needed, versions.Needed), nil
+	return tagFor(file.CPU, file.Needed, versions.Needed), nil
 }
 
-func tagFor(libraries []string, needs []elfx.Need) string {
-	plain := "linux_" + loader.CPU()
+func tagFor(arch cpu.Arch, libraries []string, needs []elfx.Need) string {
+	plain := "linux_" + arch.GNU()
 	for _, name := range libraries {
 		if !everywhere.MatchString(name) {
 			return plain
@@ -45,7 +45,7 @@ func tagFor(libraries []string, needs []elfx.Need) string {
 	glibc, glibcxx, cxxabi := elfx.Newest(needs, elfx.Glibc), elfx.Newest(needs, elfx.GlibCXX), elfx.Newest(needs, elfx.CXXABI)
 	for _, policy := range manylinux {
 		if !dotted.Find(policy.glibcxx).Less(glibcxx) && !dotted.Find(policy.cxxabi).Less(cxxabi) {
-			return fmt.Sprintf("manylinux_2_%d_%s", max(policy.glibcMinor, glibc.Minor()), loader.CPU())
+			return fmt.Sprintf("manylinux_2_%d_%s", max(policy.glibcMinor, glibc.Minor()), arch.GNU())
 		}
 	}
 	return plain
@@ -53,8 +53,8 @@ func tagFor(libraries []string, needs []elfx.Need) string {
 
 // withAlias adds the older name of a tag. pip before 20.3 knows only those names.
 func withAlias(tag string) []string {
-	if cpu, is2014 := strings.CutPrefix(tag, "manylinux_2_17_"); is2014 {
-		return []string{"manylinux2014_" + cpu, tag}
+	if arch, is2014 := strings.CutPrefix(tag, "manylinux_2_17_"); is2014 {
+		return []string{"manylinux2014_" + arch, tag}
 	}
 	return []string{tag}
 }

@@ -209,7 +209,7 @@ func (r Request) pinCheck(ctx context.Context) func(library.Library) error {
 	}
 	return func(l library.Library) error {
 		release, cuda := l.Version, l.CUDA
-		if pin == "" || !release.Known() || satisfiesPin(release, cuda, pin) {
+		if pin == "" || l.CPU.IsForeign() || !release.Known() || satisfiesPin(release, cuda, pin) {
 			return nil
 		}
 		return fault.Unable("a wheel of NCCL %s for CUDA %d will not satisfy torch's pin %s, so pip and uv would put NVIDIA's wheel back", release, cuda.Major(), pin).

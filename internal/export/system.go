@@ -6,7 +6,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -86,7 +85,7 @@ func packageFile(a artifact.Artifact, e files.Entry, lib string) (file packages.
 // newPackage describes one of the packages. The licences and the documents go into a folder of its name.
 func (c contents) newPackage(name, summary string, list []packages.File) packages.Package {
 	p := packages.Package{
-		Name: name, Source: "nccl", Version: c.Version.String(), Release: c.release(), Arch: runtime.GOARCH,
+		Name: name, Source: "nccl", Version: c.Version.String(), Release: c.release(), Arch: c.CPU(),
 		Summary: summary, Description: c.description(), Maintainer: maintainer, Homepage: homepage, Files: slices.Clone(list),
 		Time: c.date(),
 	}

@@ -14,7 +14,6 @@ import (
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/repository"
 	"ncclbuild/internal/repository/provenance"
-	"ncclbuild/internal/system/loader"
 )
 
 // PlainTarball returns the whole artifact with its build files and its origin, as `install -from` takes it.
@@ -23,7 +22,7 @@ func PlainTarball(a Build) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	top := fmt.Sprintf("nccl-%s-cuda%s-%s-%s", a.Version, a.CUDA(), loader.CPU(), a.Key.Short())
+	top := fmt.Sprintf("nccl-%s-cuda%s-%s-%s", a.Version, a.CUDA(), a.CPU().GNU(), a.Key.Short())
 	tarball := archive.Tarball{Prefix: top, Date: a.date(), Extras: extras}
 	return File{top + ".tar", func(w io.Writer) error { return tarball.Pack(w, a.Dir) }}, nil
 }

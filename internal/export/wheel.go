@@ -44,7 +44,7 @@ func Wheel(a Build) (File, error) {
 			name = "nvidia/nccl/lib/" + artifact.Soname
 		case !strings.Contains(e.Path, "/"):
 			name = w.Licences() + e.Path
-		case !files.Within(e.Path, "include") && !files.Within(e.Path, artifact.RuntimeDir) && e.Path != artifact.Selftest:
+		case !files.Within(e.Path, "include") && !files.Within(e.Path, artifact.RuntimeDir) && e.Path != artifact.Selftest && e.Path != artifact.DeviceBitcode:
 			continue
 		}
 		w.Files = append(w.Files, wheel.File{Path: name, Kind: e.Kind, From: filepath.Join(a.Dir, e.Path)})

@@ -69,6 +69,9 @@ func (in Installer) CheckLibrary(l library.Library) error {
 	if err := verdict.Refusal("install", library.Consent{Force: in.Force, Partial: in.Partial}); err != nil {
 		return err
 	}
+	if err := in.checkBitcode(l); err != nil {
+		return err
+	}
 	for _, line := range append(verdict.Warnings(), verdict.Notes...) {
 		fmt.Fprintln(in.Notes, line)
 	}
@@ -81,6 +84,21 @@ func (in Installer) CheckLibrary(l library.Library) error {
 			"If other machines with such GPUs use this install, name them all with -arch\n", strings.Join(names, ", "))
 	}
 	return nil
+}
+
+// checkBitcode refuses a library without bitcode in place of one with, if a package uses that. The old file cannot stay, since it
+// must match the library.
+func (in Installer) checkBitcode(l library.Library) error {
+	bitcode := in.path(filepath.Join(in.Top, artifact.DeviceBitcode))
+	if l.Bitcode || in.Env == nil || !files.Exists(bitcode) {
+		return nil
+	}
+	user := in.Env.FileThatNames(filepath.Base(bitcode))
+	if user == "" {
+		return nil
+	}
+	return in.refuse(fmt.Sprintf("the install would remove %s, which %s needs", bitcode, user),
+		"add -make=EMIT_LLVM_IR=1, which builds that file too with a clang, from NCCL 2.29.2")
 }
 
 // lostGPUs lists the GPUs that have machine code in the target now, and would have none after a library is installed.

@@ -58,7 +58,7 @@ func (in Installer) Install(ctx context.Context, a artifact.Artifact) (Result, e
 	outcome := Result{Library: in.LibraryPath(), Tag: a.Tag, Key: a.Key, SHA256: a.SHA256(), Build: BuildOf(a)}
 	l, err := library.OfArtifact(a)
 	if err != nil {
-		return outcome, fault.Unable("%w", err).Fix("use an artifact that was built for this sort of machine")
+		return outcome, fault.Unable("%w", err).Fix("build the library again")
 	}
 	if err := in.CheckLibrary(l); err != nil {
 		return outcome, err

@@ -42,7 +42,7 @@ func Find(path, scratch string, home cache.Dir) (found Found, err error) {
 		found.ArtifactDir = a.Dir
 	}
 	if found.Library, err = Read(file, home); err != nil {
-		return found, fault.Failed("%s cannot be read as a library for this machine: %w", path, err).Fix(remedy)
+		return found, fault.Failed("%s cannot be read as a library: %w", path, err).Fix(remedy)
 	}
 	if !slices.Contains(found.Functions, "ncclGetVersion") {
 		return found, fault.Failed("%s is not NCCL 2: it has no function ncclGetVersion", path).Fix(remedy)

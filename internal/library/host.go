@@ -20,6 +20,7 @@ import (
 type Host struct {
 	GPUs   []toolchain.GPU
 	Driver dotted.Version
+	RDMA   bool // it has InfiniBand or RoCE
 	// Needs is what the Python environment asks of NCCL.
 	Needs recipes.Requirements
 	// Process is the program that would load the library, if that is on this machine. It shows what the system lacks.
@@ -30,7 +31,7 @@ type Host struct {
 
 // HostOf returns the host with some hardware. It leaves out the GPUs whose capability is not known.
 func HostOf(hardware toolchain.Hardware) Host {
-	h := Host{Driver: hardware.Driver}
+	h := Host{Driver: hardware.Driver, RDMA: hardware.RDMA}
 	for _, gpu := range hardware.GPUs {
 		isSame := func(other toolchain.GPU) bool {
 			return other.Capability == gpu.Capability && other.Virtual == gpu.Virtual

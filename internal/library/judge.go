@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"ncclbuild/gencode"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/system/loader"
 	"ncclbuild/recipes"
@@ -63,7 +64,14 @@ func (j judge) checkSystem() {
 	if h.Glibc.Known() && h.Glibc.Less(l.Glibc) {
 		j.add(Problem{Kind: SystemTooOld, What: fmt.Sprintf("it needs glibc %s, and the machine has glibc %s", l.Glibc, h.Glibc)})
 	}
+	if l.CPU == cpu.ARM64 && l.Path != "" && l.LargestPage < 64<<10 {
+		j.note("%s was linked for small memory pages, so it cannot load on a kernel with pages of 64 KB, as Grace servers have", l.Name())
+	}
 	if h.Process == nil || l.Path == "" {
+		return
+	}
+	if l.CPU.IsForeign() {
+		j.add(Problem{Kind: OtherProcessor, What: fmt.Sprintf("it is for %s processors, and this machine is %s", l.CPU, cpu.Own)})
 		return
 	}
 	process := h.Process.Fork()
@@ -135,7 +143,7 @@ func (j judge) checkFaults(gpu toolchain.GPU, used gencode.List) {
 	l, ofTorch := j.library, j.host.Needs.Version
 	setup := recipes.Setup{
 		CUDA: l.CUDA, GCC: l.GCC, Make: l.Make, PoolFallback: l.PoolFallback, Commits: l.Commits,
-		Targets: used, VirtualGPU: gpu.Virtual, Driver: j.host.Driver, TorchNCCL: ofTorch,
+		Targets: used, VirtualGPU: gpu.Virtual, Driver: j.host.Driver, TorchNCCL: ofTorch, CPU: l.CPU, RDMA: j.host.RDMA,
 	}
 	if l.OldFallback && j.catalog.NeedsPoolFallback(recipes.Release{Version: l.Version}, setup) {
 		// Whether a virtual GPU has pools, and so never reaches the fallback, cannot be seen from here.

@@ -13,6 +13,7 @@ import (
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/system/cache"
@@ -23,12 +24,14 @@ import (
 // Library is what is known of an NCCL, whether it exists or is only planned.
 type Library struct {
 	Path         string // empty if it is only planned
+	CPU          cpu.Arch
 	Version      dotted.Version
 	CUDA         dotted.Version
 	Code         gencode.List
 	PoolFallback bool
 	OldFallback  bool // the fallback is the one that can hang
 	Partial      bool // it was built with few kernels, and the others do nothing
+	Bitcode      bool // it comes with the bitcode of the device API
 	GCC          dotted.Version
 	Make         []string // NCCL's own options, as NAME=value
 	// Commits lists those that it is known to have, as its source or in its patches. They may fix a fault.
@@ -39,6 +42,8 @@ type Library struct {
 	Stock bool
 	// Glibc and GlibCXX are the oldest that the file can run with.
 	Glibc, GlibCXX dotted.Version
+	// LargestPage is the size of the largest memory pages with which the file can be loaded.
+	LargestPage uint64
 	// Key is that of the build, if ncclbuild built the library. A wheel records only its first digits.
 	Key files.Digest
 	// Recipe is equal for builds of ours that have the same source, patches and make options, whatever GPUs they are for.
@@ -67,6 +72,12 @@ func OfArtifact(a artifact.Artifact) (Library, error) {
 
 func readFile(path string) (Library, error) {
 	l := Library{Path: path}
+	file, err := elfx.ReadAny(path)
+	if err != nil {
+		return l, err
+	}
+	l.CPU, l.LargestPage = file.CPU, file.LargestPage
+	l.Bitcode = files.Exists(filepath.Join(filepath.Dir(path), filepath.Base(artifact.DeviceBitcode)))
 	banner, err := elfx.ReadBanner(path)
 	if err != nil {
 		return l, err

@@ -76,7 +76,7 @@ func (l *Library) adoptSpec(s spec.Spec) {
 	settings := s.Settings()
 	l.CUDA, l.Code = settings.Toolchain.CUDA.Series(), settings.Targets
 	l.Partial, l.PoolFallback = l.Partial || settings.Only != "", l.PoolFallback || settings.PoolFallback
-	l.Make = spec.MakeWords(settings.Make)
+	l.CPU, l.Make = cmp.Or(l.CPU, settings.CPU()), spec.MakeWords(settings.Make)
 	if version, isGCC := strings.CutPrefix(settings.Toolchain.Compiler, string(toolchain.GCC)+" "); isGCC {
 		l.GCC = dotted.Find(version)
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"ncclbuild/gencode"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
@@ -20,6 +21,7 @@ type Report struct {
 	Library string         `json:"library"`
 	Version dotted.Version `json:"version"`
 	CUDA    dotted.Version `json:"cuda"`
+	CPU     cpu.Arch       `json:"cpu"`
 	Code    gencode.List   `json:"code"`
 	Partial bool           `json:"partial"` // it is known to have been built with few kernels
 
@@ -53,13 +55,14 @@ var supports = map[gencode.Support]Support{gencode.MachineCode: "machine code", 
 func Describe(catalog recipes.Catalog, v Verdict, host Host) Report {
 	l := v.Library
 	r := Report{
-		Library: l.Path, Version: l.Version, CUDA: l.CUDA, Code: l.Code, Partial: l.Partial, Glibc: l.Glibc, GlibCXX: l.GlibCXX,
+		Library: l.Path, Version: l.Version, CUDA: l.CUDA, CPU: l.CPU, Code: l.Code, Partial: l.Partial, Glibc: l.Glibc, GlibCXX: l.GlibCXX,
 		Faults: []string{}, GPUs: []Answer{}, Problems: v.Reasons(),
 	}
 	if l.CUDA.Known() {
 		r.Driver = catalog.AboutCUDA(l.CUDA).DriverToRun
 	}
-	setup := recipes.Setup{CUDA: l.CUDA, GCC: l.GCC, Make: l.Make, Commits: l.Commits, PoolFallback: l.PoolFallback, Driver: host.Driver, VirtualGPU: host.HasVirtualGPU()}
+	setup := recipes.Setup{CUDA: l.CUDA, GCC: l.GCC, Make: l.Make, Commits: l.Commits, PoolFallback: l.PoolFallback, CPU: l.CPU}
+	setup.Driver, setup.VirtualGPU, setup.RDMA = host.Driver, host.HasVirtualGPU(), host.RDMA
 	if setup.Targets = l.Code; len(host.GPUs) > 0 {
 		setup.Targets = gencode.ForGPUs(host.Capabilities()...)
 	}
@@ -92,6 +95,9 @@ func Inspect(ctx context.Context, m toolchain.Machine, path, arch, python string
 	found, err := Find(path, scratch, m.Home)
 	if err != nil {
 		return nil, err
+	}
+	if found.CPU.IsForeign() && (arch != "" || len(host.GPUs) == 0) { // it is not meant for this machine, or for its Python
+		host = Host{}.With(host.Capabilities()...)
 	}
 	report := Describe(m.Catalog, Judge(m.Catalog, found.Library, host), host)
 	if files.Within(report.Library, scratch) {

@@ -25,6 +25,7 @@ type ProblemKind string
 // The sorts of problem.
 const (
 	CannotLoad     ProblemKind = "library-missing"
+	OtherProcessor ProblemKind = "other-processor"
 	SystemTooOld   ProblemKind = "system-too-old" // glibc or libstdc++
 	LacksFunction  ProblemKind = "nccl-too-old"
 	DriverTooOld   ProblemKind = "driver-too-old" // for the CUDA that built the library
@@ -75,6 +76,8 @@ func (p Problem) remedy() string {
 	switch {
 	case p.FixedBy != "":
 		return "build it with -patch=" + p.FixedBy
+	case p.Kind == OtherProcessor:
+		return "build one on a machine of this kind; to package this one for other machines, use `export -from`"
 	case p.Kind == CannotLoad:
 		return "install what it needs"
 	case p.Kind == SystemTooOld:
@@ -137,6 +140,8 @@ func (v Verdict) Refusal(verb string, given Consent) error {
 	switch {
 	case v.Library.Partial && !given.Partial:
 		return artifact.RefusePartial(verb)
+	case !others.Serves() && others.Problems[0].Kind == OtherProcessor: // nothing can make it run
+		return fault.Unable("%s is not suitable: %s", v.Library.Name(), others.Problems[0]).Fix("%s", others.Problems[0].remedy())
 	case others.Serves() || given.Force:
 		return nil
 	}

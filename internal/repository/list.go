@@ -11,6 +11,7 @@ import (
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/repository/provenance"
@@ -34,6 +35,7 @@ type Listed struct {
 	Commit  string         `json:"commit,omitempty"`
 	Gencode gencode.List   `json:"gencode"`
 	CUDA    dotted.Version `json:"cuda"`
+	CPU     cpu.Arch       `json:"cpu,omitempty"`
 	Patches []Patch        `json:"patches"`
 	Make    []string       `json:"make,omitempty"`
 	Partial bool           `json:"partial"`
@@ -73,6 +75,7 @@ func (a *Listed) describe(dir, documents string, catalog recipes.Catalog) {
 	}
 	from, _ := provenance.Read(documents, m.Manifest)
 	settings := m.Spec.Settings()
+	a.CPU = m.CPU()
 	a.Tag, a.Commit, a.Gencode, a.CUDA, a.Partial = m.Tag, from.Commit, m.Targets(), m.CUDA(), m.Partial()
 	if release, pinned := catalog.ByTree(settings.Source); pinned {
 		a.Tag, a.Commit = release.Tag, release.Commit
@@ -110,6 +113,21 @@ func (c *Client) List(ctx context.Context, location string, offline bool) (l Lis
 		return err
 	})
 	return l, err
+}
+
+// ForeignOnly returns the other processor if the store has artifacts, and all of them are for that.
+func (r *Repository) ForeignOnly(ctx context.Context) (other cpu.Arch) {
+	if r.store == nil {
+		return ""
+	}
+	_ = r.inScratch(ctx, func(scratch string) error {
+		l, err := listStore(ctx, r.store, r.machine.Catalog, scratch)
+		if err == nil && len(l.Artifacts) > 0 && !slices.ContainsFunc(l.Artifacts, func(a Listed) bool { return !a.CPU.IsForeign() }) {
+			other = l.Artifacts[0].CPU
+		}
+		return err
+	})
+	return other
 }
 
 func listCache(home cache.Dir, catalog recipes.Catalog) Listing {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"ncclbuild/builder"
+	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/library"
@@ -95,6 +96,20 @@ func TestAnInstallThatCannotTakeEffectIsRefusedFirst(t *testing.T) {
 
 	s.Extension(v.Site, "torch", "ncclAllReduce")
 	s.With("LD_PRELOAD="+system).Run("install", v.Option()).Want(3, "take "+system+" out of LD_PRELOAD")
+}
+
+func TestBitcodeIsNotTakenFromAPackageThatNeedsIt(t *testing.T) {
+	s := kit.NewShell(t)
+	v := oldWheel(s)
+	bitcode := s.Write(v.Site+"/nvidia/nccl/"+artifact.DeviceBitcode, "of 2.30.7")
+	user := s.Write(v.Site+"/nccl/core/device/cute/link.py", "BITCODE = 'libnccl_device.bc'\n")
+	before, a := kit.Snap(t, v.Dir), s.Artifact("2.29.7", 70)
+	s.Run("install", v.Option(), from(s, a)).Want(3, user, "-make=EMIT_LLVM_IR=1")
+	before.Unchanged(t)
+
+	own := s.Write(a.Dir+"/"+artifact.DeviceBitcode, "of this build")
+	s.Run("install", v.Option(), from(s, kit.Must(artifact.Seal(a.Dir, a.Manifest))(t))).Want(0)
+	s.Exec("cmp", own, bitcode).Want(0)
 }
 
 func TestNoFileOfAnotherReleaseStaysBesideOurs(t *testing.T) {

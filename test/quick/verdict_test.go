@@ -10,11 +10,11 @@ import (
 	"ncclbuild/builder"
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/artifact/lockfile"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/cluster"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/export"
 	"ncclbuild/internal/library"
-	"ncclbuild/internal/system/loader"
 )
 
 // flawed is a library, a machine, and what every command must say of the two.
@@ -86,7 +86,7 @@ var places = map[string]func(s *kit.Shell, v kit.Venv, a artifact.Artifact) (top
 		for _, deb := range kit.Must(export.Debs(export.Build{Artifact: a}, s.Dir))(s.T) {
 			s.Exec(kit.Program(s.T, "dpkg-deb"), "-x", saveExport(s, deb), "system").Want(0)
 		}
-		return s.Path("system/usr"), "lib/" + loader.CPU() + "-linux-gnu"
+		return s.Path("system/usr"), "lib/" + cpu.Own.Multiarch()
 	},
 	"wheel": func(s *kit.Shell, v kit.Venv, a artifact.Artifact) (string, string) {
 		s.Exec(v.Python, "-m", "zipfile", "-e", saveExport(s, kit.Must(export.Wheel(export.Build{Artifact: a}))(s.T)), v.Site).Want(0)

@@ -8,12 +8,12 @@ import (
 	"strings"
 	"testing"
 
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/commands"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/dev/parts"
-	"ncclbuild/internal/system/loader"
 )
 
 // goShell returns a shell in a folder, with the developer's Go and its caches. Its flags are those of `mage dist`, so
@@ -79,7 +79,7 @@ func TestSlowDistIsStaticAndReproducibleAndEachPackageWorks(t *testing.T) {
 
 	firstLine := "ncclbuild " + commands.Version + "\n"
 	version, inName := firstLine+"commit "+commit+"\n", "*"+commands.Version+"+*.g"+commit[:7]+"-"
-	binary, wheel := dist+"/ncclbuild-linux-"+runtime.GOARCH, onlyFile(t, dist, inName+"*"+loader.CPU()+".whl")
+	binary, wheel := dist+"/ncclbuild-linux-"+runtime.GOARCH, onlyFile(t, dist, inName+"*"+cpu.Own.GNU()+".whl")
 	licences := []string{"Apache License", "The Go Authors"}
 	for _, module := range kit.Must(buildinfo.ReadFile(binary))(t).Deps {
 		licences = append(licences, "==== "+module.Path+" "+module.Version+": ")
@@ -149,7 +149,7 @@ func TestSlowDistIsStaticAndReproducibleAndEachPackageWorks(t *testing.T) {
 
 	t.Run("rpm", func(t *testing.T) {
 		t.Parallel()
-		r, rpm := newRoot(newUser(t)), onlyFile(t, dist, inName+"1."+loader.CPU()+".rpm")
+		r, rpm := newRoot(newUser(t)), onlyFile(t, dist, inName+"1."+cpu.Own.GNU()+".rpm")
 		r.rpm("--query", "--package", "--info", "--list", rpm).Want(0, commit, "Apache-2.0", "man1/ncclbuild.1.gz",
 			"bash-completion/completions/ncclbuild", "zsh/site-functions/_ncclbuild", "ncclbuild.fish")
 		r.rpm("--install", rpm).Want(0)

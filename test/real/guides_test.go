@@ -19,13 +19,16 @@ func guide(name string) string { return filepath.Join("..", "..", "docs", "guide
 
 // withMiniatureUpstream makes the miniature project stand for upstream's release 2.21.5, and gives the shell the usual cache.
 func withMiniatureUpstream(s *kit.Shell) *kit.Shell {
-	dir := mini(s, "new")
+	return withUpstream(s, mini(s, "new"), "v2.21.5-1")
+}
+
+func withUpstream(s *kit.Shell, dir, tag string) *kit.Shell {
 	tree := kit.Must(files.ReadTree(dir, nil))(s.T).Digest()
 	s.Write(".gitconfig", "[user]\nname = You\nemail = you@example.com\n[advice]\ndetachedHead = false\n"+
 		fmt.Sprintf("[url \"file://%s\"]\ninsteadOf = https://github.com/NVIDIA/nccl.git\n", dir))
-	commit := s.Exec("sh", "-ec", `cd "$1"; git init -q; git add -A; git commit -qm NCCL; git tag v2.21.5-1; git rev-parse HEAD`, "sh", dir).Want(0).Stdout
+	commit := s.Exec("sh", "-ec", `cd "$1"; git init -q; git add -A; git commit -qm NCCL; git tag "$2"; git rev-parse HEAD`, "sh", dir, tag).Want(0).Stdout
 	s.Write("catalog/releases.tsv", fmt.Sprintf("tag\tcommit\ttree_sha256\tgenerator\tcxx_std\tcxx_std_cuda13\n"+
-		"v2.21.5-1\t%s\t%s\tgenerate.py\tc++11\tc++11\n", strings.TrimSpace(commit), tree))
+		"%s\t%s\t%s\tgenerate.py\tc++11\tc++11\n", tag, strings.TrimSpace(commit), tree))
 	return s.With("NCCLBUILD_UPSTREAM=file://"+dir, "NCCLBUILD_CATALOG="+s.Path("catalog"), "NCCLBUILD_HOME="+s.Path(".cache/ncclbuild"))
 }
 
@@ -56,6 +59,20 @@ func TestSlowTheGuideToACluster(t *testing.T) {
 		s.Venv(fmt.Sprint("envs/n", i), false)
 	}
 	s.FollowGuide(guide("cluster"), "")
+}
+
+// The two Sparks are logins to this machine, so they have its processor, and a commit of the miniature's stands for upstream's fix.
+func TestSlowTheGuideToTwoSparks(t *testing.T) {
+	t.Parallel()
+	s := shell(t).GPUs("NVIDIA GB10, 0000000F:01:00.0, 0x2E1210DE, 580.95.05, 12.1")
+	upstream := mini(s, "symmetric")
+	s = withUpstream(s, upstream, "v2.30.7-1").With("CUDA_HOME=" + cuda(t, "13.0").toolkit)
+	fix := s.Exec("sh", "-ec", `cd "$0"; echo 'extern const char fixed[] = "the fix";' >> src/init.cc; git commit -qam fix; git rev-parse HEAD`, upstream).Want(0).Stdout
+	sshd(t, s)
+	s.Write("ssh.conf", "Host spark*\n SetEnv NODE=spark\n"+string(kit.Must(os.ReadFile(s.Path("ssh.conf")))(t)))
+	s.Venv("env", false)
+	s.FollowGuide(guide("sparks"), fmt.Sprintf(`ncclbuild() { command ncclbuild "${@/%s/-patch=%s}"; }`, fenceFix, strings.TrimSpace(fix)))
+	s.Exec("grep", "-q", "the fix", kit.VenvAt(s.Path("env")).NCCL()).Want(0)
 }
 
 func TestSlowTheGuideToUVAndConda(t *testing.T) {

@@ -62,3 +62,25 @@ func TestAnEditOfTheHostCodeKeepsTheSpeedUps(t *testing.T) {
 	edit("/src/device/generate.py")
 	s.Run(append([]string{"plan"}, options...)...).Want(0, "off, so compiling takes longer: ", "for this source on CUDA 12")
 }
+
+func TestTheBytesDoNotDependOnWhetherNVPruneIsInstalled(t *testing.T) {
+	t.Parallel()
+	s := k80Shell(t)
+	prefix, source := condaLike(s), mini(s, "new")
+	// Makefiles look for a program in the toolkit, or on PATH.
+	appendTo(s, source+"/src/Makefile", `
+all: $(LIB)/pruned.o
+$(LIB)/pruned.o: $(LIB)/libnccl_static.a
+	cp $(BUILDDIR)/obj/init.o $@
+	for p in $(wildcard $(CUDA_HOME)/bin/nvprune) $$(which nvprune); do $$p --no-relocatable-elf $@ -o $@.new && mv $@.new $@; done
+`)
+	options := []string{"-cuda=" + prefix, "-source=" + source}
+	first := build(s, options...)
+	for _, dir := range []string{prefix + "/bin", "bin"} {
+		s.Write(dir+"/nvprune", "#!/bin/sh\necho pruned > $4\n")
+	}
+	sameFiles(t, first, build(s.With("NCCLBUILD_HOME="+s.Path("other")), options...))
+	if !elfx.HasMagic(first.Dir + "/lib/pruned.o") {
+		t.Error("the object is damaged")
+	}
+}

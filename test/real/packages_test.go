@@ -12,11 +12,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/packages"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/library"
-	"ncclbuild/internal/system/loader"
 )
 
 type exportedFile struct {
@@ -46,7 +46,7 @@ func wantNames(t *testing.T, paths []string, want ...string) {
 	}
 }
 
-var multiarch = "/usr/lib/" + loader.CPU() + "-linux-gnu"
+var multiarch = "/usr/lib/" + cpu.Own.Multiarch()
 
 // throwawayRoot is a small Debian system, copied from this machine's own packages.
 type throwawayRoot struct {
@@ -140,7 +140,7 @@ func (r throwawayRoot) provideSystem() {
 
 func (r throwawayRoot) writeSystemRPM(path string) {
 	r.Write(r.dir+"/etc/ld.so.conf.d/rpm.conf", "/usr/lib64\n") // a distribution that uses rpm has this built in
-	base := packages.Package{Name: "base", Version: "1", Release: "1", Arch: runtime.GOARCH, Files: []packages.File{{Path: "/etc/base"}}}
+	base := packages.Package{Name: "base", Version: "1", Release: "1", Arch: cpu.Own, Files: []packages.File{{Path: "/etc/base"}}}
 	base.Provides = append(r.elfDependencies("--provides", files.Glob(r.dir+multiarch, "*.so*")...), "/sbin/ldconfig", "rtld(GNU_HASH)")
 	kit.Check(r.T, files.Replace(path, 0o644, func(w io.Writer) error { return base.Write(w, packages.RPM, r.Dir) }))
 }
@@ -154,7 +154,7 @@ func TestRpmInstallsAndRemovesTheRpms(t *testing.T) {
 	r := newRoot(s)
 	rpms := exportPackages(s, withLibrary(t, "-format=rpm")...)
 	version := "2.29.7-1+cuda12.6~partial.0.0.k" + build(s, withLibrary(t)...).Key.Short()
-	ending := "-" + version + "." + loader.CPU() + ".rpm"
+	ending := "-" + version + "." + cpu.Own.GNU() + ".rpm"
 	wantNames(t, rpms, "libnccl"+ending, "libnccl-devel"+ending, "libnccl-static"+ending)
 
 	r.rpm(append([]string{"--checksig"}, rpms...)...).Want(0, "digests OK")

@@ -81,6 +81,13 @@ func TestALockOfTheMiniatureByMethod3(t *testing.T) {
 	buildReleasedLock(t, s, "testdata/method-3/mini-typed.lock", "-source="+mini(s, "typed"))
 }
 
+func TestCIALockOfTheMiniatureByMethod6(t *testing.T) {
+	s := sharing(shell(t))
+	source := mini(s, "new")
+	appendTo(s, source+"/Makefile", "NVPRUNE ?= nvprune\n")
+	buildReleasedLock(t, s, "testdata/method-6/mini-new.lock", "-source="+source)
+}
+
 func TestMethod4DoesNotBatchKernelsThatHaveCode(t *testing.T) {
 	s := sharing(shell(t))
 	source := "-source=" + mini(s, "symmetric")

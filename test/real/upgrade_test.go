@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/dev/kit"
-	"ncclbuild/internal/system/loader"
 )
 
 // nvidiasVersion is that of NVIDIA's own packages of the release that the miniature plays.
@@ -120,7 +120,7 @@ install -D -m 644 /dev/null %{buildroot}/usr/share/trainer
 %files -n trainer
 /usr/share/trainer
 `)
-	s.Exec(kit.Program(t, "rpmbuild"), "-bb", "nvidia.spec", "--target="+loader.CPU(), "--define=_topdir "+s.Path("rpmbuild"),
+	s.Exec(kit.Program(t, "rpmbuild"), "-bb", "nvidia.spec", "--target="+cpu.Own.GNU(), "--define=_topdir "+s.Path("rpmbuild"),
 		"--define=_rpmdir "+s.Path("repository"), "--define=__os_install_post %{nil}", "--define=_build_id_links none").Want(0)
 	r.writeSystemRPM(s.Path("repository/base.rpm"))
 	config := s.Write("dnf.conf", "[main]\nreposdir=/nonexistent\nplugins=0\n[local]\nname=local\nbaseurl=file://"+s.Path("repository")+"\ngpgcheck=0\nmetadata_expire=0\n")

@@ -34,12 +34,16 @@ func sanitizer(name, library string) known {
 
 const rdmaPackage = "libibverbs-dev (Debian, Ubuntu) or rdma-core-devel (RHEL)"
 
+// emitBitcode asks for the device API as LLVM bitcode, besides the library.
+const emitBitcode = "EMIT_LLVM_IR"
+
 var options = map[string]known{
 	"TRACE":               {usual: "0", hostOnly: true},
 	"NVTX":                {usual: "1", hostOnly: true},
 	"PROFAPI":             {usual: "1", hostOnly: true},
 	"NET_PROFILER":        {usual: "0", hostOnly: true},
 	"MAX_EXT_NET_PLUGINS": {usual: "0", hostOnly: true},
+	emitBitcode:           {usual: "0", hostOnly: true},
 	"RDMA_CORE":           {"0", true, Need{"infiniband/verbs.h", []string{"-libverbs"}, rdmaPackage}},
 	"MLX5DV":              {"0", true, Need{"infiniband/mlx5dv.h", []string{"-lmlx5"}, rdmaPackage}},
 	"DEBUG":               {usual: "0"},
@@ -62,7 +66,6 @@ var reserved = []struct {
 	{regexp.MustCompile(`^(CXX|CC)$`), "choose the compiler with -cxx"},
 	{regexp.MustCompile(`^PREFIX$`), "use `ncclbuild install -prefix`"},
 	{regexp.MustCompile(`^KEEP$`), "leave it out, since the folder in which make runs is removed afterwards"},
-	{regexp.MustCompile(`^EMIT_LLVM_IR$`), "leave it out, since it has no effect on `make src.build`"},
 	{regexp.MustCompile(`^(MAKE|SHELL$|AR$|CXXSTD$)|(DIR|HOME|PATH|FLAGS)$`), "change the makefiles with -patch instead"},
 }
 
@@ -132,6 +135,9 @@ func Has(list []spec.MakeOption, names ...string) bool {
 
 // Sanitized reports whether the library will load only in a program that was built with the same sanitizer.
 func Sanitized(list []spec.MakeOption) bool { return Has(list, "ASAN", "UBSAN", "TSAN") }
+
+// WantsBitcode reports whether the build needs a clang, and gives libnccl_device.bc.
+func WantsBitcode(list []spec.MakeOption) bool { return Has(list, emitBitcode) }
 
 // BeyondHost returns the name of an option that is not known to leave the GPU code as it is, or "".
 func BeyondHost(list []spec.MakeOption) string {

@@ -25,6 +25,9 @@ func (w *Workspace) Check(ctx context.Context, a artifact.Artifact) error {
 	if w.hasFallback() && !artifact.HasPoolFallback(a.LibraryPath()) {
 		return errors.New("its makefiles did not compile the fallback for memory pools")
 	}
+	if _, has := a.Files.Find(artifact.DeviceBitcode); !has && makeopt.WantsBitcode(w.settings.Make) {
+		return errors.New("its makefiles did not write " + artifact.DeviceBitcode)
+	}
 	for _, check := range []func(artifact.Artifact) error{checkNames, checkExports, checkCode} {
 		if err := check(a); err != nil {
 			return err

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/system/cache"
 	"ncclbuild/internal/system/loader"
@@ -45,7 +46,7 @@ func TakeFingerprint(ctx context.Context, m toolchain.Machine, tc toolchain.Tool
 	t, c := tc.Toolkit, tc.Compiler
 	cudaHeaders := headerFiles(files.RealFolders(append(slices.Clone(t.Includes), tc.Runtime.Headers)...), func(string) func(string) bool { return spec.IsCUDAHeader })
 	systemHeaders := headerFiles(files.RealFolders(c.Includes...), func(dir string) func(string) bool {
-		if slices.Contains([]string{"/usr/include", "/usr/local/include", "/usr/include/" + loader.CPU() + "-linux-gnu"}, dir) {
+		if slices.Contains([]string{"/usr/include", "/usr/local/include", "/usr/include/" + cpu.Own.Multiarch()}, dir) {
 			return isLibcHeader
 		}
 		return func(string) bool { return true }

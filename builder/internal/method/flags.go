@@ -59,7 +59,7 @@ func (w *Workspace) makeVariables() []string {
 	cuda := w.settings.Toolchain.CUDA.Series()
 	variables := []string{
 		"BUILDDIR=" + w.path("build"),
-		"CUDA_HOME=" + w.tools.Home,
+		"CUDA_HOME=" + w.cudaHome(),
 		"CUDA_INC=" + w.tools.Include,
 		"CUDA_LIB=" + w.tools.Lib,
 		"NVCC=" + w.path("bin", shim.NVCC),

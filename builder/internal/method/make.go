@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"ncclbuild/builder/internal/batch"
+	"ncclbuild/builder/internal/makeopt"
 	"ncclbuild/builder/internal/shim"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
@@ -27,6 +28,10 @@ import (
 // make runs `make src.build` under the shim's guard, which ends every compiler when we end.
 // Without slots, the flags say how many jobs make has.
 func (w *Workspace) make(ctx context.Context, output io.Writer, slots *shim.Slots, flags ...string) error {
+	return w.runMake(ctx, output, slots, slices.Concat(flags, []string{"src.build"}, w.variables))
+}
+
+func (w *Workspace) runMake(ctx context.Context, output io.Writer, slots *shim.Slots, args []string) error {
 	lifeline, held, err := os.Pipe()
 	if err != nil {
 		return err
@@ -34,7 +39,7 @@ func (w *Workspace) make(ctx context.Context, output io.Writer, slots *shim.Slot
 	defer lifeline.Close()
 	defer held.Close()
 	guard := run.Cmd{
-		Path: w.path("bin", shim.Guard), Args: slices.Concat(flags, []string{"src.build"}, w.variables),
+		Path: w.path("bin", shim.Guard), Args: args,
 		Dir: w.path("nccl"), Env: w.env, Stdin: lifeline,
 	}
 	if slots != nil {
@@ -186,5 +191,8 @@ func (w *Workspace) compileAll(ctx context.Context, job Job) error {
 	if job.Parallel == 1 {
 		selftest.Wait()
 	}
-	return w.make(ctx, job.Log, &slots)
+	if err := w.make(ctx, job.Log, &slots); err != nil || !makeopt.WantsBitcode(w.settings.Make) {
+		return err
+	}
+	return w.makeBitcode(ctx, job.Log)
 }

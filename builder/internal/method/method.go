@@ -27,6 +27,8 @@ type method struct {
 	furtherSpeedUps bool
 	// batches says which kernel files may be compiled as one. With batch.Loose, some machine code differs from plain make's.
 	batches batch.Criteria
+	// neverPrunes is set if the makefiles cannot reach a real nvprune.
+	neverPrunes bool
 }
 
 // all lists every method that a lock may name.
@@ -36,13 +38,15 @@ var all = []method{
 	{number: 3, batches: batch.Loose, fallback: freesAtOnce, takesOptions: true, furtherSpeedUps: true},
 	{number: 4, batches: batch.Strict, fallback: freesAtOnce, takesOptions: true, furtherSpeedUps: true},
 	{number: 5, batches: batch.Strict, fallback: keepsBlocks, takesOptions: true, furtherSpeedUps: true},
+	{number: 6, batches: batch.Strict, fallback: keepsBlocks, takesOptions: true, furtherSpeedUps: true, neverPrunes: true},
 }
 
 // For returns the number of the method for a build that has no lock. It is the oldest that does what is needed, so that keys stay
-// as they were wherever they can.
-func For(s spec.Settings) int {
+// as they were wherever they can. MayPrune says that the makefiles may use nvprune.
+func For(s spec.Settings, mayPrune bool) int {
 	return all[slices.IndexFunc(all, func(m method) bool {
-		return (!s.Fast || m.batches == batch.Strict) && (len(s.Make) == 0 || m.takesOptions) && (!s.PoolFallback || m.fallback == keepsBlocks)
+		return (!s.Fast || m.batches == batch.Strict) && (len(s.Make) == 0 || m.takesOptions) && (!s.PoolFallback || m.fallback == keepsBlocks) &&
+			(!mayPrune || m.neverPrunes)
 	})].number
 }
 

@@ -54,8 +54,8 @@ func TestAManifestOwesNothingToTheCatalog(t *testing.T) {
 
 func TestANewBuildGetsTheOldestMethodThatWillDo(t *testing.T) {
 	options := []spec.MakeOption{{Name: "TRACE", Value: "1"}}
-	for want, s := range map[int]spec.Settings{1: {}, 3: {Make: options}, 4: {Fast: true}, 5: {PoolFallback: true}} {
-		if got := For(s); got != want || all[got-1].number != got {
+	for want, s := range map[int]spec.Settings{1: {}, 3: {Make: options}, 4: {Fast: true}, 5: {PoolFallback: true}, 6: {}} {
+		if got := For(s, want == 6); got != want || all[got-1].number != got {
 			t.Errorf("%+v gets method %d", s, got)
 		}
 	}

@@ -44,7 +44,7 @@ func PreparePlain(ctx context.Context, s spec.Spec, materials Materials, site Si
 	w.env = w.env.With("PATH="+path, "NVCC_APPEND_FLAGS="+nvccFlags)
 
 	w.variables = slices.Concat([]string{
-		"BUILDDIR=" + w.path("build"), "CUDA_HOME=" + w.tools.Home, "CUDA_INC=" + w.tools.Include, "CUDA_LIB=" + w.tools.Lib,
+		"BUILDDIR=" + w.path("build"), "CUDA_HOME=" + w.cudaHome(), "CUDA_INC=" + w.tools.Include, "CUDA_LIB=" + w.tools.Lib,
 		"NVCC=" + w.tools.NVCC, "CXX=" + w.tools.CXX, "NVCC_GENCODE=" + w.settings.Targets.String(), "ONLY_FUNCS=" + w.settings.Only,
 	}, spec.MakeWords(w.settings.Make))
 	if w.settings.Toolchain.SharedRuntime {

@@ -131,7 +131,9 @@ func (w *Workspace) placeTools(ctx context.Context, site Site, headerNames []str
 	config.Make, config.Cache, config.FromStore = w.path("bin", "make"), site.Steps, site.FromStore
 	// A new header could hide one that a cached step read, so their names count too.
 	options := []string{fmt.Sprint(w.settings.Method), map[bool]string{true: "on", false: "off"}[w.settings.Symbols]}
-	config.Salt = files.HashWords(slices.Concat(options, w.settings.Toolchain.Lines(), w.withoutHarmless(headerNames))...)
+	compilers := w.spec.Settings().Toolchain
+	compilers.Parts = slices.DeleteFunc(compilers.Parts, func(p spec.Part) bool { return p.Name == spec.ClangPart })
+	config.Salt = files.HashWords(slices.Concat(options, compilers.Lines(), w.withoutHarmless(headerNames))...)
 	marker, err := shim.Install(w.root, config, w.materials.Fingerprint.Headers)
 	if err != nil {
 		return err
@@ -142,6 +144,11 @@ func (w *Workspace) placeTools(ctx context.Context, site Site, headerNames []str
 
 	env := environment(site.Env, w.path("tmp"))
 	w.env = env.With(marker, "PATH="+w.path("bin")+":"+env.Get("PATH")).With(makeEnvironment...)
+	if w.method.neverPrunes {
+		if err := w.disablePruning(); err != nil {
+			return err
+		}
+	}
 	trial := run.Cmd{Path: w.path("bin", "which"), Env: w.env}
 	if _, err := trial.Output(ctx); errors.Is(err, fs.ErrPermission) {
 		return fault.Unable("NCCL's build has to run scripts in %s, and that is not permitted; the folder may be mounted noexec", filepath.Dir(w.root)).

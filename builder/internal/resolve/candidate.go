@@ -9,6 +9,7 @@ import (
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/recipes"
@@ -60,7 +61,7 @@ func (r resolver) candidates() (list []candidate, err error) {
 func (r resolver) knownVersions(condition string) (list []candidate) {
 	constraint, _ := dotted.ParseConstraint(condition)
 	for _, cuda := range slices.Backward(r.catalog.CUDAs()) {
-		if constraint.Allows(cuda.Version) {
+		if existsForCPU := r.facts.cpu() != cpu.ARM64 || cuda.Version.Major() >= 11; existsForCPU && constraint.Allows(cuda.Version) {
 			list = append(list, candidate{cuda: cuda})
 		}
 	}
@@ -118,7 +119,7 @@ func (r resolver) fit(c candidate, release recipes.Version) (a assessment, err e
 	host := r.host(a.targets)
 	a.machines = recipes.Setup{
 		Make: spec.MakeWords(r.request.Make), Commits: r.request.commits(), Undeclared: r.facts.Undeclared, Driver: host.Driver, VirtualGPU: host.HasVirtualGPU(),
-		NoPoolFallback: r.request.PoolFallback != nil && !*r.request.PoolFallback,
+		CPU: r.facts.cpu(), RDMA: host.RDMA, NoPoolFallback: r.request.PoolFallback != nil && !*r.request.PoolFallback,
 	}
 	driver := r.facts.Destination.Hardware.Driver
 	if r.driverBinds() && !c.cuda.RunsOn(driver) && !r.request.Force {
@@ -221,7 +222,9 @@ func (r resolver) cannotDownload(what string, offer toolchain.Offer, otherwise s
 	failure := r.facts.failed[offer.From()]
 	switch {
 	case failure != nil:
-		return fault.Unable("%s could not be downloaded from %s: %v", what, offer.From(), failure).Fix("%s", fault.FixOf(failure))
+		return fault.Unable("%s could not be downloaded from %s: %v", what, offer.From(), failure).Fix("%s; or %s", fault.FixOf(failure), otherwise)
+	case offer.CannotRun:
+		return fault.Unable("%s cannot be downloaded from %s, because %v", what, offer.From(), offer.Obstacle).Fix("%s", fault.FixOf(offer.Obstacle))
 	case r.request.Lock != nil && r.request.TrustsStore():
 		return nil // the store may have it
 	case r.request.Offline && !offer.IsLocal:

@@ -7,6 +7,8 @@ import (
 	"ncclbuild/builder/internal/method"
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
+	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
@@ -25,6 +27,8 @@ type Facts struct {
 	failed      map[string]error // why a download failed, by its provider
 	machine     machineFacts
 }
+
+func (f Facts) cpu() cpu.Arch { return spec.Settings{Platform: f.Platform}.CPU() }
 
 // Destination is the machines that will use the library.
 type Destination struct {

@@ -81,7 +81,7 @@ func (m machine) brokenRule(outcome Decision) string {
 	return ""
 }
 
-var advised = regexp.MustCompile(`wheel for CUDA ([\d.]+) \(cu\d+\), torch ([\d.]+) to ([\d.]+)(?:, with driver ([\d.]+))?`)
+var advised = regexp.MustCompile(`wheel for CUDA ([\d.]+) \(cu\d+\), torch (\d+\.\d+)[\d.]*(?: to ([\d.]+))?(?:, with driver ([\d.]+))?`)
 
 // checkAdvice follows a remedy, for every torch that it names, and demands that this ends in a plan.
 func (m machine) checkAdvice(all []wheel, remedy string) error {
@@ -94,7 +94,7 @@ func (m machine) checkAdvice(all []wheel, remedy string) error {
 		followed = append(followed, machine{gpu: m.gpu, driver: m.driver})
 	}
 	for _, w := range all {
-		if named != nil && w.cuda == named[1] && dotted.Find(w.torch).Satisfies(">= "+named[2]+", <= "+named[3]) {
+		if named != nil && w.cuda == named[1] && dotted.Find(w.torch).Satisfies(">= "+named[2]+", <= "+cmp.Or(named[3], named[2])) {
 			if !w.serves(m.gpu) || w.nccl == "" {
 				return fmt.Errorf("the remedy names %+v, which does not work", w)
 			}

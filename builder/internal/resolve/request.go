@@ -36,9 +36,10 @@ type Request struct {
 	Make         []spec.MakeOption
 	Lock         *Lock
 
-	PatchesDeviceCode bool
-	PatchCommits      []string // that the patches say they hold
-	Ignored           []string // notes on the variables that plain make would have followed
+	PatchesDeviceCode, PatchesMentionNVPrune bool
+
+	PatchCommits []string // that the patches say they hold
+	Ignored      []string // notes on the variables that plain make would have followed
 
 	Offline, Force   bool
 	HasStore         bool

@@ -10,6 +10,7 @@ import (
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact/lockfile"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/recipes"
 )
@@ -301,7 +302,7 @@ func TestStayingCurrent(t *testing.T) {
 		{"a release pinned by commit", b200, request(tag("2.32.3")), list("v2.32.3-1 for", "downloads ["+commit+"]", "not been tested")},
 		{"chosen only for a torch that pins it", b200.with(func(w *world) { w.torchNCCL = "2.32.3" }), request(), list("v2.32.3-1 for", commit)},
 		{"sm_107", b200, request(arch("107")), list("v2.29.7-1 for sm_107", "gcc 16.1")},
-		{"a newer CUDA", b200.with(func(w *world) { w.toolkits = list("13.10") }), request(cuda("13.10")), list("treated like CUDA 13.4")},
+		{"a newer CUDA", b200.with(func(w *world) { w.toolkits = list("13.10") }), request(cuda("13.10")), list("treated like CUDA 13.5")},
 		{"11.22 is not 11.8", usual().with(func(w *world) { w.toolkits = list("11.8") }), request(cuda("11.22")), list("status 3", "CUDA 11.22")},
 	})
 }
@@ -338,4 +339,27 @@ func TestTheMachineCountsAsWellAsTheCapability(t *testing.T) {
 		{"a release with a race", usual(), request(tag("2.18.1")), list("status 3", "race condition")},
 		{"which torch has lived with", usual().with(func(w *world) { w.torchNCCL = "2.18.1" }), request(), list("v2.18.1-1 for", "known fault")},
 	})
+}
+
+func TestArmMachines(t *testing.T) {
+	spark := world{cpu: cpu.ARM64, gpus: gpus(121), driver: "580.95", toolkits: list("13.0"), compilers: list("13.3")}
+	cabled := spark.with(func(w *world) { w.rdma = true })
+	const fence = "-patch=05d026f4685c1c15f53f8f76af91766e3e0eb4b6"
+	checkDecisions(t, []decision{
+		{"a GB10 gets the routing for a ring", spark, request(), list("v2.30.7-1 for sm_121")},
+		{"unless torch pins a release", spark.with(func(w *world) { w.torchCUDA, w.torchNCCL, w.torchCode = "13.0", "2.28.9", "12.0" }), request(), list("v2.28.9-1", "the cost", "ring")},
+		{"or only Debian's can be had", spark.with(func(w *world) { w.onlyDebian = true }), request(withSource), list("v2.29.7-1", "ring")},
+		{"with RoCE", cabled, request(), list("v2.30.7-1", "could not fetch or try", fence)},
+		{"a build for it on x86-64", usual().with(func(w *world) { w.gpus = nil }), request(arch("gb10")), list("v2.30.7-1", "come only with Arm processors")},
+		{"a Thor", spark.with(func(w *world) { w.gpus = gpus(110) }), request(tag("2.28.9")), list("-patch=9553ae2db7307f7f44537c970400912654dbd2bc")},
+		{"an Orin", spark.with(func(w *world) { w.gpus = gpus(87) }), request(), list("jetson-containers")},
+		{"no provider can be reached", world{cpu: cpu.ARM64, noConda: true, down: "NVIDIA", compilers: list("12.2")}, request(arch("h100")), list("status 3", "cuda-minimal-build-12-6")},
+	})
+	patched := func(r *Request) { r.PatchCommits = list(strings.TrimPrefix(fence, "-patch=")) }
+	onX86 := cabled.with(func(w *world) { w.cpu = cpu.AMD64 })
+	for _, got := range []string{spark.summary(request()), cabled.summary(request(patched)), onX86.summary(request())} {
+		if strings.Contains(got, fence) {
+			t.Errorf("the fix is offered where it is not needed: %s", got)
+		}
+	}
 }

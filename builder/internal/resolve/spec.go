@@ -36,7 +36,10 @@ func (r resolver) spec(c Choices) spec.Spec {
 		Make:         r.request.Make,
 		Toolchain:    c.Fingerprint.Identify(c.Toolchain),
 	}
-	if s.Method = method.For(s); r.request.Lock != nil {
+	// The source of a pinned release need not be at hand, so that goes by its number alone.
+	mayPrune := c.Release.Version.Satisfies(">= 2.31") || r.request.PatchesMentionNVPrune ||
+		!c.Release.Pinned() && r.hasSource(c.Release) && r.facts.source.MentionsNVPrune
+	if s.Method = method.For(s, mayPrune); r.request.Lock != nil {
 		s.Method = r.request.Lock.Spec.Settings().Method
 	}
 	return spec.New(s)

@@ -85,7 +85,8 @@ func (r resolver) complete(a assessment, installed []toolchain.Toolkit) (Choices
 	if a.toolkit != nil {
 		return r.chooseCompiler(a, installed)
 	}
-	otherwise := fmt.Sprintf("install the CUDA %s toolkit with g++ %d or older, and name it with -cuda", a.cuda.Version, a.cuda.MaxGCC)
+	otherwise := fmt.Sprintf("install the CUDA %s toolkit (NVIDIA's package cuda-minimal-build-%d-%d) with g++ %d or older, and name it with -cuda",
+		a.cuda.Version, a.cuda.Version.Major(), a.cuda.Version.Minor(), a.cuda.MaxGCC)
 	if err := r.cannotDownload(a.String(), *a.offer, otherwise); err != nil {
 		return Choices{}, err
 	}
@@ -135,7 +136,7 @@ func (r resolver) adopt(a assessment, c Choices, refusals []error) Choices {
 	return c
 }
 
-// notePassedOver says why the planner did not take the release that it starts from.
+// notePassedOver says why the planner did not take the release that it starts from, or the one that it would prefer.
 func (r resolver) notePassedOver(a assessment) (notes Notes) {
 	needed := r.facts.Destination.Needed
 	first := r.catalog.Default(a.cuda.Version)
@@ -144,6 +145,10 @@ func (r resolver) notePassedOver(a assessment) (notes Notes) {
 	}
 	if f, ruledOut := r.catalog.RuleOut(first, a.setup(), needed); ruledOut && !r.request.FixesRelease() && first.Tag != a.release.Tag {
 		notes.addf("NCCL %s is not used: %s", first.Tag, f.What)
+	}
+	if f, fallsShort := r.catalog.Shortcoming(a.release, a.setup()); fallsShort && needed.Version.Known() && !r.request.FixesRelease() {
+		notes.addf("torch expects NCCL %s, and the cost of keeping to it is that %s. -tag builds a later release, "+
+			"which pip and uv replace whenever they install torch again", needed.Version, f.What)
 	}
 	return notes
 }
@@ -166,6 +171,7 @@ func (r resolver) whyToolkit(a assessment) string {
 }
 
 func (r resolver) whyRelease(a assessment) string {
+	shortcoming, defaultFallsShort := r.catalog.Shortcoming(r.catalog.Default(a.cuda.Version), a.setup())
 	switch ofTorch := r.facts.Destination.Needed.Version; {
 	case r.request.FixesRelease():
 		return r.request.WhyRelease
@@ -179,6 +185,8 @@ func (r resolver) whyRelease(a assessment) string {
 		return "the newest that needs no CUDA memory pools, which Kepler and Maxwell GPUs lack"
 	case r.catalog.Default(a.cuda.Version).Tag == a.release.Tag:
 		return fmt.Sprintf("the default for CUDA %d", a.cuda.Version.Major())
+	case defaultFallsShort:
+		return "the default will not do, because " + shortcoming.What
 	}
 	return "the nearest to the default that builds and has every symbol needed"
 }

@@ -3,9 +3,11 @@ package resolve
 import (
 	"slices"
 
+	"ncclbuild/builder/internal/makeopt"
 	"ncclbuild/builder/internal/method"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact/spec"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/library"
 	"ncclbuild/toolchain"
 )
@@ -13,6 +15,7 @@ import (
 // planned describes the library that some choices will give.
 func (r resolver) planned(c Choices) library.Library {
 	l := library.Library{
+		CPU: r.facts.cpu(), Bitcode: makeopt.WantsBitcode(r.request.Make),
 		Version: c.Release.Version, CUDA: c.CUDA, Code: c.Targets, PoolFallback: c.PoolFallback, Partial: r.request.Only != "",
 		Make: spec.MakeWords(r.request.Make), Commits: r.request.commits(), Stock: c.Release.Pinned() && len(r.request.Patches) == 0,
 	}
@@ -42,6 +45,9 @@ func (r resolver) warnings(c Choices, verdict library.Verdict) (notes Notes) {
 		if p.Kind == library.BrokenOnGPU && !slices.Contains(verdict.Reasons(), p.String()) {
 			notes.addf("warning: do not use the library on this machine, because %s", p)
 		}
+	}
+	if gpus := c.Host.Capabilities(); r.facts.cpu() != cpu.ARM64 && !r.targets.forOwnGPUs && !slices.ContainsFunc(gpus, gencode.Capability.SuitsX86) {
+		notes.addf("warning: those GPUs come only with Arm processors, and a library that is built here is for %s: build on such a machine", r.facts.cpu())
 	}
 	if c.Release.Version.Known() && c.Release.Version.Less(ofTorch) {
 		notes.addf("warning: NCCL %s is older than the %s that torch expects", name, ofTorch)
@@ -76,6 +82,7 @@ func (r resolver) host(built gencode.List) library.Host {
 		h = library.HostOf(d.Hardware)
 		h.GPUs = slices.DeleteFunc(h.GPUs, func(gpu toolchain.GPU) bool { return named.Serves(gpu.Capability) == gencode.NoCode })
 	}
+	h.RDMA = d.Hardware.RDMA // a login node has the network of the nodes that it builds for
 	if h.Needs = d.Needed; r.driverBinds() {
 		h.Driver = d.Hardware.Driver
 	}

@@ -12,6 +12,7 @@ import (
 	"ncclbuild/builder/internal/makeopt"
 	"ncclbuild/builder/internal/source"
 	"ncclbuild/gencode"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
@@ -22,6 +23,8 @@ import (
 
 // world is a machine on paper, which meets the planner's needs.
 type world struct {
+	cpu        cpu.Arch // amd64 if it is empty
+	rdma       bool
 	gpus       []gencode.Capability
 	driver     string
 	toolkits   []string // versions of CUDA
@@ -44,11 +47,11 @@ type world struct {
 
 func (w *world) facts() Facts {
 	d := Destination{TorchCUDA: dotted.Find(w.torchCUDA), Needed: recipes.Requirements{Version: dotted.Find(w.torchNCCL), Exact: w.torchPins, Symbols: w.symbols}}
-	d.Hardware.Driver = dotted.Find(w.driver)
+	d.Hardware.Driver, d.Hardware.RDMA = dotted.Find(w.driver), w.rdma
 	for _, capability := range w.gpus {
 		d.Hardware.GPUs = append(d.Hardware.GPUs, toolchain.GPU{Name: "GPU " + capability.String(), Capability: capability, Virtual: w.virtual})
 	}
-	facts := Facts{Platform: "linux/amd64", Destination: d, Undeclared: w.undeclared}
+	facts := Facts{Platform: "linux/" + string(cmp.Or(w.cpu, cpu.AMD64)), Destination: d, Undeclared: w.undeclared}
 	if w.torchCUDA != "" {
 		code, _ := gencode.Parse(w.torchCode, gencode.Torch)
 		facts.Torch = &Torch{Version: "2", CUDA: d.TorchCUDA, Code: code.Codes}

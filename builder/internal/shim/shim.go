@@ -88,10 +88,13 @@ const (
 	NVCC  = "nvcc"
 	CXX   = "c++"
 	Guard = "guard"
+	// NVPrune has a link only if the build method makes one.
+	NVPrune = "nvprune"
 )
 
 var roles = map[string]func(*shim, []string) error{
 	NVCC: (*shim).nvcc, CXX: (*shim).cxx, "ar": (*shim).ar, "ld": (*shim).ld, Guard: (*shim).guard, "which": (*shim).which,
+	NVPrune: (*shim).nvprune,
 }
 
 // Install sets the shim up in a workspace, with links to it in root/bin, and returns the variable that make must pass on.
@@ -103,7 +106,9 @@ func Install(root string, config Config, covered []string) (string, error) {
 		files.WriteJSON(filepath.Join(root, configFile), config),
 		os.WriteFile(filepath.Join(root, headersFile), []byte(strings.Join(covered, "\n")), 0o644))
 	for role := range roles {
-		err = errors.Join(err, os.Symlink("shim", filepath.Join(bin, role)))
+		if role != NVPrune {
+			err = errors.Join(err, os.Symlink("shim", filepath.Join(bin, role)))
+		}
 	}
 	return rootVariable + "=" + root, err
 }
@@ -172,6 +177,31 @@ func (*shim) which(args []string) error {
 		fmt.Println(path)
 	}
 	return nil
+}
+
+// nvprune stands in for the toolkit's, and removes nothing.
+func (*shim) nvprune(args []string) error {
+	var input, output string
+	for i := 0; i < len(args); i++ {
+		name, value, hasValue := strings.Cut(args[i], "=")
+		switch isOutput := name == "-o" || name == "--output-file"; {
+		case isOutput && hasValue:
+			output = value
+		case isOutput && i+1 < len(args):
+			i++
+			output = args[i]
+		case !strings.HasPrefix(args[i], "-") && files.Exists(args[i]):
+			input = args[i]
+		}
+	}
+	if input == "" || output == "" { // as when it is asked for its version
+		return nil
+	}
+	data, err := os.ReadFile(input)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(output, data, 0o644)
 }
 
 // guard runs make, and kills its whole process group when standard input closes. The builder holds the other

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"ncclbuild/internal/base/archive"
@@ -26,12 +27,19 @@ type Tree struct {
 	Version dotted.Version  // what the source says of itself
 	Commit  string          // if it has just been cloned
 	Release recipes.Release // the pinned one with that digest, or else one with only that version
+	// MentionsNVPrune is set if one of its makefiles or scripts names that program.
+	MentionsNVPrune bool
 }
 
 // notSource names git's own files, and the folder in which a plain make leaves its output.
 func notSource(rel string) bool { return rel == "build" || filepath.Base(rel) == ".git" }
 
 var versionLine = regexp.MustCompile(`(?m)^NCCL_(MAJOR|MINOR|PATCH)\s*[:?]?=\s*(\d+)`)
+
+var nvprune = regexp.MustCompile(`nvprune|NVPRUNE`)
+
+// MentionsNVPrune reports whether a patch names that program.
+func (p Patch) MentionsNVPrune() bool { return nvprune.MatchString(string(p.Text())) }
 
 // read hashes the source in a folder.
 func (f Fetcher) read(dir string) (Tree, error) {
@@ -64,6 +72,13 @@ func (f Fetcher) read(dir string) (Tree, error) {
 	}
 	t.Digest = t.Files.Digest()
 	t.Version = statedVersion(dir)
+	t.MentionsNVPrune = slices.ContainsFunc(t.Files, func(e files.Entry) bool {
+		if !slices.Contains([]string{".mk", ".sh"}, filepath.Ext(e.Path)) && filepath.Base(e.Path) != "Makefile" {
+			return false
+		}
+		data, _ := files.Read(filepath.Join(dir, e.Path))
+		return nvprune.Match(data)
+	})
 	t.Release.Version = t.Version
 	if release, pinned := f.Catalog.ByTree(t.Digest); pinned {
 		t.Release = release

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"ncclbuild/gencode"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/files"
 )
@@ -36,6 +37,9 @@ type Settings struct {
 	Imported files.Digest
 }
 
+// CPU returns the processor of the platform. It is unknown for an imported library.
+func (s Settings) CPU() cpu.Arch { return cpu.Arch(strings.TrimPrefix(s.Platform, "linux/")) }
+
 // MakeOption is one of NCCL's own settings for make.
 type MakeOption struct{ Name, Value string }
 
@@ -63,6 +67,9 @@ type Part struct {
 	Name   string
 	SHA256 files.Digest
 }
+
+// ClangPart is the name of the part that only a build with bitcode has. It changes nothing else of the artifact.
+const ClangPart = "clang"
 
 // Settings returns a copy of what the spec says.
 func (s Spec) Settings() Settings { return s.settings.clone() }

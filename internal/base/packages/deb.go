@@ -113,7 +113,7 @@ func (p Package) control(entries []entry) (text []byte) {
 	field("Package", p.Name)
 	field("Source", p.Source)
 	field("Version", p.FullVersion())
-	field("Architecture", p.Arch)
+	field("Architecture", string(p.Arch))
 	field("Maintainer", p.Maintainer)
 	field("Installed-Size", fmt.Sprint(kibibytes))
 	field("Depends", strings.Join(p.Requires, ", "))

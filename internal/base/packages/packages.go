@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"ncclbuild/internal/base/cpu"
 )
 
 // Package describes one binary package.
@@ -16,7 +18,7 @@ type Package struct {
 	Source  string // the name of the project, if it makes several packages
 	Version string // upstream's, as in 2.29.7
 	Release string // the packager's, as in 1+cuda12.6
-	Arch    string // as GOARCH has it
+	Arch    cpu.Arch
 
 	Summary     string // one line
 	Description string // lines of plain text
@@ -54,8 +56,6 @@ const earliest = 315532800
 
 func (p Package) timestamp() int64 { return max(p.Time.Unix(), earliest) }
 
-var rpmArchs = map[string]string{"amd64": "x86_64", "arm64": "aarch64"}
-
 // FullVersion returns the version with the release, as dependencies name it.
 func (p Package) FullVersion() string { return p.Version + "-" + p.Release }
 
@@ -64,7 +64,7 @@ func (p Package) FileName(format Format) string {
 	if format == Deb {
 		return fmt.Sprintf("%s_%s_%s.deb", p.Name, p.FullVersion(), p.Arch)
 	}
-	return fmt.Sprintf("%s-%s.%s.rpm", p.Name, p.FullVersion(), rpmArchs[p.Arch])
+	return fmt.Sprintf("%s-%s.%s.rpm", p.Name, p.FullVersion(), p.Arch.GNU())
 }
 
 // Write writes the package. Both formats state the size of the compressed files before the files themselves, so those
@@ -95,7 +95,7 @@ func (p Package) check() error {
 		return fmt.Errorf("%q cannot be the name of a package", p.Name)
 	case !validVersion.MatchString(p.Version) || !validVersion.MatchString(p.Release):
 		return fmt.Errorf("%q cannot be the version of a package", p.FullVersion())
-	case rpmArchs[p.Arch] == "":
+	case p.Arch.GNU() == "":
 		return fmt.Errorf("packages cannot be written for the processor %q", p.Arch)
 	case strings.ContainsAny(oneLiners, "\n\x00"):
 		return fmt.Errorf("a field of the package %s has more than one line", p.Name)

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/packages"
 	"ncclbuild/internal/dev/kit"
 )
@@ -22,7 +23,7 @@ var longPath = "/usr/share/tool/" + strings.Repeat("long name ", 12) + "é"
 
 func sample() packages.Package {
 	return packages.Package{
-		Name: "tool", Version: "1.2~rc1", Release: "1", Arch: runtime.GOARCH, Maintainer: "the tests", Licence: "MIT",
+		Name: "tool", Version: "1.2~rc1", Release: "1", Arch: cpu.Own, Maintainer: "the tests", Licence: "MIT",
 		Summary: "A tool", Description: "First paragraph.\n\nSecond paragraph.\n",
 		Files: []packages.File{
 			{Path: "/usr/bin/tool", Data: []byte("#!/bin/sh\n"), Executable: true},

@@ -99,7 +99,7 @@ func (p Package) describe() header {
 	h.setString(tagPackager, p.Maintainer)
 	h.setString(tagURL, p.Homepage)
 	h.setString(tagOS, "linux")
-	h.setString(tagArch, rpmArchs[p.Arch])
+	h.setString(tagArch, p.Arch.GNU())
 	// rpm takes a package that names no source package for a source package.
 	h.setString(tagSourceRPM, cmp.Or(p.Source, p.Name)+"-"+p.FullVersion()+".src.rpm")
 	h.setString(tagPayloadFormat, "cpio")

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"ncclbuild/internal/base/cpu"
 )
 
 // sense holds the flags of a dependency: how versions are compared, and when it is needed.
@@ -42,7 +44,7 @@ func parseDependencies(texts []string) (list []dependency, err error) {
 	return list, nil
 }
 
-var instructionSets = map[string]string{"amd64": "x86-64", "arm64": "aarch-64"}
+var instructionSets = map[cpu.Arch]string{cpu.AMD64: "x86-64", cpu.ARM64: "aarch-64"}
 
 func (p Package) versions() []string {
 	if p.StandsInFor == "" {

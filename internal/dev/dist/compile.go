@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/commands"
 )
@@ -11,17 +12,17 @@ import (
 const mainPackage = "ncclbuild/cmd/ncclbuild"
 
 // goCommand prepares the go command for a CPU, without the developer's settings that would change a binary.
-func goCommand(cpu string, args ...string) run.Cmd {
-	env := run.Env(os.Environ()).With("CGO_ENABLED=0", "GOOS=linux", "GOARCH="+cpu, "GOAMD64=v1", "GOARM64=v8.0",
+func goCommand(arch cpu.Arch, args ...string) run.Cmd {
+	env := run.Env(os.Environ()).With("CGO_ENABLED=0", "GOOS=linux", "GOARCH="+string(arch), "GOAMD64=v1", "GOARM64=v8.0",
 		"GOFLAGS=-mod=readonly -buildvcs=false", "GOEXPERIMENT=", "GOWORK=off")
 	return run.Cmd{Path: "go", Args: args, Env: env}
 }
 
-// Compile writes the static binary for a CPU, which is named as in GOARCH. The linker is told the commit, because Go's
+// Compile writes the static binary for a CPU. The linker is told the commit, because Go's
 // own record of it depends on the clone's tags, and is missing in a git worktree.
-func Compile(ctx context.Context, r Revision, cpu, path string) error {
+func Compile(ctx context.Context, r Revision, arch cpu.Arch, path string) error {
 	linker := "-ldflags=-s -w -buildid= -X ncclbuild/internal/commands.commit=" + r.stamp()
-	return goCommand(cpu, "build", "-trimpath", linker, "-o", path, mainPackage).Stream(ctx, os.Stdout, os.Stderr)
+	return goCommand(arch, "build", "-trimpath", linker, "-o", path, mainPackage).Stream(ctx, os.Stdout, os.Stderr)
 }
 
 // contents is what every package holds beside the binary.

@@ -12,15 +12,11 @@ import (
 	"slices"
 	"strings"
 
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/files"
 )
 
 const sumsFile = "SHA256SUMS"
-
-// cpu is a kind of processor, under Go's name for it and under the name that uname prints.
-type cpu struct{ goName, unameName string }
-
-var cpus = []cpu{{"amd64", "x86_64"}, {"arm64", "aarch64"}}
 
 // output is one file of the folder.
 type output struct {
@@ -43,15 +39,15 @@ func Write(ctx context.Context, dir string, out io.Writer) error {
 	}
 	var names []string
 	var outputs []output
-	for _, cpu := range cpus {
-		name := "ncclbuild-linux-" + cpu.goName
+	for _, arch := range cpu.All {
+		name := "ncclbuild-linux-" + string(arch)
 		binary := filepath.Join(dir, name)
 		fmt.Fprintln(out, "compiling", binary)
-		if err := Compile(ctx, revision, cpu.goName, binary); err != nil {
+		if err := Compile(ctx, revision, arch, binary); err != nil {
 			return err
 		}
 		names = append(names, name)
-		outputs = append(outputs, c.wheel(cpu, binary), c.deb(cpu, binary), c.rpm(cpu, binary))
+		outputs = append(outputs, c.wheel(arch, binary), c.deb(arch, binary), c.rpm(arch, binary))
 	}
 	for _, o := range append(outputs, c.looseLicences()...) {
 		if err := files.Replace(filepath.Join(dir, o.name), 0o644, o.write); err != nil {

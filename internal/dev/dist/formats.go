@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/packages"
 	"ncclbuild/internal/system/wheel"
@@ -34,10 +35,10 @@ const (
 
 // wheel puts the binary itself into the environment's bin, with no Python launcher, so that it runs even when that
 // environment's Python is broken. A static binary needs no C library, so one wheel serves both glibc and musl.
-func (c contents) wheel(cpu cpu, binary string) output {
+func (c contents) wheel(arch cpu.Arch, binary string) output {
 	w := wheel.Wheel{Name: project, Version: c.revision.version(), Summary: summary, Description: c.description()}
 	for _, platform := range []string{"manylinux2014", "manylinux_2_17", "musllinux_1_1"} {
-		w.Platforms = append(w.Platforms, platform+"_"+cpu.unameName)
+		w.Platforms = append(w.Platforms, platform+"_"+arch.GNU())
 	}
 	w.Files = []wheel.File{{Path: w.Data() + "scripts/" + project, Kind: files.Executable, From: binary}}
 	add := func(path string, data []byte) {
@@ -55,8 +56,8 @@ func (c contents) wheel(cpu cpu, binary string) output {
 	return output{w.FileName(), w.Write}
 }
 
-func (c contents) deb(cpu cpu, binary string) output {
-	p := c.systemPackage(cpu, binary)
+func (c contents) deb(arch cpu.Arch, binary string) output {
+	p := c.systemPackage(arch, binary)
 	p.Section = "devel"
 	p.Files = append(p.Files,
 		packages.File{Path: "/usr/" + debianZshCompletion, Data: c.completions["zsh"]},
@@ -65,8 +66,8 @@ func (c contents) deb(cpu cpu, binary string) output {
 	return prepare(p, packages.Deb, filepath.Dir(binary))
 }
 
-func (c contents) rpm(cpu cpu, binary string) output {
-	p := c.systemPackage(cpu, binary)
+func (c contents) rpm(arch cpu.Arch, binary string) output {
+	p := c.systemPackage(arch, binary)
 	p.Files = append(p.Files,
 		packages.File{Path: "/usr/" + zshCompletion, Data: c.completions["zsh"]},
 		packages.File{Path: "/usr/share/licenses/ncclbuild/" + licenceFile, Data: c.licence, Licence: true},
@@ -75,9 +76,9 @@ func (c contents) rpm(cpu cpu, binary string) output {
 }
 
 // systemPackage describes what a deb and an rpm share. It requires nothing, since a node that only installs needs no compiler.
-func (c contents) systemPackage(cpu cpu, binary string) packages.Package {
+func (c contents) systemPackage(arch cpu.Arch, binary string) packages.Package {
 	p := packages.Package{
-		Name: project, Version: c.revision.version(), Release: "1", Arch: cpu.goName, Time: c.revision.Time,
+		Name: project, Version: c.revision.version(), Release: "1", Arch: arch, Time: c.revision.Time,
 		Summary: summary, Description: c.description(), Maintainer: project, Licence: "Apache-2.0",
 		Files: []packages.File{
 			{Path: "/usr/bin/" + project, From: binary, Executable: true},

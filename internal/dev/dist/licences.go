@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/files"
 )
 
@@ -29,8 +30,8 @@ type module struct {
 
 // linkedPackages lists the packages that are in the binary of any CPU.
 func linkedPackages(ctx context.Context) (list []linkedPackage, err error) {
-	for _, cpu := range cpus {
-		out, err := goCommand(cpu.goName, "list", "-deps", "-json=Dir,Root,Module", mainPackage).Output(ctx)
+	for _, arch := range cpu.All {
+		out, err := goCommand(arch, "list", "-deps", "-json=Dir,Root,Module", mainPackage).Output(ctx)
 		if err != nil {
 			return nil, err
 		}

@@ -48,6 +48,7 @@ var (
 	Runtime11 = Part{"cudatoolkit-11.3", []string{"--no-deps", "cudatoolkit=11.3.1"}, "11.8"}
 	// Frameworks has XGBoost as a library alone, since no Python package of it for CUDA 12 is at hand.
 	Frameworks = Part{"frameworks", []string{"python=3.12", "cuda-version=12.9", "cupy=13.6", "jaxlib=0.10.2=cuda129*", "jax", "libxgboost=3.2.0=cuda129*", "nccl"}, "12.9"}
+	LLVM       = Part{"llvm", []string{"clang>=19", "llvm-tools>=19"}, ""}
 	Tools      = Part{"tools", []string{"uv", "cmake", "pkg-config"}, ""}
 )
 
@@ -63,23 +64,26 @@ func pinned(specs ...string) Part {
 }
 
 // Get returns the part's prefix, which it installs on first use.
-func (p Part) Get(ctx context.Context) (string, error) {
-	prefix := filepath.Join(Dir(), p.name)
-	lock, err := files.WaitLock(ctx, prefix+".lock", files.Exclusive, nil)
+func (p Part) Get(ctx context.Context) (string, error) { return once(ctx, p.name, p.create) }
+
+// once returns the folder of a part, which it has filled on first use.
+func once(ctx context.Context, name string, fill func(ctx context.Context, dir string) error) (string, error) {
+	dir := filepath.Join(Dir(), name)
+	lock, err := files.WaitLock(ctx, dir+".lock", files.Exclusive, nil)
 	if err != nil {
 		return "", err
 	}
 	defer lock.Release()
-	if files.Exists(prefix + ".ready") {
-		return prefix, nil
+	if files.Exists(dir + ".ready") {
+		return dir, nil
 	}
-	if err := os.RemoveAll(prefix); err != nil {
+	if err := os.RemoveAll(dir); err != nil {
 		return "", err
 	}
-	if err := p.create(ctx, prefix); err != nil {
+	if err := fill(ctx, dir); err != nil {
 		return "", err
 	}
-	return prefix, os.WriteFile(prefix+".ready", nil, 0o644)
+	return dir, os.WriteFile(dir+".ready", nil, 0o644)
 }
 
 // Remove deletes the part, so that it is installed again at its next use.

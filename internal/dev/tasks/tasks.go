@@ -7,15 +7,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 
 	"ncclbuild/builder"
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/commands"
@@ -23,7 +24,9 @@ import (
 	"ncclbuild/internal/dev/dist"
 	"ncclbuild/internal/dev/gpu"
 	"ncclbuild/internal/dev/parts"
+	"ncclbuild/internal/dev/release"
 	"ncclbuild/internal/verify/compare"
+	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
 
@@ -142,6 +145,18 @@ func Bench(ctx context.Context, cuda, first, second, only, secondOnly, cases str
 	return b.Run(ctx)
 }
 
+// Release writes the catalog's rows for a tag in a clone of NCCL to dir, and shows them.
+func Release(ctx context.Context, clone, tag, dir string) error {
+	tables, err := release.Read(ctx, recipes.Catalog{}, clone, tag)
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(tables)) {
+		fmt.Printf("%s:\n%s\n", filepath.Join(dir, name), tables[name])
+	}
+	return tables.Write(dir)
+}
+
 // Dist writes ncclbuild's binaries and packages to dir.
 func Dist(ctx context.Context, dir string) error { return dist.Write(ctx, dir, os.Stdout) }
 
@@ -155,7 +170,7 @@ func GPU(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := dist.Compile(ctx, revision, runtime.GOARCH, filepath.Join(dir, "ncclbuild")); err != nil {
+	if err := dist.Compile(ctx, revision, cpu.Own, filepath.Join(dir, "ncclbuild")); err != nil {
 		return err
 	}
 	return gpu.Write(ctx, dir)

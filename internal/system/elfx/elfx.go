@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math/bits"
 	"os"
-	"runtime"
 	"strings"
+
+	"ncclbuild/internal/base/cpu"
 )
 
 // ErrMalformed is in the chain of the error for a file that is truncated or is not ELF.
@@ -30,12 +32,25 @@ type File struct {
 	RunPath    []string
 	HasRunPath bool
 	NoDefault  bool // linked with -z nodefaultlib
+	CPU        cpu.Arch
+	// LargestPage is the size of the largest memory pages with which it can be loaded.
+	LargestPage uint64
 }
 
-// Read reads a file's dynamic section.
+// Read reads the dynamic section of a file for this machine's processor.
 func Read(path string) (*File, error) {
+	file, err := ReadAny(path)
+	if err == nil && file.CPU.IsForeign() {
+		return nil, fmt.Errorf("%s: %w (%s)", path, ErrForeign, file.CPU)
+	}
+	return file, err
+}
+
+// ReadAny is Read for either processor, as the other readers of this package are.
+func ReadAny(path string) (*File, error) {
 	file := &File{Path: path}
 	err := with(path, func(f *elf.File, _ *os.File) error {
+		file.CPU, file.LargestPage = processors[f.Machine], largestPage(f)
 		section := f.SectionByType(elf.SHT_DYNAMIC)
 		if section == nil {
 			return nil
@@ -107,7 +122,7 @@ func stringAt(names *elf.Section, offset uint64) (string, error) {
 	return "", errors.New("a name lies outside its table")
 }
 
-// with opens a file that this machine could load, and marks use's errors as malformation.
+// with opens a file for either processor, and marks use's errors as malformation.
 func with(path string, use func(*elf.File, *os.File) error) (err error) {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -129,7 +144,7 @@ func with(path string, use func(*elf.File, *os.File) error) (err error) {
 	}()
 	f, err := elf.NewFile(raw)
 	if err == nil {
-		if f.Class != elf.ELFCLASS64 || f.Machine != hostMachine() {
+		if f.Class != elf.ELFCLASS64 || processors[f.Machine] == "" {
 			return fmt.Errorf("%s: %w (%s)", path, ErrForeign, f.Machine)
 		}
 		err = whole(f, info)
@@ -155,11 +170,17 @@ func whole(f *elf.File, info fs.FileInfo) error {
 	return nil
 }
 
-func hostMachine() elf.Machine {
-	if runtime.GOARCH == "arm64" {
-		return elf.EM_AARCH64
+var processors = map[elf.Machine]cpu.Arch{elf.EM_X86_64: cpu.AMD64, elf.EM_AARCH64: cpu.ARM64}
+
+// largestPage returns the size of the largest pages in which every segment has the same offset as in the file.
+func largestPage(f *elf.File) uint64 {
+	shifts := uint64(1 << 30)
+	for _, p := range f.Progs {
+		if p.Type == elf.PT_LOAD {
+			shifts |= p.Vaddr - p.Off
+		}
 	}
-	return elf.EM_X86_64
+	return 1 << bits.TrailingZeros64(shifts)
 }
 
 func table(s *elf.Section) ([]byte, error) {

@@ -4,7 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"runtime"
+
+	"ncclbuild/internal/base/cpu"
 )
 
 // Cache is ld.so.cache: for each name, the one file that the loader tries, which is the first for this processor.
@@ -18,7 +19,7 @@ const (
 )
 
 // ownEntries holds the flags with which ldconfig marks a library of each processor.
-var ownEntries = map[string]uint32{"amd64": 0x0303, "arm64": 0x0a03}
+var ownEntries = map[cpu.Arch]uint32{cpu.AMD64: 0x0303, cpu.ARM64: 0x0a03}
 
 var errCache = errors.New("ld.so.cache is malformed")
 
@@ -57,7 +58,7 @@ func ParseCache(data []byte) (Cache, error) {
 		if !nameOK || !pathOK {
 			return nil, errCache
 		}
-		if _, listed := cache[name]; !listed && le.Uint32(entry) == ownEntries[runtime.GOARCH] && le.Uint64(entry[16:]) == 0 {
+		if _, listed := cache[name]; !listed && le.Uint32(entry) == ownEntries[cpu.Own] && le.Uint64(entry[16:]) == 0 {
 			cache[name] = path
 		}
 	}

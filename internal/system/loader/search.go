@@ -2,6 +2,7 @@ package loader
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"regexp"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/system/elfx"
 )
@@ -111,12 +113,15 @@ func (p *Process) expand(entry string, owner *Object) string {
 		case "LIB":
 			return strings.TrimPrefix(strings.TrimPrefix(p.system.Defaults[0], "/usr"), "/")
 		}
-		return CPU()
+		return cpu.Own.GNU()
 	})
 }
 
 // ErrNotFound means that no candidate exists.
 var ErrNotFound = errors.New("not found")
+
+// ErrPageSize means that a file's segments cannot be mapped with the kernel's pages, which on Arm servers may have 64 KB.
+var ErrPageSize = errors.New("linked for smaller memory pages")
 
 // search returns the first candidate that exists. As in the real loader, a file for another processor
 // is passed over, while a malformed one ends the search.
@@ -126,6 +131,9 @@ func (p *Process) search(name string, from *Object) (*elfx.File, Candidate, erro
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) ||
 			errors.Is(err, syscall.ENOTDIR) || errors.Is(err, elfx.ErrForeign) {
 			continue
+		}
+		if err == nil && file.LargestPage < p.system.PageSize {
+			return nil, c, fmt.Errorf("%s: %w: it needs pages of %d KB, and the kernel's have %d KB", c.Path, ErrPageSize, file.LargestPage>>10, p.system.PageSize>>10)
 		}
 		return file, c, err
 	}

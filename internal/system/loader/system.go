@@ -2,12 +2,13 @@ package loader
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strings"
 	"time"
 
+	"ncclbuild/internal/base/cpu"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/base/text"
 )
@@ -18,19 +19,12 @@ type System struct {
 	Defaults []string // the folders searched last
 	Subdirs  []string // the glibc-hwcaps folders tried first inside each folder
 	Preload  []string // from /etc/ld.so.preload
-}
-
-// CPU is this machine's processor as GNU names it.
-func CPU() string {
-	if runtime.GOARCH == "arm64" {
-		return "aarch64"
-	}
-	return "x86_64"
+	PageSize uint64   // the kernel's
 }
 
 // Program returns the path of the loader itself.
 func Program() string {
-	if runtime.GOARCH == "arm64" {
+	if cpu.Own == cpu.ARM64 {
 		return "/lib/ld-linux-aarch64.so.1"
 	}
 	return "/lib64/ld-linux-x86-64.so.2"
@@ -43,7 +37,7 @@ var (
 
 // ReadSystem reads the loader's settings. Its files under /etc are looked for below root.
 func ReadSystem(ctx context.Context, root string) System {
-	var s System
+	s := System{PageSize: uint64(os.Getpagesize())}
 	if data, err := text.ReadLimited(filepath.Join(root, "/etc/ld.so.cache"), maxCacheSize); err == nil {
 		s.Cache, _ = ParseCache(data) // the loader too goes on without a damaged cache
 	}
@@ -59,7 +53,7 @@ func ReadSystem(ctx context.Context, root string) System {
 		s.Subdirs = append(s.Subdirs, "glibc-hwcaps/"+m[1])
 	}
 	if s.Defaults == nil {
-		multiarch := CPU() + "-linux-gnu"
+		multiarch := cpu.Own.Multiarch()
 		s.Defaults = []string{"/lib/" + multiarch, "/usr/lib/" + multiarch, "/lib64", "/usr/lib64", "/lib", "/usr/lib"}
 	}
 	return s

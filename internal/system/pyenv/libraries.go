@@ -1,7 +1,9 @@
 package pyenv
 
 import (
+	"bytes"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -90,6 +92,23 @@ func (e *Env) Libraries() (list []Library) {
 // skipped names folders that are large, and hold no library that Python loads.
 func skipped(name string) bool {
 	return name[0] == '.' || name == "__pycache__" || name == "include" || name == "stubs" || strings.HasSuffix(name, ".dist-info")
+}
+
+// FileThatNames returns the first Python source that has the name of one of NCCL's files in it, or "". It leaves out torch, which
+// works without any of them but the library.
+func (e *Env) FileThatNames(name string) (found string) {
+	isLeftOut := func(rel string) bool { return rel == "torch" || skipped(filepath.Base(rel)) }
+	for _, site := range e.Sites {
+		_ = files.Walk(site, isLeftOut, func(rel string, _ fs.DirEntry) error {
+			if found == "" && filepath.Ext(rel) == ".py" {
+				if source, _ := files.Read(filepath.Join(site, rel)); bytes.Contains(source, []byte(name)) {
+					found = filepath.Join(site, rel)
+				}
+			}
+			return nil
+		})
+	}
+	return found
 }
 
 // Consumer is a library that needs NCCL.
