@@ -23,7 +23,12 @@ func PlainTarball(a Build) (File, error) {
 		return File{}, err
 	}
 	top := fmt.Sprintf("nccl-%s-cuda%s-%s-%s", a.Version, a.CUDA(), a.CPU().GNU(), a.Key.Short())
-	tarball := archive.Tarball{Prefix: top, Date: a.date(), Extras: extras}
+	// The folder of an artifact that came from a tarball has the extras already.
+	isOwn := func(rel string) bool {
+		_, isListed := a.Files.Find(rel)
+		return isListed || rel == artifact.ManifestFile
+	}
+	tarball := archive.Tarball{Prefix: top, Date: a.date(), Extras: extras, Only: isOwn}
 	return File{top + ".tar", func(w io.Writer) error { return tarball.Pack(w, a.Dir) }}, nil
 }
 

@@ -23,9 +23,11 @@ func TestAnExportOfATarballEqualsADirectOne(t *testing.T) {
 	tarball := from(s, a)
 	direct := saveExport(s, kit.Must(export.Wheel(export.Build{Artifact: a}))(t))
 	s.Run("export", tarball, "-format=wheel", "-out=again", "-json").Want(0).Field("sha256", string(kit.Must(files.Hash(direct))(t)))
-	for _, format := range []string{"deb", "rpm", "oci", "tarball"} {
+	for _, format := range []string{"deb", "rpm", "oci"} {
 		s.Run("export", tarball, "-format="+format, "-out="+format).Want(0)
 	}
+	s.Run("export", tarball, "-out=again.tar.gz").Want(0)
+	s.Exec("cmp", "again.tar.gz", strings.TrimPrefix(tarball, "-from=")).Want(0)
 	s.Run("export", tarball, "-arch=a100").Want(2, "has code only for sm_70")
 	s.Run("export", tarball, "-source=debian").Want(2, "cannot use -source")
 	s.Run("export", "-from="+s.NCCL("foreign/libnccl.so.2", "2.29.7", kit.GPUCode(70))).Want(2, "is not a tarball")

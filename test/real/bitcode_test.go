@@ -64,7 +64,7 @@ func TestSlowTheBitcodeOfRealNCCL(t *testing.T) {
 	s = s.With("PATH=" + s.Env.Get("PATH") + ":" + llvm)
 	options := []string{withBitcode, "-cuda=" + real.toolkit, "-source=" + real.source, "-arch=80", "-only=SendRecv"}
 	built := build(s, options...)
-	s.Exec("sh", "-ec", `llvm-dis -o - "$0" | grep -q 'define.*@ncclGetPeerPointerTeam('`, built.Dir+"/"+artifact.DeviceBitcode).Want(0)
+	s.Exec("sh", "-ec", `"$0" -o - "$1" | grep -q 'define.*@ncclGetPeerPointerTeam('`, llvm+"/llvm-dis", built.Dir+"/"+artifact.DeviceBitcode).Want(0)
 	sameFiles(t, built, build(s.With("NCCLBUILD_HOME="+s.Path("another cache")), options...))
 }
 

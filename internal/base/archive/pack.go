@@ -28,12 +28,17 @@ type Tarball struct {
 	Prefix string    // goes before each path
 	Date   time.Time // of every file; the start of 1970 if it is zero
 	Extras []Extra   // come last
+	// Only, if it is not nil, says which of the folder's files and links to pack.
+	Only func(rel string) bool
 }
 
 // Pack writes the files and links below dir as a tar stream, with no owners.
 func (t Tarball) Pack(w io.Writer, dir string) error {
 	out := tar.NewWriter(w)
 	err := files.Walk(dir, nil, func(rel string, d fs.DirEntry) error {
+		if t.Only != nil && !t.Only(rel) {
+			return nil
+		}
 		path := filepath.Join(dir, rel)
 		info, err := d.Info()
 		if err != nil {
