@@ -63,7 +63,7 @@ func diagnose(log *os.File, from int64, failure error) error {
 	if slices.ContainsFunc(report.Findings, func(f explain.Finding) bool { return f.Kind == explain.OutOfMemory }) {
 		failure = errMemory
 	}
-	if len(report.Findings) == 0 || report.Findings[0].Symptom {
+	if !report.HasCause() {
 		return fault.Failed("%w; its first error:\n  %s", failure, report.FirstError).Fix("read the whole log, %s", log.Name())
 	}
 	first := report.Findings[0]

@@ -3,9 +3,12 @@ package builder
 import (
 	"cmp"
 	"context"
+	"strings"
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact"
+	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/install"
 	"ncclbuild/internal/library"
 	"ncclbuild/internal/repository"
@@ -16,7 +19,7 @@ type InstallRequest struct {
 	Request
 	Prefix string
 	From   string // an exported tarball, an artifact's folder, or any NCCL library, prefix or wheel, to install in place of a build
-	DryRun bool   // get and check the library, and change nothing
+	DryRun bool   // check the library as far as that takes no compile and no download, and change nothing
 	// System has the system's loader find the library in Prefix. Program, or else torch, must then load it.
 	System  bool
 	Program string
@@ -43,6 +46,11 @@ func (b *Builder) Install(ctx context.Context, request InstallRequest) (*Install
 			return b.obtain(ctx, request, need)
 		},
 	}
+	if request.DryRun && request.From == "" {
+		order.Foresee = func(ctx context.Context, need install.Need) (install.Forecast, error) {
+			return b.foresee(ctx, r.meeting(need))
+		}
+	}
 	var err error
 	if order.GPUs, _, err = library.ParseGPUs(r.Arch); err != nil {
 		return nil, err
@@ -60,27 +68,31 @@ func (b *Builder) Install(ctx context.Context, request InstallRequest) (*Install
 		}
 	}
 	done, err := install.Run(ctx, b.machine, b.once, order)
-	if err == nil && order.Lock != nil {
+	if err == nil && order.Lock != nil && !request.DryRun {
 		repository.MarkUsed(r.Store, done.Key)
 	}
 	return done, err
 }
 
+// meeting returns the request for the build that a place needs.
+func (r Request) meeting(need install.Need) Request {
+	r.NoGuess, r.NoPython, r.use, r.check = true, r.NoPython || need.IsPrefix, toInstall, need.Check
+	if r.Python = cmp.Or(need.Python, r.Python); len(need.Keep) > 0 {
+		r.Keep = need.Keep
+	}
+	return r
+}
+
 // obtain gets the library that is to be installed.
 func (b *Builder) obtain(ctx context.Context, request InstallRequest, need install.Need) (a artifact.Artifact, err error) {
-	r := request.Request
-	if request.From == "" {
-		r.NoGuess, r.NoPython, r.use, r.check = true, r.NoPython || need.IsPrefix, toInstall, need.Check
-		if r.Python = cmp.Or(need.Python, r.Python); len(need.Keep) > 0 {
-			r.Keep = need.Keep
-		}
-		result, err := b.Build(ctx, r)
-		if err != nil {
-			return a, err
-		}
-		return result.Artifact()
+	if request.From != "" {
+		return b.openPrebuilt(ctx, request.Request, request.From)
 	}
-	return b.openPrebuilt(ctx, r, request.From)
+	result, err := b.Build(ctx, request.meeting(need))
+	if err != nil {
+		return a, err
+	}
+	return result.Artifact()
 }
 
 // openPrebuilt opens a library from elsewhere, after checking its signature, and compares it with what the request says.
@@ -94,7 +106,8 @@ func (b *Builder) openPrebuilt(ctx context.Context, r Request, from string) (a a
 		return a, err
 	}
 	if a, err = install.OpenPrebuilt(path, scratch, b.machine.Home); err != nil {
-		return a, err
+		// The copy will be gone when the user reads this.
+		return a, fault.Reworded(err, strings.NewReplacer(path, from).Replace, strings.NewReplacer(text.Quote(path), text.Quote(from)).Replace)
 	}
 	return a, b.checkPrebuilt(ctx, r, a)
 }

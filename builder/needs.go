@@ -131,7 +131,7 @@ func (b *Builder) program(ctx context.Context, t task, name string) (string, err
 	}
 	prefix, err := b.download(ctx, t, programDownload(name))
 	if err != nil {
-		return "", fault.Unable("%s is not on PATH, and could not be downloaded: %w", name, err).Fix("install %s", name)
+		return "", fault.Unable("%s is not on PATH, and could not be downloaded: %w", name, err).Fix("%s", toolchain.HowToInstall(b.machine.Env, name))
 	}
 	return filepath.Join(prefix, "bin", name), nil
 }

@@ -45,6 +45,9 @@ type Plan struct {
 	Artifact  Availability `json:"artifact"`
 	Downloads []Download   `json:"downloads"`
 	Existing  *Existing    `json:"existing"` // nil if there is no NCCL that counts
+	// Missing lists the programs that the build would run, and that this machine lacks. HowToGetThem has the commands.
+	Missing      []string `json:"missing_programs"`
+	HowToGetThem string   `json:"missing_programs_fix,omitempty"`
 
 	from *resolution // for BuildPlan
 }
@@ -79,9 +82,12 @@ const Assumed = resolve.Assumed
 
 // Plan works out what a request would build, and tries the toolchain. It downloads nothing but patches.
 func (b *Builder) Plan(ctx context.Context, request Request) (*Plan, error) {
-	r, err := b.resolve(ctx, request, untilChoices)
+	r, err := b.start(ctx, request)
 	if err != nil {
 		return nil, err
+	}
+	if r, err = b.advance(ctx, r, untilChoices); err != nil {
+		return nil, r.withMissingPrograms(b.machine, err)
 	}
 	if r, err = b.advance(ctx, b.withSourceAtHand(ctx, r), untilChoices); err != nil {
 		return nil, err
@@ -141,7 +147,7 @@ func (p *Plan) addCost(ctx context.Context, m toolchain.Machine, r resolution) {
 		p.Notes = append(p.Notes, "warning: "+err.Error())
 	}
 	p.Existing = r.existing(ctx, m)
-	p.Downloads = []Download{}
+	p.Downloads, p.Missing = []Download{}, []string{}
 	if p.Artifact == Cached || p.Artifact == InStore {
 		return
 	}
@@ -152,11 +158,11 @@ func (p *Plan) addCost(ctx context.Context, m toolchain.Machine, r resolution) {
 	for _, d := range r.Choices.Downloads {
 		p.Downloads = append(p.Downloads, Download{What: d.String(), From: d.From(), Bytes: d.Size()})
 	}
-	for _, name := range []string{"make", "python3"} {
-		d := programDownload(name)
-		_, there := m.Provided(d)
-		isUsed := name == "make" || m.Catalog.Generated(r.Choices.Release)
-		if isUsed && !there && m.Env.Find(name) == "" {
+	if p.Missing = r.missingPrograms(m); len(p.Missing) > 0 {
+		p.HowToGetThem = toolchain.HowToInstall(m.Env, p.Missing...)
+	}
+	for _, name := range r.absentHelpers(m) {
+		if d := programDownload(name); !slices.Contains(p.Missing, name) {
 			p.Downloads = append(p.Downloads, Download{What: d.String(), From: d.From()})
 		}
 	}

@@ -64,7 +64,7 @@ func (r resolution) withPython(ctx context.Context, m toolchain.Machine) (resolu
 	if torch := python.Torch(); torch != nil {
 		r.facts.Destination.TorchCUDA = torch.CUDA
 		if torch.Library != "" {
-			r.facts.Torch = &resolve.Torch{Version: torch.Version, CUDA: torch.CUDA, Code: torch.Code()}
+			r.facts.Torch = &resolve.Torch{Version: torch.Version, CUDA: torch.CUDA, Code: torch.Code(), Setup: python.TorchSetup()}
 		}
 	}
 	return r, nil

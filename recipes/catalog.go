@@ -46,7 +46,7 @@ type tables struct {
 	cudas              []CUDA // oldest first
 	fastVerified       []fastRow
 	targets            []targetsRow
-	torches            []torchRow
+	torches            []TorchWheels
 	packages, archives []pinRow
 }
 

@@ -138,9 +138,10 @@ func TestTheTorchThatIsAdvised(t *testing.T) {
 		{cpu.AMD64, []gencode.Capability{120}, "580.95", "(cu130), torch 2.9 to 2.15"},
 		{cpu.AMD64, []gencode.Capability{120}, "570.26", "(cu128), torch 2.7 to 2.11"},
 		{cpu.ARM64, []gencode.Capability{121}, "580.95", "(cu130), torch 2.11 to 2.15"},
-		{cpu.ARM64, []gencode.Capability{87}, "", "has code for them all"},
+		{cpu.ARM64, []gencode.Capability{87}, "", ""},
 	} {
-		if got := (Catalog{}).TorchFor(c.gpus, dotted.Find(c.driver)); c.arch == cpu.Own && !strings.HasSuffix(got, c.want) {
+		got, found := (Catalog{}).TorchFor(c.gpus, dotted.Find(c.driver))
+		if c.arch == cpu.Own && (found != (c.want != "") || !strings.HasSuffix(got.String(), c.want)) {
 			t.Errorf("%+v: %s", c, got)
 		}
 	}

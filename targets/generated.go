@@ -270,7 +270,7 @@ func (Nccl) Install(
 	system *bool, // install into /opt/nccl, or into -prefix, and make the system's loader find it there. The install is undone unless torch, or -program, then loads it
 	from *string, // build nothing, and install this instead: a tarball from export, a wheel, a libnccl.so, or a folder that NCCL is installed in
 	program *string, // with -system, the executable or shared library that must load the new NCCL, in place of torch
-	dryrun *bool, // show what would be installed, and install nothing. NCCL is still built if that is needed
+	dryrun *bool, // show what would be installed, with no build and no change
 	offline *bool, // do not use the network
 	force *bool, // go on where a safety check would stop the command. The check's message says when -force applies
 	json *bool, // print the result, or the error, as one JSON object

@@ -81,3 +81,8 @@ func parseSMI(output []byte) (h Hardware) {
 	}
 	return h
 }
+
+// IsWSL reports whether this is Linux under Windows, whose own driver then serves the GPUs.
+func (m Machine) IsWSL() bool {
+	return strings.Contains(readWord(m.path("/proc/sys/kernel/osrelease")), "microsoft")
+}

@@ -38,7 +38,7 @@ type Call struct {
 
 // Read reads the options of a command, and its defaults.
 func (c *Command) Read(args []string, through FrontEnd) (*Call, error) {
-	call := &Call{Program: c.program, Command: c, Env: os.Environ(), Notes: standardError(), Through: through}
+	call := &Call{Program: c.program, Command: c, Env: os.Environ(), Notes: c.program.spellingOf(through).standardError(), Through: through}
 	var parseErr error
 	call.Typed, parseErr = c.parseArguments(args, through)
 	settleErr := call.settle()

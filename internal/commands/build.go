@@ -93,7 +93,7 @@ func (s *session) installCommand(result *builder.Result) string {
 		}
 		return patch
 	})
-	words := []string{string(s.Through) + "install"}
+	words := []string{"ncclbuild install"}
 	for _, o := range s.Program.OptionsOf("install") {
 		if v.Has(o) {
 			value := secret.Redact(strings.Join(v[o], ",")) // before it is quoted, so that the quotes still match

@@ -114,7 +114,7 @@ func (s *session) clean(ctx context.Context) (_ cli.Output, err error) {
 	}
 	if s.Typed.Has(optKeep) {
 		return nil, fault.Usage("-lock keeps builds in a store, but no -store is given").
-			Fix("add -store=WHERE to clean a store, or run `%sclean` without -lock to clean the cache", s.Through)
+			Fix("add -store=WHERE to clean a store, or run `ncclbuild clean` without -lock to clean the cache")
 	}
 	if s.machine.Home == "" {
 		return nil, cache.ErrNone
@@ -151,8 +151,8 @@ func (s *session) cleanStore(ctx context.Context, limits cache.Limits) (cli.Outp
 		delete(s.Values, optKeep) // a variable may name the very build
 	} else if !hasLimit {
 		return nil, fault.Usage("clean needs -age or -size for a store, because other people may depend on what is in it").
-			Fix("see what would go with `%sclean -store=%s -age=90d -dryrun`, and add -lock=FILES to keep the builds that are in use",
-				s.Through, text.Quote(secret.Redact(s.Text(optWhichStore))))
+			Fix("see what would go with `ncclbuild clean -store=%s -age=90d -dryrun`, and add -lock=FILES to keep the builds that are in use",
+				text.Quote(secret.Redact(s.Text(optWhichStore))))
 	}
 	trimmed, err := repository.Trim(ctx, repository.TrimRequest{
 		Store: s.Text(optWhichStore), Limits: limits, Locks: s.Values[optKeep], Key: s.Text(optKey), Offline: s.request.Offline, Force: s.request.Force,

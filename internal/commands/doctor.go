@@ -103,8 +103,19 @@ func (o doctorOutput) WriteText(w io.Writer) {
 		findings[i].Message, findings[i].Evidence = o.shorten(f.Message), o.shorten(f.Evidence)
 	}
 	if writeFindings(w, findings); len(findings) == 0 {
-		fmt.Fprintln(w, "no fault found")
+		cli.WriteWrapped(w, "", o.conclusion())
 	}
+}
+
+// conclusion is for a report with no findings.
+func (o doctorOutput) conclusion() string {
+	switch {
+	case len(o.NotExamined) > 0:
+		return "no verdict, because these packages were not examined: " + strings.Join(o.NotExamined, ", ")
+	case !o.InUse:
+		return "no verdict, because nothing here was seen to load an NCCL; -python, -program or -prefix names another thing to examine"
+	}
+	return "no fault found"
 }
 
 // subject returns what the options name. doctor changes nothing, so where other commands would find no environment

@@ -22,7 +22,7 @@ func (s *session) env(ctx context.Context) (cli.Output, error) {
 		return nil, fault.Usage("env -prefix describes what is installed, so it cannot use -%s", choices[0].Name).Fix("leave out -%s", choices[0].Name)
 	}
 	settings, err := env.Describe(ctx, env.Request{
-		Builder: s.builder, Machine: s.machine, Notes: s.Notes, Command: string(s.Through),
+		Builder: s.builder, Machine: s.machine, Notes: s.Notes,
 		Build: s.request, Prefix: s.Text(optEnvPrefix), Toolchain: s.Has(optToolchain), Module: format == "module",
 	})
 	if err != nil {

@@ -25,7 +25,7 @@ func (o explainOutput) WriteText(w io.Writer) {
 	isShown := func(line int) bool {
 		return slices.ContainsFunc(o.Findings, func(f explain.Finding) bool { return f.Line == line })
 	}
-	hasCause := len(o.Findings) > 0 && !o.Findings[0].Symptom
+	hasCause := o.HasCause()
 	switch {
 	case o.FirstError == "" && len(o.Findings) == 0:
 		fmt.Fprintln(w, "The cause is unknown: no line of the log looks like an error.")
@@ -44,6 +44,12 @@ func (o explainOutput) WriteText(w io.Writer) {
 		fmt.Fprintf(w, "NCCL's first warning is on line %d:\n  %s\n", o.FirstWarningLine, o.FirstWarning)
 	}
 	writeFindings(w, o.Findings)
+	if o.Part != "" {
+		cli.WriteWrapped(w, "", "The part of NCCL that complained is "+o.Part+".")
+	}
+	for _, step := range o.NextSteps {
+		cli.WriteWrapped(w, "next step: ", step)
+	}
 	for _, note := range o.Notes {
 		cli.WriteWrapped(w, "note: ", note)
 	}
@@ -71,18 +77,18 @@ func (s *session) explain(ctx context.Context) (cli.Output, error) {
 }
 
 func (s *session) explainLog() (report explain.Report, err error) {
-	const remedy = "name a file, as in `%sexplain -log=train.log`, or pipe the log in, as in `make 2>&1 | %[1]sexplain`"
+	const remedy = "name a file, as in `ncclbuild explain -log=train.log`, or pipe the log in, as in `make 2>&1 | ncclbuild explain`"
 	log := os.Stdin
 	if path := s.Text(optLog); path == "" && progress.Width(os.Stdin) > 0 {
-		return report, fault.Usage("there is no log to read").Fix(remedy, s.Through)
+		return report, fault.Usage("there is no log to read").Fix(remedy)
 	} else if path != "" && path != "-" {
 		if log, err = os.Open(path); err != nil {
-			return report, fault.Usage("cannot read the log: %w", err).Fix(remedy, s.Through)
+			return report, fault.Usage("cannot read the log: %w", err).Fix(remedy)
 		}
 		defer log.Close()
 	}
 	if report, err = explain.Log(log, s.machine.Catalog); err != nil {
-		return report, fault.Usage("cannot read the log: %w", err).Fix(remedy, s.Through)
+		return report, fault.Usage("cannot read the log: %w", err).Fix(remedy)
 	}
 	return report, nil
 }

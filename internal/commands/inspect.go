@@ -44,14 +44,14 @@ func (o inspectOutput) WriteText(w io.Writer) {
 func (s *session) inspect(ctx context.Context) (cli.Output, error) {
 	path := s.Text(optPath)
 	if path == "" {
-		return nil, fault.Usage("there is nothing to inspect").Fix("name a library, a wheel or a folder, as in `%sinspect -path=libnccl.so.2`", s.Through)
+		return nil, fault.Usage("there is nothing to inspect").Fix("name a library, a wheel or a folder, as in `ncclbuild inspect -path=libnccl.so.2`")
 	}
 	report, err := library.Inspect(ctx, s.machine, path, s.Text(optArch), s.Text(optPython))
 	if err != nil {
 		return nil, err
 	}
 	if len(report.Problems) > 0 {
-		command := string(s.Through) + "build"
+		command := "ncclbuild build"
 		if s.Has(optArch) {
 			command += " " + optArch.With(text.Quote(s.Text(optArch)))
 		}

@@ -21,6 +21,13 @@ type installOutput struct {
 	anyway string          // the command that builds one, if the NCCL that was there already serves
 }
 
+// beforeInstall says what a dry run has left undone.
+var beforeInstall = map[builder.Availability]string{
+	builder.InStore:   "it would be taken from the store first",
+	builder.ToCompile: "it would be compiled first",
+	builder.NotKnown:  "it may have to be compiled first, which is known only after a download",
+}
+
 func (o installOutput) WriteText(w io.Writer) {
 	name := o.Tag + departures(o.Build)
 	switch {
@@ -31,6 +38,9 @@ func (o installOutput) WriteText(w io.Writer) {
 		fmt.Fprintf(w, "NCCL %s is already installed as %s; nothing changed\n", name, o.Library)
 	case o.DryRun:
 		fmt.Fprintf(w, "would install NCCL %s as %s\n", name, o.Library)
+		if first := beforeInstall[o.Artifact]; first != "" {
+			fmt.Fprintln(w, first)
+		}
 	default:
 		fmt.Fprintf(w, "installed NCCL %s as %s\n", name, o.Library)
 		if o.LoadedBy != "" {
@@ -78,13 +88,13 @@ func (s *session) install(ctx context.Context) (cli.Output, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := installOutput{Installation: done, DryRun: request.DryRun, undo: s.place().In(string(s.Through) + "rollback")}
-	result.anyway = s.place().In(string(s.Through)+"install") + " " + optArch.With(done.BuildAnyway)
+	result := installOutput{Installation: done, DryRun: request.DryRun, undo: s.place().In("ncclbuild rollback")}
+	result.anyway = s.place().In("ncclbuild install") + " " + optArch.With(done.BuildAnyway)
 	if request.System {
 		result.anyway += " " + optSystem.With("")
 	}
 	if request.Prefix != "" && !request.DryRun {
-		result.Loader, err = install.Advise(ctx, s.machine, request.Prefix, string(s.Through))
+		result.Loader, err = install.Advise(ctx, s.machine, request.Prefix)
 	}
 	return result, err
 }

@@ -17,14 +17,12 @@ type lockOutput struct {
 	Key    recipes.Digest `json:"key"`
 	Tag    string         `json:"tag"`
 	SHA256 recipes.Digest `json:"sha256,omitempty"`
-
-	frontEnd cli.FrontEnd
 }
 
 func (o lockOutput) WriteText(w io.Writer) {
 	fmt.Fprintf(w, "wrote %s for NCCL %s, key %s\n", o.Path, o.Tag, o.Key.Short())
 	if o.SHA256 == "" {
-		fmt.Fprintf(w, "\nThe first build adds the hashes of its files to the lock file. To build, run:\n  %sbuild -lock=%s\n", o.frontEnd, text.Quote(o.Path))
+		fmt.Fprintf(w, "\nThe first build adds the hashes of its files to the lock file. To build, run:\n  ncclbuild build -lock=%s\n", text.Quote(o.Path))
 	}
 }
 
@@ -35,5 +33,5 @@ func (s *session) lock(ctx context.Context) (cli.Output, error) {
 		return nil, err
 	}
 	written, err := lockfile.Read(path)
-	return lockOutput{path, *p.Key, p.Tag, written.Library, s.Through}, err
+	return lockOutput{path, *p.Key, p.Tag, written.Library}, err
 }

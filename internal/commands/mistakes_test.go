@@ -26,7 +26,6 @@ func TestMistakesGetASuggestion(t *testing.T) {
 		"build v100":             "did you mean -arch=v100?",
 		"build 2.21.5":           "did you mean -tag=2.21.5?",
 		"build cuda=12.6":        "did you mean -cuda=12.6?",
-		"explain ../../go.mod":   "did you mean -log=../../go.mod?",
 		"build -tag=https://a/b": "-source=https://a/b",
 	} {
 		words := strings.Fields(line)

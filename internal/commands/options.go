@@ -365,6 +365,7 @@ var (
 		Name: "log", Kind: cli.Location, Argument: "FILE", Commands: only("explain"),
 		Meaning:   "the file that holds the log or the traceback, or - for standard input",
 		ByDefault: "standard input",
+		PlainIn:   only("explain"),
 	})
 	optFormat = declare(cli.Option{
 		Name: "format", Kind: cli.Keyword, Argument: "KIND", Commands: only("export"),
@@ -402,7 +403,7 @@ var (
 		Name: "dryrun", Kind: cli.Flag, Commands: only("install rollback cluster clean"), NoFile: true,
 		Meaning: "show what would be done, and change nothing",
 		In: map[string]cli.Wording{
-			"install": {Meaning: "show what would be installed, and install nothing. NCCL is still built if that is needed"},
+			"install": {Meaning: "show what would be installed, with no build and no change"},
 			"cluster": {Meaning: "show what would be built and installed. Short jobs still run, to ask the nodes for their GPUs"},
 		},
 	})

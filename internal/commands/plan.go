@@ -7,6 +7,8 @@ import (
 	"io"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"ncclbuild/builder"
 	"ncclbuild/gencode"
 	"ncclbuild/internal/base/progress"
@@ -72,7 +74,26 @@ type planOutput struct {
 	Settings []cli.Source `json:"settings"`
 }
 
+// conclusion answers whether there is anything to do.
+func (p planOutput) conclusion() string {
+	library := fmt.Sprintf("NCCL %s for %s with CUDA %s", p.Tag, p.Gencode.Names(), p.CUDA)
+	switch {
+	case p.Existing != nil && p.Existing.Serves:
+		return "NCCL " + p.existingName() + " already supports these GPUs, so you need not build one."
+	case p.Artifact == builder.Cached:
+		return library + " is in the cache, so nothing has to be compiled."
+	case p.Artifact == builder.InStore:
+		return library + " is in the store, so nothing has to be compiled."
+	case len(p.Missing) > 0:
+		return "This machine lacks " + english.WordSeries(p.Missing, "and") + ", which it needs to build " + library + "."
+	}
+	return "This machine can build " + library + "."
+}
+
 func (p planOutput) WriteText(w io.Writer) {
+	cli.WriteWrapped(w, "", p.conclusion())
+	fmt.Fprintln(w)
+	cli.WriteRows(w, "missing", "", p.HowToGetThem)
 	cli.WriteRows(w, "release", "", releaseName(p.Tag, p.Pinned)+": "+p.Why.Release)
 	cli.WriteRows(w, "source", "", p.Source)
 	cli.WriteRows(w, "targets", "", p.Gencode.Names()+": "+p.Why.Targets)
@@ -95,7 +116,9 @@ func (p planOutput) WriteText(w io.Writer) {
 	}
 	cli.WriteRows(w, "artifact", "", string(p.Artifact))
 	cli.WriteRows(w, "downloads", "nothing", cli.Each(p.Downloads, describeDownload)...)
-	cli.WriteRows(w, "existing", "", p.existing())
+	if p.Existing != nil && !p.Existing.Serves {
+		cli.WriteRows(w, "existing", "", "NCCL "+p.existingName()+" is not suitable: "+p.Existing.Why)
+	}
 	cli.WriteRows(w, "settings", "", cli.Each(p.Settings, func(s cli.Source) string { return fmt.Sprintf("%s = %s (from %s)", s.Option, s.Value, s.From) })...)
 	cli.WriteRows(w, "notes", "", p.Notes...)
 	if p.KeyText != "" {
@@ -110,16 +133,8 @@ func (p planOutput) speedUps() string {
 	return "off, so compiling takes longer: " + p.WhyNotFast
 }
 
-func (p planOutput) existing() string {
-	e := p.Existing
-	if e == nil {
-		return ""
-	}
-	name := fmt.Sprintf("NCCL %s (%s)", cmp.Or(e.Version.String(), "of unknown version"), e.Library)
-	if e.Serves {
-		return name + " already supports these GPUs, so you need not build one"
-	}
-	return name + " is not suitable: " + e.Why
+func (p planOutput) existingName() string {
+	return fmt.Sprintf("%s (%s)", cmp.Or(p.Existing.Version.String(), "of unknown version"), p.Existing.Library)
 }
 
 func describeDownload(d builder.Download) string {

@@ -74,7 +74,7 @@ func describeCollective(c selftest.Collective) string {
 
 func (s *session) selftestRequest(ctx context.Context) (request selftest.Request, err error) {
 	request = selftest.Request{
-		Builder: s.builder, Client: s.client, Machine: s.machine, Command: string(s.Through),
+		Builder: s.builder, Client: s.client, Machine: s.machine,
 		Path: s.Text(optPath), Place: s.place(), Build: s.request, IsDescribed: len(s.typedDescription()) > 0,
 	}
 	if typed := s.Text(optTimeout); typed != "" {
@@ -84,7 +84,7 @@ func (s *session) selftestRequest(ctx context.Context) (request selftest.Request
 	}
 	if request.Path != "" && (request.IsDescribed || s.Typed.Has(optPrefix)) {
 		return request, fault.Usage("-path names the library to test, so it cannot be used with -prefix or with options that describe a build").
-			Fix("to test that library, run `%sselftest -path=%s`", s.Through, text.Quote(request.Path))
+			Fix("to test that library, run `ncclbuild selftest -path=%s`", text.Quote(request.Path))
 	}
 	request.Job, err = meeting.Find(ctx, s.machine.Env)
 	return request, err

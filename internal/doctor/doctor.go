@@ -42,7 +42,11 @@ type Report struct {
 	Plugins []Plugin `json:"network_plugins"`
 	Network string   `json:"-"`
 	// Examined names all whose loading was followed.
-	Examined []string          `json:"examined"`
+	Examined []string `json:"examined"`
+	// NotExamined names the packages that may find an NCCL in a way of which there is no model.
+	NotExamined []string `json:"not_examined"`
+	// InUse is set if the subject, or a package of it, gets an NCCL. If not, an empty list of findings says little.
+	InUse    bool              `json:"nccl_in_use"`
 	Findings []explain.Finding `json:"findings"`
 	// Notes tell of what is no fault, but is worth knowing.
 	Notes []string `json:"notes"`
@@ -51,14 +55,16 @@ type Report struct {
 // exam is one examination.
 type exam struct {
 	Report
-	machine   toolchain.Machine
-	env       *pyenv.Env // with no interpreter and no sites, if the subject is not Python's
-	system    loader.System
-	host      library.Host // the GPUs and the driver, without what one load asks of NCCL
-	named     []gencode.Capability
-	libraries []pyenv.Library
-	target    install.Target
-	status    install.Status
+	machine      toolchain.Machine
+	env          *pyenv.Env // with no interpreter and no sites, if the subject is not Python's
+	system       loader.System
+	host         library.Host // the GPUs and the driver, without what one load asks of NCCL
+	named        []gencode.Capability
+	libraries    []pyenv.Library
+	manager      pyenv.Manager
+	migInstances int
+	target       install.Target
+	status       install.Status
 	// prefixNeeds is what the usual Python environment asks of a prefix, if it loads NCCL from there.
 	prefixNeeds recipes.Requirements
 	loads       []*load
@@ -82,12 +88,13 @@ type remembered struct {
 	reinstalls   memo.Table[pyenv.Package, string]
 }
 
-// checks are all the diagnoses, in the order in which their findings are told. A torch that must be replaced comes first,
+// checks are all the diagnoses, in the order in which their findings are told. A torch or a JAX that must be replaced comes first,
 // since its replacement brings another NCCL.
 var checks = []func(*exam){
-	(*exam).checkTorch, (*exam).checkFiles, (*exam).checkInstall, (*exam).checkPackages, (*exam).checkLoads, (*exam).checkCUDALibraries,
-	(*exam).checkNCCLs, (*exam).checkImportOrder, (*exam).checkBothNames, (*exam).checkTorchUsesNCCL, (*exam).checkOwnKernels,
+	(*exam).checkTorch, (*exam).checkOwnKernels, (*exam).checkFiles, (*exam).checkInstall, (*exam).checkPackages, (*exam).checkLoads, (*exam).checkCUDALibraries,
+	(*exam).checkNCCLs, (*exam).checkImportOrder, (*exam).checkBothNames, (*exam).checkTorchUsesNCCL, (*exam).checkDeepEP,
 	(*exam).checkProgramUsesNCCL, (*exam).checkPrefixIsFound, (*exam).checkStaleFiles, (*exam).checkDriver, (*exam).checkNetworkPlugin,
+	(*exam).checkSharing, (*exam).listUnexamined,
 }
 
 // Examine looks at a subject as it would be under the machine's variables. It changes nothing.
@@ -97,11 +104,14 @@ func Examine(ctx context.Context, machine toolchain.Machine, subject Subject) (R
 	x := &exam{machine: machine, system: machine.Loader(ctx), named: subject.GPUs, symbols: map[string]*symbolTable{}}
 	x.told, x.copies = map[string]bool{}, map[fileID]*Copy{}
 	x.Copies, x.Findings, x.Notes, x.Loaded = []*Copy{}, []explain.Finding{}, []string{}, map[string][]string{}
-	x.Plugins = []Plugin{}
+	x.Plugins, x.NotExamined = []Plugin{}, []string{}
 	if err := x.take(ctx, subject); err != nil {
 		return Report{}, err
 	}
 	x.Hardware = <-hardware
+	if x.Hardware.ListedByDriver() {
+		x.migInstances = len(machine.MIGInstances(ctx))
+	}
 	x.host = library.HostOf(x.Hardware).With(subject.GPUs...)
 	x.loads = x.loadAll(machine.Env)
 	x.byName = x.openByName(machine.Env)
@@ -111,6 +121,7 @@ func Examine(ctx context.Context, machine toolchain.Machine, subject Subject) (R
 		}
 	}
 	for _, l := range x.loads {
+		x.InUse = x.InUse || l.nccl() != nil
 		for _, o := range l.process.Objects[1:] {
 			if path := tidy(o.Path); x.isNew("loaded", l.name, path) {
 				x.Loaded[l.name] = append(x.Loaded[l.name], path)
@@ -139,7 +150,7 @@ func (x *exam) take(ctx context.Context, subject Subject) (err error) {
 		x.prefixNeeds = x.target.Host(ctx, x.machine, toolchain.Hardware{}).Needs
 	default:
 		x.env, x.target = subject.Env, install.Recorded(ctx, subject.Env)
-		x.Python, x.Torch, x.libraries = x.env.Python, x.env.Torch(), x.env.Libraries()
+		x.Python, x.Torch, x.libraries, x.manager = x.env.Python, x.env.Torch(), x.env.Libraries(), x.env.Manager()
 	}
 	if x.status, err = x.target.Status(); err != nil {
 		x.find("install-record", err.Error(), x.target.Base, "move the damaged record away, and install again")

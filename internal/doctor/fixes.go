@@ -168,15 +168,16 @@ func (x *exam) reaches(t badLoad, path string) bool {
 			break
 		}
 	}
-	// With nothing else to be found, these packages load the wheel's library by its path.
-	preloads := l.name == "torch" || isCuPy(l.name) || slices.ContainsFunc(lateLoaders, func(late lateLoader) bool { return late.folder == l.name })
-	return now == "" && preloads && strings.HasSuffix(path, wheelLibrary)
+	// With nothing else to be found, torch loads the wheel's library by its path, and those that it comes before inherit it.
+	isOpener := slices.ContainsFunc(pyenv.Openers, func(opener pyenv.Opener) bool { return opener.Folder == l.name })
+	return strings.HasSuffix(path, "/"+pyenv.WheelLibrary) && (x.env.TriesWheelFirst(l.name) || now == "" && (l.name == "torch" || isOpener))
 }
-
-const wheelLibrary = "/nvidia/nccl/lib/" + artifact.Soname
 
 // afterCause puts before a command the correction of the variable that would keep it from having an effect.
 func (x *exam) afterCause(t badLoad, command string) string {
+	if x.env.TriesWheelFirst(t.name) && strings.HasSuffix(x.target.LibraryPath(), "/"+pyenv.WheelLibrary) {
+		return command
+	}
 	correction, _ := x.withoutCause(t)
 	return inTurn(correction, command)
 }
@@ -242,7 +243,10 @@ func (x *exam) preload(t badLoad, path string) string {
 func (x *exam) build(t badLoad) string {
 	catalog, gpus, driver := x.machine.Catalog, x.host.Capabilities(), x.host.Driver
 	if x.Torch != nil && !t.isByName() && !catalog.MajorSuits(x.Torch.CUDA, gpus, driver) {
-		return x.anotherTorch() + ", and run doctor again" // install would refuse
+		return x.anotherTorch() // install would refuse
+	}
+	if fix := x.anotherJAX(); fix != "" && t.name == jax {
+		return fix
 	}
 	options := " -arch=" + x.archToBuild(t)
 	wanted := slices.Clone(x.hostOf(t.load).Needs.Symbols)

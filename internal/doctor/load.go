@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"ncclbuild/internal/artifact"
-	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/system/loader"
 	"ncclbuild/internal/system/pyenv"
@@ -112,8 +111,8 @@ func (x *exam) loadAll(environ run.Env) (loads []*load) {
 		}
 		loads = append(loads, repeatable(environ, func(environ run.Env) *load { return x.importLibrary(library, x.startPython(environ)) }))
 	}
-	for _, late := range lateLoaders {
-		l := repeatable(environ, func(environ run.Env) *load { return x.loadLate(late, environ) })
+	for _, opener := range pyenv.Openers {
+		l := repeatable(environ, func(environ run.Env) *load { return x.loadLate(opener, environ) })
 		if l != nil && !slices.ContainsFunc(loads, func(other *load) bool { return other.name == l.name }) {
 			loads = append(loads, l)
 		}
@@ -132,30 +131,26 @@ func sameFile(a, b string) bool {
 }
 
 func (x *exam) inSites(pattern string) []string {
-	return slices.Clip(x.matches.Get(pattern, func() (matches []string) {
-		for _, site := range x.env.Sites {
-			matches = append(matches, files.Glob(site, pattern)...)
-		}
-		return matches
-	}))
+	return slices.Clip(x.matches.Get(pattern, func() []string { return x.env.InSites(pattern) }))
 }
 
 // importLibrary loads one library of a package.
 func (x *exam) importLibrary(library pyenv.Library, python interpreters) *load {
 	name := cmp.Or(library.Package, filepath.Base(library.Path))
-	open := func(start *load, wheelFirst bool) *load {
+	first := x.env.OpenedFirst(name)
+	open := func(start *load) *load {
 		l := start.fork(name)
-		if l.library = library.Path; wheelFirst && x.wheelsNCCL() != "" && len(l.nccls()) == 0 {
-			l.open(x.wheelsNCCL(), l.process.Main, loader.Local)
+		if l.library = library.Path; first != "" && len(l.nccls()) == 0 {
+			l.open(first, l.process.Main, loader.Local)
 		}
 		l.open(library.Path, l.process.Main, loader.Local)
 		return l
 	}
-	l := open(python.fresh, isCuPy(name) && x.cupyPrefersWheel())
+	l := open(python.fresh)
 	needsTorch := slices.ContainsFunc(library.File.Needed, func(n string) bool { return strings.HasPrefix(n, "libtorch") || strings.HasPrefix(n, "libc10") })
 	if len(l.nccls()) == 0 || needsTorch {
 		// Such a library is meant to be imported after something that has loaded NCCL for it.
-		return open(python.withTorch, isCuPy(name))
+		return open(python.withTorch)
 	}
 	return l
 }

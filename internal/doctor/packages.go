@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"path/filepath"
@@ -14,63 +13,32 @@ import (
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/system/elfx"
 	"ncclbuild/internal/system/loader"
+	"ncclbuild/internal/system/pyenv"
 )
 
-// This file holds what each Python package does to load NCCL, as read in its source.
+// This file follows, on the model of the loader, what torch and the other packages that pyenv knows do to load NCCL.
 
-// lateLoader is a package that opens NCCL while it runs, so that no library of its names NCCL as needed.
-type lateLoader struct {
-	folder     string // in site-packages
-	caller     string // the library that calls dlopen, below site-packages; "" for Python's ctypes
-	variable   string // names a file to open instead
-	afterTorch bool
-	// wheelFirst reports whether it tries nvidia/nccl/lib before the loader's own search. Nil means that it never does.
-	wheelFirst func(*exam) bool
-	// needed is set if it can use only one GPU without NCCL, and no package brings NCCL along for it.
-	needed bool
-}
-
-var lateLoaders = []lateLoader{
-	{folder: "vllm", variable: "VLLM_NCCL_SO_PATH", afterTorch: true},
-	{folder: "sglang", variable: "SGLANG_NCCL_SO_PATH", afterTorch: true},
-	{folder: "jax_plugins", caller: "jax_plugins/xla_cuda*/xla_cuda_plugin.so", needed: true, wheelFirst: func(x *exam) bool {
-		return x.sourceHas("jax_plugins/xla_cuda*/__init__.py", "_load_nvidia_libraries") // from 0.6.2
-	}},
-	{folder: "xgboost", caller: "xgboost/lib/libxgboost.so", wheelFirst: func(*exam) bool { return true }},
-}
-
-// sourceHas reports whether a file of a package holds a text.
-func (x *exam) sourceHas(pattern, text string) bool {
-	code, _ := files.Read(cmp.Or(x.inSites(pattern)...))
-	return bytes.Contains(code, []byte(text))
-}
-
-func (x *exam) wheelsNCCL() string { return cmp.Or(x.inSites("nvidia/nccl/lib/" + artifact.Soname)...) }
-
-func (x *exam) loadLate(late lateLoader, environ run.Env) *load {
-	if len(x.inSites(late.folder)) == 0 {
+func (x *exam) loadLate(opener pyenv.Opener, environ run.Env) *load {
+	if len(x.inSites(opener.Folder)) == 0 {
 		return nil
 	}
 	start := x.startPython(environ).fresh
-	if late.afterTorch {
+	if opener.AfterTorch {
 		start = x.startPython(environ).withTorch
 	}
-	l := start.fork(late.folder)
-	name, caller := artifact.Soname, l.process.Main
-	if late.wheelFirst != nil && late.wheelFirst(x) {
-		name = cmp.Or(x.wheelsNCCL(), name)
-	}
-	if late.caller != "" {
-		if caller = l.open(cmp.Or(append(x.inSites(late.caller), "/")...), caller, loader.Local); caller == nil {
+	l := start.fork(opener.Folder)
+	name, caller := cmp.Or(x.env.OpenedFirst(opener.Folder), artifact.Soname), l.process.Main
+	if opener.Caller != "" {
+		if caller = l.open(cmp.Or(append(x.inSites(opener.Caller), "/")...), caller, loader.Local); caller == nil {
 			return nil // a build with no GPU support
 		}
 	}
 	known := len(l.failures)
-	if named := environ.Get(late.variable); late.variable != "" && named != "" {
-		l.variable = late.variable
+	if named := environ.Get(opener.Variable); opener.Variable != "" && named != "" {
+		l.variable = opener.Variable
 		l.open(named, caller, loader.Local)
 	} else if l.open(name, caller, loader.Local) == nil && l.failures[known].Found.Path == "" {
-		if !late.needed || len(x.Hardware.GPUs) == 1 || hasNCCLInside(caller.Path) {
+		if !opener.NeedsIt || len(x.Hardware.GPUs) == 1 || hasNCCLInside(caller.Path) {
 			l.failures = l.failures[:known] // it runs without NCCL until that is asked for, or has its own inside
 		}
 	}
@@ -80,13 +48,6 @@ func (x *exam) loadLate(late lateLoader, environ run.Env) *load {
 func hasNCCLInside(library string) bool {
 	banner, _ := elfx.ReadBanner(library)
 	return banner.NCCL.Known()
-}
-
-func isCuPy(name string) bool { return name == "cupy" || name == "cupy_backends" }
-
-// cupyPrefersWheel reports whether CuPy loads the NCCL of NVIDIA's wheel before anything else, as it does from 14.
-func (x *exam) cupyPrefersWheel() bool {
-	return x.sourceHas("cupy_backends/cuda/libs/__init__.py", "pathfinder")
 }
 
 // preload is one of the libraries that torch loads from NVIDIA's wheels by its path.
@@ -164,14 +125,4 @@ func (t torchLoader) preload(l *load, list []preload, stopAtMissing bool) {
 			return
 		}
 	}
-}
-
-// ownKernels are the files in which inference servers keep their kernels. A server works if any one of its files has
-// code for the GPU, since SGLang chooses among several.
-var ownKernels = []struct {
-	name     string
-	patterns []string
-}{
-	{"vllm", []string{"vllm/_C.*so", "vllm/_C_stable_libtorch.*so"}},
-	{"sgl_kernel", []string{"sgl_kernel/common_ops.*so", "sgl_kernel/*/common_ops.*so"}},
 }

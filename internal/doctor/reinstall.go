@@ -33,12 +33,17 @@ func (x *exam) installPackage(t badLoad) string {
 		return x.afterCause(t, x.reinstallCommand(wanted))
 	}
 	isUnowned := len(own.owners) == 0 && files.Exists(own.Path)
-	if x.target.Kind != install.Wheel || !strings.HasSuffix(own.Path, wheelLibrary) || isUnowned || !x.hasPip() && x.machine.Env.Find("uv") == "" {
+	if x.target.Kind != install.Wheel || !strings.HasSuffix(own.Path, "/"+pyenv.WheelLibrary) || isUnowned || !x.manager.HasPip && x.machine.Env.Find("uv") == "" {
 		return ""
 	}
 	name := x.wheelName(own)
-	if x.Torch != nil && x.Torch.Requirement != "" && !own.Version.Equal(x.Torch.NCCL) && x.packageServes(t, x.Torch.NCCL, own) {
-		return x.afterCause(t, x.replaceWheel(own, "--force-reinstall", x.Torch.Requirement))
+	if x.Torch != nil && x.Torch.Requirement != "" {
+		// pip would complain of any other release, and uv would take it out again.
+		isPinnedWheel := own.Version.Equal(x.Torch.NCCL) && slices.ContainsFunc(own.owners, isPublished)
+		if isPinnedWheel || !x.packageServes(t, x.Torch.NCCL, own) {
+			return ""
+		}
+		return x.afterCause(t, inTurn(x.keepNCCL(own), x.pip("install", "--force-reinstall", "--no-deps", x.Torch.Requirement)))
 	}
 	// The newest wheel is what pip takes. It adds code for new GPUs, but none for old ones, and for CUDA 11 there are no more.
 	isOld := func(gpu gencode.Capability) bool {
@@ -59,13 +64,18 @@ func (x *exam) installPackage(t badLoad) string {
 	return ""
 }
 
-// replaceWheel has pip put another release in the place of the package that owns a library.
+// replaceWheel has pip or uv put another release in the place of the package that owns a library.
 func (x *exam) replaceWheel(own *Copy, how, requirement string) string {
+	return inTurn(x.keepNCCL(own), cmp.Or(x.manager.Add(requirement), x.pip("install", how, "--no-deps", requirement)))
+}
+
+// keepNCCL returns the commands that save what would be lost if another package took the place of those that list a library.
+func (x *exam) keepNCCL(own *Copy) string {
 	var keep []string
 	for _, p := range own.claimants {
 		keep = append(keep, x.keepIrreplaceable(p, true))
 	}
-	return inTurn(append(slices.Compact(keep), x.pip("install", how, "--no-deps", requirement))...)
+	return inTurn(slices.Compact(keep)...)
 }
 
 // keepIrreplaceable returns the commands that copy those of a package's files which an index could not bring back, since pip
@@ -168,15 +178,7 @@ func (x *exam) reinstallCommand(p pyenv.Package) string {
 	})
 }
 
-func (x *exam) hasPip() bool { return len(x.inSites("pip-*.dist-info")) > 0 }
-
-// pip returns a command of pip's, or of uv's in an environment that has no pip.
-func (x *exam) pip(verb string, args ...string) string {
-	if x.hasPip() {
-		return text.Command(append([]string{x.env.Python, "-m", "pip", verb}, args...)...)
-	}
-	return text.Command(append([]string{"uv", "pip", verb, "--python", x.env.Python}, args...)...)
-}
+func (x *exam) pip(verb string, args ...string) string { return x.manager.Pip(verb, args...) }
 
 var cudaWheel = regexp.MustCompile(`^nvidia-(?:cuda-)?(.+?)(?:-cu\d+)?$`)
 
@@ -214,16 +216,4 @@ func (x *exam) matchCUDALibrary(path string) string {
 		return x.pip("install", "--force-reinstall", "--no-deps", p.Name+"=="+x.Torch.Pins()[p.Name])
 	}
 	return x.pip("install", "--upgrade", "--no-deps", p.Name)
-}
-
-// anotherTorch names a torch that runs on the GPUs. It is no command, since the newest that pip would take may not, and since
-// the one that is there may be the only copy of somebody's build.
-func (x *exam) anotherTorch() string {
-	advice := "install " + x.machine.Catalog.TorchFor(x.host.Capabilities(), x.host.Driver)
-	for _, p := range pyenv.WheelsIn(filepath.Dir(x.Torch.Dir), "torch-*") {
-		if p.Source() != "" || strings.Contains(p.Version, "+git") {
-			return "in a new environment, since this torch came from no index, " + advice
-		}
-	}
-	return advice
 }

@@ -12,8 +12,6 @@ import (
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/explain"
-	"ncclbuild/internal/install"
-	"ncclbuild/internal/system/cache"
 	"ncclbuild/internal/system/loader"
 	"ncclbuild/internal/system/pyenv"
 )
@@ -65,19 +63,8 @@ func (x *exam) checkPackages() {
 }
 
 func (x *exam) checkInstall() {
-	if problem := x.status.FileProblem(); problem != nil {
-		// Only the artifact itself is sure to have the same patches, source and toolkit.
-		fix := "run `ncclbuild install` again, with the same options as before"
-		kept := x.machine.Home.Path(cache.Artifacts, string(x.status.Key))
-		if x.status.State == install.Running || x.status.State == install.Damaged {
-			fix = fault.FixOf(problem) // installing again fixes neither
-		} else if x.status.Key.Valid() && files.IsDir(kept) {
-			fix = x.installInto() + " -from=" + text.Quote(kept)
-			if x.status.Partial {
-				fix += " -partial"
-			}
-		}
-		x.find(explain.Cause("install-"+x.status.State), problem.Error(), x.status.Library, fix)
+	if problem := x.status.WithCache(x.machine.Home).FileProblem(); problem != nil {
+		x.find(explain.Cause("install-"+x.status.State), problem.Error(), x.status.Library, fault.FixOf(problem))
 	}
 }
 

@@ -36,10 +36,26 @@ func (x *exam) checkTorch() {
 		}
 		fix := another
 		if catalog.MajorSuits(x.Torch.CUDA, gpus, recipes.Version{}) { // so a newer driver exists for these GPUs
-			fix = fmt.Sprintf("update the driver to %s or later, or %s", catalog.AboutCUDA(x.Torch.CUDA).DriverToRun, another)
+			fix = fmt.Sprintf("update the driver to %s or later, or %s", catalog.AboutCUDA(x.Torch.CUDA).DriverToRun, x.torchAdvice())
 		}
 		x.find("driver-too-old", "the driver is too old for torch's CUDA runtime"+noRebuild, x.Torch.Dir+": "+p.What, fix)
 	}
+}
+
+func (x *exam) torchAdvice() library.TorchAdvice {
+	return library.AnotherTorch(x.machine.Catalog, x.env.TorchSetup(), x.host)
+}
+
+// anotherTorch is the fix that replaces torch by one that runs on the GPUs. That brings its own NCCL, so the one that is there is saved
+// if nothing could restore it.
+func (x *exam) anotherTorch() string {
+	advice := x.torchAdvice()
+	if advice.Command == "" || advice.First != "" {
+		return advice.String()
+	}
+	own := x.describe(x.target.LibraryPath())
+	x.findOwner(own)
+	return inTurn(x.keepNCCL(own), advice.Command)
 }
 
 // checkTorchUsesNCCL tells of an NCCL that was installed for a torch that cannot use it.
@@ -47,7 +63,7 @@ func (x *exam) checkTorchUsesNCCL() {
 	if x.Torch == nil || x.Torch.Library == "" || x.Torch.SharedNCCL {
 		return
 	}
-	kind, how, fix := explain.Cause("static-nccl"), "links NCCL statically", "if this torch works, leave it as it is; to use another NCCL, "+x.anotherTorch()
+	kind, how, fix := explain.Cause("static-nccl"), "links NCCL statically", "if this torch works, leave it as it is; to use another NCCL, install "+x.torchAdvice().What
 	if x.Torch.LacksNCCL() {
 		kind, how, fix = "torch-without-nccl", "was built without NCCL", `use the gloo backend, as in init_process_group("gloo"), or install another torch`
 	}

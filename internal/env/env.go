@@ -21,7 +21,6 @@ type Request struct {
 	Builder *builder.Builder
 	Machine toolchain.Machine
 	Notes   io.Writer
-	Command string // how the user starts a command, for remedies
 
 	Build     builder.Request
 	Prefix    string

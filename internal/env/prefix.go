@@ -20,7 +20,7 @@ func (r Request) installedSubject(ctx context.Context) (subject, error) {
 	if err != nil {
 		return subject{}, err
 	}
-	installAgain := fmt.Sprintf("%sinstall -prefix=%s", r.Command, text.Quote(target.Base))
+	installAgain := "ncclbuild install -prefix=" + text.Quote(target.Base)
 	status, err := target.Status()
 	if err != nil {
 		return subject{}, err
@@ -72,7 +72,7 @@ func (r Request) checkHeaders(prefix string, l library.Library) error {
 	}
 	if headers := artifact.HeaderVersion(prefix); headers.Known() && l.Version.Known() && !headers.Equal(l.Version) && !r.Build.Force {
 		return fault.Failed("%s has the headers of NCCL %s, and the library of NCCL %s", prefix, headers, l.Version).
-			Fix("install one release there with `%sinstall -prefix=%s -arch=native`, or add -force", r.Command, text.Quote(prefix))
+			Fix("install one release there with `ncclbuild install -prefix=%s -arch=native`, or add -force", text.Quote(prefix))
 	}
 	return nil
 }

@@ -93,7 +93,7 @@ func (b *banners) read(l *line) {
 		}
 	}
 	if m := releaseBanner.FindStringSubmatchIndex(text); m != nil {
-		library := Library{Version: dotted.Find(text[m[2]:m[3]]), Hosts: []string{}, place: place{excerpt(text, m[0]), l.number}}
+		library := Library{Version: dotted.Find(text[m[2]:m[3]]), Hosts: []string{}, place: place{text: excerpt(text, m[0]), line: l.number}}
 		if m[4] >= 0 {
 			library.CUDA, library.DriverCUDA = dotted.Find(text[m[4]:m[5]]), b.driverOf(name)
 		}

@@ -8,8 +8,9 @@ import (
 
 // place is a line of a log.
 type place struct {
-	text string
-	line int // zero if there is none
+	text    string
+	line    int    // zero if there is none
+	project string // that was being compiled
 }
 
 // firstErrors holds the first line of each sort that reads as an error.
@@ -45,21 +46,21 @@ var (
 	// harmlessWarning matches those after which NCCL goes on in another way.
 	harmlessWarning = regexp.MustCompile(`Failed to open lib(?:ibverbs|mlx5|gdrapi)|NET/IB : (?:No device|Unable to open)|NET/Plugin|` +
 		`NET/OFI (?:Only EFA|aws-ofi-nccl initialization|Failed to initialize|Couldn't find any|No eligible)|Failed to find ncclNet|TUNER/Plugin|` +
-		`GID table change|client reregistration|is deprecated`)
+		`lib wrapper not initialized|GID table change|client reregistration|is deprecated`)
 	// quotedWarning matches the words with which torch and XLA pass on NCCL's latest warning.
 	quotedWarning = regexp.MustCompile(`Last error:|Last NCCL warning[^']*'`)
 )
 
-func (f *firstErrors) readError(text string, line int) {
-	if notAnError.MatchString(text) || strings.Contains(text, "NCCL WARN") {
+func (f *firstErrors) readError(text string, line int, project string) {
+	if notAnError.MatchString(text) || strings.Contains(text, "NCCL WARN") || harmlessWarning.MatchString(text) {
 		return
 	}
 	if at := errorLine.FindStringIndex(text); at != nil && !echoLine.MatchString(text) {
-		f.real = place{excerpt(text, at[0]), line}
+		f.real = place{excerpt(text, at[0]), line, project}
 	} else if at != nil && (f.echo.line == 0 || isBare(f.echo.text)) {
-		f.echo = place{excerpt(text, at[0]), line}
+		f.echo = place{excerpt(text, at[0]), line, project}
 	} else if at := suspectLine.FindStringIndex(text); at != nil && f.suspect.line == 0 {
-		f.suspect = place{excerpt(text, at[0]), line}
+		f.suspect = place{excerpt(text, at[0]), line, project}
 	}
 }
 
@@ -75,12 +76,8 @@ func (f *firstErrors) readWarning(texts []string, line int) {
 	} else if quote != nil && len(texts) > 1 && texts[1] != "" && !echoLine.MatchString(texts[1]) {
 		text, at, line = texts[1], 0, line+1
 	}
-	switch {
-	case at < 0:
-	case !harmlessWarning.MatchString(text):
-		f.warning = place{excerpt(text, at), line}
-	case f.suspect.line == 0:
-		f.suspect = place{excerpt(text, at), line}
+	if at >= 0 && !harmlessWarning.MatchString(text) {
+		f.warning = place{text: excerpt(text, at), line: line}
 	}
 }
 

@@ -40,11 +40,17 @@ type Report struct {
 	// FirstWarning is NCCL's own first complaint, if another error comes before it.
 	FirstWarning     string `json:"first_warning,omitempty"`
 	FirstWarningLine int    `json:"first_warning_line,omitempty"`
+	// Part is the part of NCCL that wrote its first warning, and NextSteps are what to try. Both are only for a log with no known cause.
+	Part      string   `json:"part,omitempty"`
+	NextSteps []string `json:"next_steps"`
 	// Libraries are the builds of NCCL that announce themselves in the log.
 	Libraries []Library `json:"libraries"`
 	// Notes are the known faults of those builds, which may have nothing to do with this failure.
 	Notes []string `json:"notes"`
 }
+
+// HasCause reports whether more than a symptom was found.
+func (r Report) HasCause() bool { return len(r.Findings) > 0 && !r.Findings[0].Symptom }
 
 // EarlierError reports whether an error of no known cause comes well before the first finding, and so may be its cause.
 func (r Report) EarlierError() bool {

@@ -185,3 +185,63 @@ func FuzzLog(f *testing.F) {
 		}
 	})
 }
+
+func TestAnUnknownCauseHasANextStep(t *testing.T) {
+	for _, step := range knowledge().steps {
+		got := explained(t, step.sample)
+		if len(got.Findings) > 0 || got.Part != step.part || step.next != "" && got.NextSteps[0] != step.next {
+			t.Errorf("%s gives %+v", step.sample, got)
+		}
+	}
+	for _, log := range []string{"all is well", "undefined symbol: ncclCommResume"} {
+		if got := explained(t, log); len(got.NextSteps) > 0 {
+			t.Errorf("%s gives %+v", log, got)
+		}
+	}
+}
+
+func TestEveryRemedyThatBuildsHasAFormForPyTorch(t *testing.T) {
+	samples := []string{"init.cc:1:2: error: something new"}
+	for _, e := range knowledge().entries {
+		if ownBuild.MatchString(e.fix) {
+			samples = append(samples, e.sample)
+		}
+	}
+	for _, sample := range samples {
+		got := explained(t, "[59/68] Performing build step for 'nccl_external'\n"+sample)
+		remedy := strings.Join(got.NextSteps, "")
+		if got.HasCause() {
+			remedy = got.Findings[0].Fix
+		}
+		if ownBuild.MatchString(remedy) || !strings.Contains(remedy, `eval "$(ncclbuild env`) || !strings.Contains(remedy, "CMakeCache.txt") {
+			t.Errorf("%s gives %s", sample, remedy)
+		}
+	}
+}
+
+func TestEachWordingOfAMessage(t *testing.T) {
+	for message, want := range map[string]Cause{
+		"Multiple Ranks are using the same GPU/Partition.":                       "duplicate-gpu", // from 2.30
+		"No algorithm/protocol available for function AllReduce":                 "no-algorithm",
+		"No algorithm/protocol nor symKernelId available for function AllReduce": "no-algorithm", // from 2.32
+		"algSelection: no algorithm in the selected set is available":            "no-algorithm",
+		"mold: error: undefined symbol: ncclCommSplit":                           "nccl-not-linked",
+		"ImportError: a.so: undefined symbol: ncclCommInitRankConfig":            "nccl-too-old",
+		"stdio.h:867:11: fatal error: bits/stdio2.h: Cannot allocate memory":     "out-of-memory",
+		"init.cu(165): error: identifier \"NCCL_VERSION_CODE\" is undefined":     "stale-header",
+		"connecting to address with family 0 is neither AF_INET(2) nor AF_INET6": "network-interface",
+		"ptxas fatal   : Value 'sm_30' is not defined for option 'gpu-name'":     "unsupported-arch",
+	} {
+		if got := explained(t, message).Findings; len(got) != 1 || got[0].Kind != want {
+			t.Errorf("%s gives %+v", message, got)
+		}
+	}
+}
+
+func TestAWarningOfPassingRunsIsNoError(t *testing.T) {
+	for _, warning := range []string{"lib wrapper not initialized.", "Failed to open libibverbs.so[.1]"} {
+		if got := explained(t, "n:1:2 [0] misc/ibvwrap.cc:173 NCCL WARN "+warning+"\nLast error:\n"+warning); strings.Contains(got.FirstError, warning) {
+			t.Errorf("%+v", got)
+		}
+	}
+}

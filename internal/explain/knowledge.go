@@ -47,28 +47,38 @@ type wording struct {
 	symptom, follows     bool
 }
 
+// step is what to try when no cause is known: for a part of NCCL if it has one, and else for a kind of log.
+type step struct {
+	part            string
+	files           *regexp.Regexp
+	condition, next string
+	sample          string
+}
+
 type knowledgeBase struct {
 	entries []*entry
+	steps   []step
 	needles *automaton
 }
 
 var knowledge = sync.OnceValue(func() *knowledgeBase {
-	entries := []*entry{
+	k := &knowledgeBase{entries: []*entry{
 		{role: roleError, needles: strings.Fields(errorNeedles)},
 		{role: roleWarning, needles: strings.Fields(warningNeedles)},
 		{role: roleBanner, needles: strings.Fields(bannerNeedles)},
-	}
+	}}
 	names, _ := knowledgeFiles.ReadDir("knowledge")
 	for _, name := range names {
 		data, _ := knowledgeFiles.ReadFile("knowledge/" + name.Name())
 		for block := range strings.SplitSeq(string(data), "\n\n") {
-			entries = addBlock(entries, block)
+			k.addBlock(block)
 		}
 	}
-	return &knowledgeBase{entries, newAutomaton(entries)}
+	k.needles = newAutomaton(k.entries)
+	return k
 })
 
-func addBlock(entries []*entry, block string) []*entry {
+func (k *knowledgeBase) addBlock(block string) {
 	fields := map[string]string{}
 	for line := range strings.Lines(block) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ": ")
@@ -80,15 +90,19 @@ func addBlock(entries []*entry, block string) []*entry {
 		follows: fields["follows"] == "yes" || fields["symptom"] == "yes",
 	}
 	if fields["variant"] != "" {
-		last := entries[len(entries)-1]
+		last := k.entries[len(k.entries)-1]
 		w.condition, w.kind = fields["variant"], cmp.Or(w.kind, last.kind)
 		w.message, w.fix = cmp.Or(w.message, last.message), cmp.Or(w.fix, last.fix)
 		last.variants = append(last.variants, w)
 	}
-	if fields["needle"] == "" {
-		return entries
+	if fields["next"]+fields["part"] != "" {
+		files := regexp.MustCompile(`\b(?:` + fields["files"] + `):\d+ `)
+		k.steps = append(k.steps, step{fields["part"], files, w.condition, fields["next"], w.sample})
 	}
-	e := &entry{order: len(entries), needles: strings.Fields(fields["needle"]), clue: fields["clue"], project: fields["project"], wording: w}
+	if fields["needle"] == "" {
+		return
+	}
+	e := &entry{order: len(k.entries), needles: strings.Fields(fields["needle"]), clue: fields["clue"], project: fields["project"], wording: w}
 	e.inInfo = fields["info"] == "yes"
 	if fields["match"] != "" {
 		e.match = regexp.MustCompile("(?i)" + fields["match"])
@@ -98,5 +112,5 @@ func addBlock(entries []*entry, block string) []*entry {
 	} else if e.project != "" {
 		e.role = roleProject
 	}
-	return append(entries, e)
+	k.entries = append(k.entries, e)
 }

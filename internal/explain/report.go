@@ -15,7 +15,7 @@ func (s *scanner) report(catalog recipes.Catalog) Report {
 	first, warning := s.errors.first()
 	r := Report{
 		FirstError: first.text, FirstErrorLine: first.line, FirstWarning: warning.text, FirstWarningLine: warning.line,
-		Libraries: append([]Library{}, s.banners.libraries...), Notes: s.banners.notes(catalog),
+		Libraries: append([]Library{}, s.banners.libraries...), Notes: s.banners.notes(catalog), NextSteps: []string{},
 	}
 	var causes, lastResorts []Finding
 	for _, seen := range s.sightings {
@@ -45,24 +45,29 @@ func (s *scanner) report(catalog recipes.Catalog) Report {
 	if len(r.Findings) == 0 && len(lastResorts) > 0 {
 		r.Findings = lastResorts[:1]
 	}
+	if !r.HasCause() && (first.line > 0 || len(r.Findings) > 0) {
+		r.Part, r.NextSteps = s.nextSteps(cmp.Or(first.project, s.project), len(r.Findings) > 0)
+	}
 	return r
 }
 
 // wordingOf returns the first variant whose condition holds, or else the entry's own wording if its condition does.
 func (s *scanner) wordingOf(seen sighting) (wording, bool) {
 	for _, w := range append(slices.Clone(seen.entry.variants), seen.entry.wording) {
-		holds := true
-		for term := range strings.FieldsSeq(w.condition) {
-			holds = holds && slices.ContainsFunc(strings.Split(term, "|"), func(fact string) bool {
-				name, negated := strings.CutPrefix(fact, "!")
-				return s.has(name, seen) != negated
-			})
-		}
-		if holds {
+		if s.holds(w.condition, seen) {
 			return w, true
 		}
 	}
 	return wording{}, false
+}
+
+func (s *scanner) holds(condition string, seen sighting) bool {
+	return !slices.ContainsFunc(strings.Fields(condition), func(term string) bool {
+		return !slices.ContainsFunc(strings.Split(term, "|"), func(fact string) bool {
+			name, negated := strings.CutPrefix(fact, "!")
+			return s.has(name, seen) != negated
+		})
+	})
 }
 
 // has reports whether one fact of a condition is true where a line was seen.
@@ -133,5 +138,5 @@ func (s *scanner) finding(w wording, seen sighting, catalog recipes.Catalog) Fin
 		text = placeholder.ReplaceAllStringFunc(text, func(name string) string { return values[name[2:len(name)-1]] })
 		return strings.NewReplacer("install `", "install`", "env )", "env)").Replace(text)
 	}
-	return Finding{Kind: w.kind, Message: fill(w.message), Fix: fill(w.fix), Evidence: seen.evidence, Line: seen.line, From: seen.from, Symptom: w.symptom}
+	return Finding{Kind: w.kind, Message: fill(w.message), Fix: s.forBuilder(fill(w.fix), seen), Evidence: seen.evidence, Line: seen.line, From: seen.from, Symptom: w.symptom}
 }

@@ -138,7 +138,7 @@ func (s *scanner) examine(index int) {
 		case e.role == roleClue:
 			s.clues[e.clue] = e.match == nil || e.match.MatchString(text)
 		case e.role == roleError:
-			s.errors.readError(text, l.number)
+			s.errors.readError(text, l.number, l.project)
 		case e.role == roleWarning:
 			s.errors.readWarning(s.texts(index, 2), l.number)
 		}

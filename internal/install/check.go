@@ -47,7 +47,7 @@ func (in Installer) CheckTorch() error {
 		return nil
 	}
 	torch := in.Env.Torch()
-	another := "install " + in.Catalog.TorchFor(in.Host.Capabilities(), in.Host.Driver) + ", and run the command again"
+	another := library.AnotherTorch(in.Catalog, in.Env.TorchSetup(), in.Host).String() + ", and run the command again"
 	switch {
 	case in.Env.HasOnlyCPUTorch():
 		return in.refuse(fmt.Sprintf("torch %s was built without CUDA, so it would never load the NCCL", torch.Version), another)

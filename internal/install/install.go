@@ -14,6 +14,7 @@ import (
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/run"
 	"ncclbuild/internal/library"
+	"ncclbuild/internal/repository"
 	"ncclbuild/recipes"
 )
 
@@ -44,6 +45,8 @@ type Result struct {
 	Key      files.Digest `json:"key"`
 	SHA256   files.Digest `json:"sha256"`
 	Build    *Build       `json:"build"`
+	// Artifact says where a dry run would get the library. Unless that is the cache, SHA256 and Build are not known.
+	Artifact repository.Availability `json:"artifact,omitempty"`
 	// Lost lists the GPUs for which the library that was replaced had machine code, and the new one has none.
 	Lost []gencode.Capability `json:"lost_capabilities,omitempty"`
 	// AlreadyServes is set if no particular build was asked for, and Library, which programs load, suits the machine.

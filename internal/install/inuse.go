@@ -38,6 +38,7 @@ func (t Target) Check(ctx context.Context, machine toolchain.Machine, hardware t
 	if err != nil || s.State == Running {
 		return s, err
 	}
+	s = s.WithCache(machine.Home)
 	own, isOurs := s.Library, s.Installed || s.State == OwnWheel
 	remedy := t.AskDoctor(named)
 	if s.Loads = t.InUse(ctx, machine); s.Loads != "" {

@@ -3,6 +3,7 @@ package install
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -10,6 +11,8 @@ import (
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/text"
+	"ncclbuild/internal/system/pyenv"
 )
 
 // prove has whoever will use NCCL load it, and returns the file if it is the one just installed.
@@ -43,7 +46,17 @@ func (in Installer) proveInPython(ctx context.Context, version dotted.Version) (
 	if want := artifact.VersionCode(version); loaded.Version != want {
 		return "", fault.Failed("ncclGetVersion gives %d in the interpreter, not %d", loaded.Version, want).Fix("%s", doctor)
 	}
-	return ours, nil
+	return ours, in.checkDeepEP(ours)
+}
+
+// checkDeepEP fails if DeepEP would no longer import, because it is told to expect another NCCL.
+func (in Installer) checkDeepEP(ours string) error {
+	root, namedBy, checks := in.Env.DeepEPRoot(in.Environ)
+	if !checks || root == "" || in.Force || pyenv.DeepEPAccepts(root, ours) {
+		return nil
+	}
+	return fault.Failed("deep_ep would not import: %s makes it expect the NCCL in %s", namedBy, root).
+		Fix("run `export %s=%s`, and install again", pyenv.DeepEPVariable, text.Quote(filepath.Dir(filepath.Dir(ours))))
 }
 
 func aboutNCCL(message string) bool {

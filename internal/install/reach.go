@@ -74,8 +74,8 @@ type Advice struct {
 // loaderConfig has a name that sorts before those of CUDA's and the system's files, since the first folder wins.
 const loaderConfig = "/etc/ld.so.conf.d/00-nccl.conf"
 
-// Advise says how programs will find the library in a prefix. Command is how the user starts a command.
-func Advise(ctx context.Context, m toolchain.Machine, prefix, command string) (*Advice, error) {
+// Advise says how programs will find the library in a prefix.
+func Advise(ctx context.Context, m toolchain.Machine, prefix string) (*Advice, error) {
 	target, err := ForPrefix(prefix)
 	if err != nil {
 		return nil, err
@@ -100,7 +100,7 @@ func Advise(ctx context.Context, m toolchain.Machine, prefix, command string) (*
 	case advice.Through == string(loader.ByPreload):
 		advice.ShellCommand = "export LD_PRELOAD=" + text.Quote(target.LibraryPath())
 	case CheckListable(target.Base) == nil:
-		advice.ShellCommand = fmt.Sprintf(`eval "$(%senv -prefix=%s)"`, command, text.Quote(target.Base))
+		advice.ShellCommand = fmt.Sprintf(`eval "$(ncclbuild env -prefix=%s)"`, text.Quote(target.Base))
 	}
 	return advice, nil
 }

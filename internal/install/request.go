@@ -59,6 +59,16 @@ type Request struct {
 	IsPrebuilt bool
 	// Get returns the library. It is called only if the place needs one, and could use one.
 	Get func(context.Context, Need) (artifact.Artifact, error)
+	// Foresee, if it is set, takes the place of Get for a dry run, and neither compiles nor downloads.
+	Foresee func(context.Context, Need) (Forecast, error)
+}
+
+// Forecast is the library that an install would take.
+type Forecast struct {
+	Where  repository.Availability
+	Cached artifact.Artifact // if that is where it is
+	Tag    string
+	Key    files.Digest // empty if it would take a download to know it
 }
 
 // Need is what a place asks of a library that is still to be built.
@@ -149,10 +159,39 @@ func (in Installer) run(ctx context.Context, machine toolchain.Machine, request 
 	if done, err := in.keepLocked(machine, request.Lock); done != nil || err != nil {
 		return done, err
 	}
+	if request.Foresee != nil {
+		return in.foretell(ctx, request, need)
+	}
 	a, err := request.Get(ctx, need)
 	if err != nil {
 		return nil, err
 	}
+	return in.take(ctx, machine, a)
+}
+
+// foretell is the dry run of an install that may need a build. It can check the files only of a library that is in the cache.
+func (in Installer) foretell(ctx context.Context, request Request, need Need) (*Result, error) {
+	f, err := request.Foresee(ctx, need)
+	if err != nil {
+		return nil, err
+	}
+	if f.Where == repository.Cached {
+		done, err := in.Install(ctx, library.Named(in.Catalog, f.Cached))
+		if err != nil {
+			return nil, err
+		}
+		done.Artifact = f.Where
+		return &done, nil
+	}
+	earlier, err := in.Status()
+	if err := cmp.Or(err, in.checkStateDir()); err != nil {
+		return nil, err
+	}
+	isThere := earlier.Intact && f.Key != "" && earlier.Key == f.Key
+	return &Result{Changed: !isThere, Library: in.LibraryPath(), Tag: f.Tag, Key: f.Key, Artifact: f.Where}, nil
+}
+
+func (in Installer) take(ctx context.Context, machine toolchain.Machine, a artifact.Artifact) (*Result, error) {
 	if runtime := machine.LastPaths(a.Spec.Settings().Toolchain).Runtime; files.Exists(runtime) {
 		in.CUDALib = filepath.Dir(runtime)
 	}

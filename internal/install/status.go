@@ -12,7 +12,9 @@ import (
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/library"
+	"ncclbuild/internal/system/cache"
 	"ncclbuild/internal/system/pyenv"
 )
 
@@ -69,6 +71,8 @@ type Status struct {
 	notLocked  error
 	unsuitable error
 	target     Target // for the commands in Problem's remedies
+	isSystem   bool
+	cached     string // the installed artifact's folder in the cache, if it is still there
 }
 
 // Status reads the target's records, and checks the files and the backups against them. It changes nothing.
@@ -97,7 +101,7 @@ func (t Target) readStatus() (Status, error) {
 	s := Status{
 		State: Intact, Installed: true, Library: t.LibraryPath(), Key: r.Key, Tag: r.Tag, Version: r.Version,
 		Gencode: r.Gencode, Partial: r.Partial, Changed: t.drift(r), Rollbacks: len(records), KeptBackups: t.kept(),
-		Build: r.Build, History: history(records), target: t,
+		Build: r.Build, History: history(records), target: t, isSystem: isSystem(records),
 	}
 	overruled := t.overruled(r)
 	if !overruled {
@@ -152,7 +156,6 @@ func (s Status) Problem() error { return cmp.Or(s.FileProblem(), s.notLocked, s.
 
 // FileProblem describes a state that is not None, Intact or OwnWheel, and otherwise returns nil.
 func (s Status) FileProblem() error {
-	const again = "run the same `ncclbuild install` again: it takes the library from the cache"
 	switch s.State {
 	case Running:
 		return fault.Failed("an install or a rollback is running now").Fix("wait for it to finish, and run this command again")
@@ -163,11 +166,37 @@ func (s Status) FileProblem() error {
 		return fault.Failed("an install or a rollback of NCCL %s was interrupted", s.Tag).
 			Fix("run `%s`, or install again; either one first undoes the unfinished work", s.target.command("rollback"))
 	case Replaced:
-		return fault.Failed("a package manager has replaced or removed the NCCL %s that ncclbuild installed (%s)", s.Tag, some(s.Changed)).Fix(again)
+		return fault.Failed("a package manager has replaced or removed the NCCL %s that ncclbuild installed (%s)", s.Tag, some(s.Changed)).Fix("%s", s.restore())
 	case Changed:
-		return fault.Failed("the NCCL %s that ncclbuild installed has been changed (%s)", s.Tag, some(s.Changed)).Fix(again)
+		return fault.Failed("the NCCL %s that ncclbuild installed has been changed (%s)", s.Tag, some(s.Changed)).Fix("%s", s.restore())
 	}
 	return nil
+}
+
+// WithCache returns a status whose remedies take the installed artifact from a cache, if that still has it.
+func (s Status) WithCache(home cache.Dir) Status {
+	if dir := home.Path(cache.Artifacts, string(s.Key)); s.Key.Valid() && files.IsDir(dir) {
+		s.cached = dir
+	}
+	return s
+}
+
+// restore is the remedy that brings the latest install back.
+func (s Status) restore() string {
+	var more []string
+	if s.isSystem {
+		more = append(more, "-system")
+	}
+	if s.Partial {
+		more = append(more, "-partial")
+	}
+	switch isStock := s.Build != nil && !s.Build.Imported && s.Build.Departures() == "" && !s.Partial; {
+	case s.cached != "": // only the artifact itself is sure to have the same patches, source and toolkit
+		return s.target.command("install", append(more, "-from="+text.Quote(s.cached))...)
+	case isStock && len(s.BuiltTargets()) > 0:
+		return s.target.command("install", append(more, "-tag="+text.Quote(s.Tag), "-arch="+strings.ReplaceAll(s.BuiltTargets().Names(), " ", ""))...)
+	}
+	return fmt.Sprintf("run `%s` with the options of that install, such as its -from, -lock or -patch", s.target.command("install", more...))
 }
 
 // some names the first of several paths.

@@ -28,7 +28,7 @@ func diagnose(s *kit.Shell, v kit.Venv, kind explain.Cause, texts ...string) exp
 func mends(s *kit.Shell, v kit.Venv, fix, code string) {
 	s.T.Helper()
 	s.Exec(v.Python, "-c", code).Want(1)
-	s.Exec("sh", "-ec", fix+"\n"+`"$1" -c "$2"; ncclbuild doctor -python="$1"`, "sh", v.Python, code).Want(0, "no fault found")
+	s.Exec("sh", "-ec", fix+"\n"+`"$1" -c "$2"; ncclbuild doctor -python="$1"`, "sh", v.Python, code).Want(0)
 }
 
 // sparingABuild returns a shell in which install takes a stand-in for the default release.
@@ -135,7 +135,7 @@ func TestAReplacedInstallIsMendedFromTheCache(t *testing.T) {
 	s.Run("install", v.Option(), from(s, a)).Want(0)
 	s.NCCL(v.NCCL(), "2.9.9")
 	s.Record(v.Site, "nvidia", "nvidia-nccl-cu12", "2.9.9")
-	diagnose(s, v, "install-replaced", "with the same options as before")
+	diagnose(s, v, "install-replaced", "with the options of that install")
 	kit.Check(t, os.CopyFS(s.Home+"/artifacts/"+string(a.Key), os.DirFS(a.Dir)))
 	mends(s, v, diagnose(s, v, "install-replaced").Fix, "import torch")
 

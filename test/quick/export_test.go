@@ -10,6 +10,7 @@ import (
 	"ncclbuild/internal/artifact"
 	"ncclbuild/internal/base/archive"
 	"ncclbuild/internal/base/files"
+	"ncclbuild/internal/base/text"
 	"ncclbuild/internal/dev/kit"
 	"ncclbuild/internal/export"
 	"ncclbuild/internal/repository/provenance"
@@ -57,6 +58,10 @@ func TestInstallFromAPackageNamesTheRightCommand(t *testing.T) {
 	deb, rpm := saveExport(s, kit.Must(export.Debs(export.Build{Artifact: a}, s.Dir))(t)[0]), saveExport(s, kit.Must(export.RPMs(export.Build{Artifact: a}, s.Dir))(t)[0])
 	s.Run("install", "-prefix=p", "-from="+deb).Want(2, "is a Debian package", "sudo dpkg -i", "dpkg-deb -x")
 	s.Run("install", "-prefix=p", "-from="+rpm).Want(2, "is an RPM package", "sudo rpm -U", "rpm2archive")
+
+	t.Log("a signed file is read from a copy, of which the message says nothing")
+	s.Exec("sh", "-ec", `"$0" -G -W -s key -p key.pub; "$0" -S -s key -m "$1"`, kit.Program(t, "minisign"), deb).Want(0)
+	s.Run("install", "-prefix=p", "-from="+deb, "-trust=key.pub").Want(2, "error: "+deb, "sudo dpkg -i "+text.Quote(deb))
 
 	t.Log("what it advises works, and the library is still known to be partial")
 	s.Exec(kit.Program(t, "dpkg-deb"), "-x", deb, "deb").Want(0)

@@ -25,7 +25,7 @@ func TestTheCheapestFixComesFirst(t *testing.T) {
 	t.Parallel()
 	broken := func(t *testing.T) (*kit.Shell, kit.Venv) {
 		s := kit.NewShell(t).GPUs(kit.V100)
-		s = sparingABuild(s, 70).With("PIP_NO_INDEX=1", "PIP_FIND_LINKS="+s.Path("wheels"), "PIP_DISABLE_PIP_VERSION_CHECK=1")
+		s = withOwnIndex(sparingABuild(s, 70))
 		v := s.Venv("venv", strings.Contains(t.Name(), "package"))
 		s.NCCL(v.NCCL(), "2.9.9", kit.GPUCode(70))
 		s.Extension(v.Site, "torch", "ncclCommRegister")
@@ -209,7 +209,7 @@ func TestCurrentPackagesLoadTheWheelFirst(t *testing.T) {
 func TestAFixLeavesTorchAndNCCLAlone(t *testing.T) {
 	t.Parallel()
 	s := kit.NewShell(t)
-	s = s.With("PIP_NO_INDEX=1", "PIP_FIND_LINKS="+s.Path("wheels"), "PIP_DISABLE_PIP_VERSION_CHECK=1")
+	s = withOwnIndex(s)
 	v := s.Venv("venv", true)
 	cudnn := func(site string) {
 		s.Library(site+"/nvidia/cudnn/lib/libcudnn.so.9", "int cudnnCreate(void) { return 0; }")

@@ -76,7 +76,7 @@ func TestMageIsTheSameAsTheBinary(t *testing.T) {
 	}
 	for _, args := range [][]string{{"gencode", "-arch=pascal", "-cuda=12.6"}, {"gencode", "-arch=k80", "-cuda=13.0"}, {"plan", "-json", "-tag=x"}} {
 		binary, mage := s.Run(args...), s.Exec("mage", append([]string{"nccl:" + args[0]}, args[1:]...)...)
-		if mage.Code != binary.Code || mage.Result != binary.Result {
+		if mage.Stdout = strings.ReplaceAll(mage.Stdout, "go tool mage nccl:", "ncclbuild "); mage.Code != binary.Code || mage.Result != binary.Result {
 			t.Errorf("%q: Mage gives %+v, and the binary %+v", args, mage, binary)
 		}
 	}
@@ -89,6 +89,15 @@ func TestMageIsTheSameAsTheBinary(t *testing.T) {
 	interruptExplain(s, os.Interrupt, "mage", "nccl:explain")
 	s.Exec("mage", "nccl:biuld").Want(2, "did you mean `go tool mage nccl:build`?")
 	s.Exec("mage", "nccl:lock", "--help").Want(0, "Default: ncclbuild.lock")
+
+	t.Log("a fix is spelt as its user would type it, in text and in JSON")
+	log := "-log=" + s.Write("log", "libnccl.so: undefined symbol: ncclCommSplit\nfatal error: nccl.h: No such file\n")
+	s.Exec("mage", "nccl:explain", log).Want(0, "`go tool mage nccl:doctor`", `eval "$(go tool mage nccl:env)"`).Without("ncclbuild ")
+	s.Exec("mage", "nccl:explain", log, "-json").Want(0, "`go tool mage nccl:doctor`").Without("ncclbuild ")
+	stale := oldWheel(s.GPUs(kit.V100)).Option()
+	s.Exec("mage", "nccl:doctor", stale).Want(1, "fix:  go tool mage nccl:install -python=", "fix: go tool mage nccl:install -python=")
+	s.Exec("mage", "nccl:doctor", stale, "-json").Want(1, `"fix": "go tool mage nccl:install -python=`)
+	s.GPUs()
 
 	t.Log("cluster sends the compiled magefile to a node, where it runs the job")
 	s.Write("bin/sinfo", "#!/bin/sh\necho 'n1 idle 4 gpu up'\n")

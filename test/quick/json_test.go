@@ -53,7 +53,7 @@ func interruptExplain(s *kit.Shell, signal os.Signal, program, command string) {
 	kit.Check(s.T, cmd.Process.Signal(signal))
 	_ = cmd.Wait()
 	var got failure
-	if err := json.Unmarshal(stdout.Bytes(), &got); err != nil || cmd.ProcessState.ExitCode() != 1 || !strings.Contains(got.Error.Message, "interrupted") {
+	if err := json.Unmarshal(stdout.Bytes(), &got); err != nil || cmd.ProcessState.ExitCode() != 1 || got.Error.Message != "interrupted" {
 		s.T.Errorf("%s after %v: %v, %v\n%s", program, signal, cmd.ProcessState, err, &stdout)
 	}
 }

@@ -86,7 +86,7 @@ func TestSlowArm64UnderEmulation(t *testing.T) {
 		s := e.grace(t)
 		source := "-source=" + mini(s, "new")
 		s.Run("build", source).Want(3, "linux-sbsa", "cuda-minimal-build-12-")
-		s.Run("plan", "-arch=compute_30").Want(3).Without("cuda_10.2")
+		s.Run("plan", "-arch=sm_30").Want(3).Without("cuda_10.2")
 	})
 
 	t.Run("the hang over InfiniBand is told where there is such a network", func(t *testing.T) {

@@ -45,6 +45,16 @@ func TestSlowTheGuideToAnOldGPU(t *testing.T) {
 	s.FollowGuide(guide("old-gpu"), "")
 }
 
+// An earlier try has left NCCL 1 in CMake's cache.
+func TestSlowTheGuideToPyTorchFromSource(t *testing.T) {
+	t.Parallel()
+	s := guideShell(t, shell(t)).GPUs(k40, k40)
+	s.Venv("env", false)
+	withTorchSource(s)
+	withNCCL1(s).Exec("sh", "-c", "cd pytorch; python3 setup.py").Want(1, "not 2+")
+	s.With("USE_STATIC_NCCL=1").FollowGuide(guide("pytorch-from-source"), "")
+}
+
 func TestSlowTheGuideToPatching(t *testing.T) {
 	t.Parallel()
 	s := guideShell(t, sharing(shell(t)))

@@ -109,8 +109,14 @@ func (b *Binary) On(s *kit.Shell, m Machine) *kit.Shell {
 // Exercise runs a scenario of exercise.py on the library, with so many ranks. Each has its number in the variable RANK.
 func (b *Binary) Exercise(s *kit.Shell, m Machine, scenario string, ranks int) kit.Result {
 	s.T.Helper()
+	return b.ExerciseWith(s, m, nil, scenario, ranks)
+}
+
+// ExerciseWith is Exercise with variables that overrule the machine's own.
+func (b *Binary) ExerciseWith(s *kit.Shell, m Machine, env run.Env, scenario string, ranks int) kit.Result {
+	s.T.Helper()
 	script := filepath.Join(kit.Must(unpackedSources())(s.T), "exercise.py")
-	return b.On(s, m).Exec(kit.Program(s.T, "python3"), script, b.Path, scenario, strconv.Itoa(ranks))
+	return b.On(s, m).With(env...).Exec(kit.Program(s.T, "python3"), script, b.Path, scenario, strconv.Itoa(ranks))
 }
 
 // smiScript answers the one query that ncclbuild makes, with and without the field that drivers before 510 lack.

@@ -8,6 +8,8 @@ import (
 	"ncclbuild/gencode"
 	"ncclbuild/internal/base/dotted"
 	"ncclbuild/internal/base/fault"
+	"ncclbuild/internal/library"
+	"ncclbuild/internal/system/pyenv"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
@@ -22,10 +24,13 @@ func (r resolver) ableVersions() (able []recipes.Version) {
 	return able
 }
 
-// torchThatWorks names a PyTorch for the GPUs that the library is for.
-func (r resolver) torchThatWorks() string {
-	h := r.host(r.targets.Codes)
-	return r.catalog.TorchFor(h.Capabilities(), h.Driver)
+// anotherTorch says how to get a PyTorch for the GPUs that the library is for.
+func (r resolver) anotherTorch() string {
+	var setup pyenv.TorchSetup
+	if r.facts.Torch != nil {
+		setup = r.facts.Torch.Setup
+	}
+	return library.AnotherTorch(r.catalog, setup, r.host(r.targets.Codes)).String()
 }
 
 // checkTorch refuses to go on when the destination's GPUs or driver cannot use torch's CUDA at all. An NCCL built with
@@ -47,7 +52,7 @@ func (r resolver) checkTorch() error {
 		return nil // the catalog does not know that CUDA
 	}
 	return fault.Unable("the environment's torch was built with CUDA %s, and CUDA %d %w", torch, torch.Major(), first).
-		Fix("install %s, and run the command again; to build an NCCL for other programs, name a toolkit with -cuda", r.torchThatWorks())
+		Fix("%s, and run the command again; to build an NCCL for other programs, name a toolkit with -cuda", r.anotherTorch())
 }
 
 // whatWouldWork says what to change so that the request can be served.
@@ -92,11 +97,47 @@ func (r resolver) whatToGiveUp() string {
 	case able == nil && r.request.TargetsAreAnotherTools():
 		return "no single CUDA toolkit supports this machine and the GPUs that " + r.request.TargetsBy + " names: add -arch=native"
 	case able == nil:
-		return "no single CUDA toolkit supports all of those GPUs and this driver: build for the older and the newer GPUs separately " +
-			"with -arch, or update the driver"
+		return anyEnvironment.obstacle()
 	case able[0].Major() < r.facts.Destination.TorchCUDA.Major():
-		return "install " + r.torchThatWorks() + ", and run the command again"
+		return r.anotherTorch() + ", and run the command again"
 	}
 	return "use -tag to choose a release that has the functions that the Python environment needs (give its full commit hash if it is not pinned); " +
 		"`ncclbuild releases` lists the pinned ones"
 }
+
+// obstacle is the advice when the GPUs and the driver rule out every toolkit. It tells apart a GPU that none supports, a driver
+// that is too old, and GPUs that are too far apart.
+func (r resolver) obstacle() string {
+	driver, anyDriver := r.facts.Destination.Hardware.Driver, r
+	anyDriver.facts.Destination.Hardware.Driver = recipes.Version{}
+	gpus := r.targets.Codes.Capabilities()
+	for _, gpu := range gpus {
+		alone := anyDriver
+		alone.targets.Codes = slices.DeleteFunc(slices.Clone(r.targets.Codes), func(c gencode.Code) bool { return c.Arch.Capability != gpu })
+		if alone.ableVersions() == nil {
+			return fmt.Sprintf("no CUDA toolkit that ncclbuild knows can build NCCL for capability %s: "+
+				"use gloo or MPI on that GPU, and name only the others with -arch", gpu.WithExamples())
+		}
+	}
+	if able := anyDriver.ableVersions(); len(able) > 0 {
+		if downloadable := slices.DeleteFunc(slices.Clone(able), func(cuda recipes.Version) bool { return !r.isDownloadable(cuda) }); len(downloadable) > 0 {
+			able = downloadable
+		}
+		oldest := able[len(able)-1]
+		return fmt.Sprintf("driver %s is too old for any CUDA that can build NCCL for these GPUs: update it to %s or later, which runs CUDA %s",
+			driver, r.catalog.AboutCUDA(oldest).DriverToRun, oldest)
+	}
+	return "no single CUDA toolkit supports GPUs that are so far apart: build for the older and the newer ones separately, with -arch"
+}
+
+// checkHasMachineCode refuses targets that are all PTX, since nvlink links only machine code.
+func (r resolver) checkHasMachineCode() error {
+	codes := r.targets.Codes
+	if len(codes) == 0 || r.targets.Span != "" || slices.ContainsFunc(codes, isMachineCode) {
+		return nil
+	}
+	return fault.Usage("%s asks only for PTX (%s), and NCCL cannot be linked with no machine code", r.request.TargetsBy, codes.Names()).
+		Fix("use -arch=%s", gencode.Machine(codes[0].Arch).Name())
+}
+
+func isMachineCode(c gencode.Code) bool { return !c.PTX }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"ncclbuild/builder/internal/method"
@@ -145,7 +146,7 @@ func (r resolver) tryCompiler(a assessment, runtime toolchain.Runtime, path stri
 		return Probe{}, err
 	}
 	// Whether the speed-ups are on is decided later, and has no bearing on how a toolchain is tried.
-	need := NeedProbe{Toolkit: *a.toolkit, Runtime: runtime, Compiler: compiler, Target: a.targets[0]}
+	need := NeedProbe{Toolkit: *a.toolkit, Runtime: runtime, Compiler: compiler, Target: a.targets[max(slices.IndexFunc(a.targets, isMachineCode), 0)]}
 	need.Standard = method.Standard(a.release.Version, a.cuda.Version, compiler)
 	if need.Standard == "" {
 		need.Standard = r.catalog.Standard(a.release, a.cuda.Version)

@@ -9,6 +9,7 @@ import (
 	"ncclbuild/gencode"
 	"ncclbuild/internal/artifact/spec"
 	"ncclbuild/internal/base/cpu"
+	"ncclbuild/internal/system/pyenv"
 	"ncclbuild/recipes"
 	"ncclbuild/toolchain"
 )
@@ -42,6 +43,7 @@ type Torch struct {
 	Version string
 	CUDA    recipes.Version
 	Code    gencode.List
+	Setup   pyenv.TorchSetup
 }
 
 // machineFacts are the answers about the toolchains on the machine that builds.

@@ -138,7 +138,10 @@ func TestToolkits(t *testing.T) {
 		{"downloaded for a newer GPU", usual(), request(arch("120")), list("CUDA 12.9", "cannot compile for sm_120")},
 		{"downloaded, so that nodes can get it", usual(), Request{ForOthers: true}, list("cuda-12.6]")},
 		{"offline", bare, request(offline), list("status 3", "with -offline")},
-		{"no single CUDA toolkit", bare, request(arch("37;120")), list("status 3", "no single CUDA toolkit")},
+		{"GPUs that are too far apart", bare, request(arch("37;120")), list("status 3", "so far apart")},
+		{"a GPU that no toolkit supports", bare.with(func(w *world) { w.gpus = gpus(20, 70) }), request(), list("status 3", "can build NCCL for capability 2.0")},
+		{"a driver that is too old", bare.with(func(w *world) { w.gpus, w.driver = gpus(37), "361.77" }), request(), list("status 3", "driver 361.77 is too old")},
+		{"only PTX", usual(), request(arch("compute_60")), list("status 2", "use -arch=sm_60")},
 	})
 }
 

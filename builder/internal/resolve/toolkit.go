@@ -19,7 +19,7 @@ func (r resolver) chooseToolchain() (Choices, error) {
 	if err != nil {
 		return Choices{}, err
 	}
-	if err := r.checkTorch(); err != nil {
+	if err := cmp.Or(r.checkHasMachineCode(), r.checkTorch()); err != nil {
 		return Choices{}, err
 	}
 	queue, refusals := r.rank(candidates)

@@ -65,7 +65,7 @@ func (r resolver) torchWarnings(c Choices) (notes Notes) {
 		notes.addf("warning: torch %s was built with CUDA %s, and this NCCL is built with CUDA %s", torch.Version, torch.CUDA, c.CUDA)
 	}
 	for _, p := range library.JudgeTorch(r.catalog, torch.CUDA, torch.Code, c.Host) {
-		notes.addf("warning: torch %s itself cannot run, whatever the NCCL, because %s; install %s", torch.Version, p, r.torchThatWorks())
+		notes.addf("warning: torch %s itself cannot run, whatever the NCCL, because %s; %s", torch.Version, p, r.anotherTorch())
 	}
 	return notes
 }

@@ -116,8 +116,12 @@ func (f Fetcher) fetch(ctx context.Context, from Location, want recipes.Release)
 			return tree, err
 		}
 		fmt.Fprintf(f.Notes, "%v\ntrying Debian's source package instead\n", err)
+		tree, ofDebian := f.fetch(ctx, Location{Kind: Debian}, want)
+		if errors.Is(err, errNoGit) && fault.StatusOf(ofDebian) == fault.StatusUnable {
+			return tree, fault.Unable("%w, and %w", err, ofDebian).Fix("%s", fault.FixOf(err))
+		}
+		return tree, ofDebian
 	}
-	from = Location{Kind: Debian}
 	return f.keep(ctx, from, want, func(dir string) (string, error) { return f.fromDebian(ctx, want, dir) })
 }
 

@@ -15,6 +15,7 @@ import (
 	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/base/text"
 	"ncclbuild/recipes"
+	"ncclbuild/toolchain"
 )
 
 // gitSettings override those of the user's that would change the files checked out, run a program, or wait for ever.
@@ -28,11 +29,13 @@ func git(ctx context.Context, env run.Env, dir string, args ...string) (run.Resu
 	return gitWithNotes(ctx, env, nil, dir, args...)
 }
 
+var errNoGit = errors.New("git is not on PATH")
+
 // gitWithNotes is git for a command that downloads, and may stall.
 func gitWithNotes(ctx context.Context, env run.Env, notes io.Writer, dir string, args ...string) (run.Result, error) {
 	program := env.Find("git")
 	if program == "" {
-		return run.Result{}, fault.Unable("git is not on PATH").Fix("install git")
+		return run.Result{}, fault.Unable("%w", errNoGit).Fix("%s", toolchain.HowToInstall(env, "git"))
 	}
 	var settings []string
 	for _, setting := range gitSettings {

@@ -55,6 +55,11 @@ func (e *Error) Error() string { return secret.Redact(e.cause.Error()) }
 
 func (e *Error) Unwrap() error { return e.cause }
 
+// Reworded returns an error with the status of err, whose cause and remedy have been through a function each.
+func Reworded(err error, cause, fix func(string) string) *Error {
+	return &Error{status: StatusOf(err), cause: errors.New(cause(err.Error())), fix: fix(FixOf(err))}
+}
+
 // StatusOf gives the exit status for err.
 func StatusOf(err error) Status {
 	if err == nil {

@@ -15,8 +15,9 @@ var (
 	url = regexp.MustCompile(`(?i)([a-z][a-z0-9+.-]*://|\b(?:https?|ftp|ssh|git|oci):/)(\S+)`)
 	// spacedLogin is a login whose password has a space in it. What follows the colon is therefore no port.
 	spacedLogin = regexp.MustCompile(`(://)[^\s/:@\[]+:\d*[^\s\d/@"',:;)][^\s@]* [^\n@]*@`)
-	// bareLogin is user:password@host, with no scheme before it.
-	bareLogin = regexp.MustCompile(`(^|[\s"'=])[\w.%+-]+:[^\s:/@][^\s@]*@([\w.-]+[:/])`)
+	// bareLogin is user:password@host, with no scheme before it. It also matches the value of a variable that lists paths, which is none.
+	bareLogin = regexp.MustCompile(`(^|(?:PATH|PRELOAD)=["']?|[\s"'=])[\w.%+-]+:[^\s:/@][^\s@]*@([\w.-]+[:/])`)
+	pathList  = regexp.MustCompile(`^(?:PATH|PRELOAD)=`)
 	query     = regexp.MustCompile(`(\?|#[^=?]*=).*[^"'),:;.]`)
 	// pin is the hash of a download, which is no secret.
 	pin = regexp.MustCompile(`(?i)#sha256=[0-9a-f]{64}\b`)
@@ -38,7 +39,12 @@ func Redact(s string) string {
 	}
 	s = spacedLogin.ReplaceAllString(s, "${1}"+hidden+"@")
 	s = url.ReplaceAllStringFunc(s, redactURL)
-	return bareLogin.ReplaceAllString(s, "${1}"+hidden+"@${2}")
+	return bareLogin.ReplaceAllStringFunc(s, func(login string) string {
+		if pathList.MatchString(login) {
+			return login
+		}
+		return bareLogin.ReplaceAllString(login, "${1}"+hidden+"@${2}")
+	})
 }
 
 func redactURL(whole string) string {

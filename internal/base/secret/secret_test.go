@@ -35,6 +35,7 @@ func TestOtherTextIsKept(t *testing.T) {
 		"https://github.com/NVIDIA/nccl.git", "git@host:nccl.git", "file:///home/me@corp/nccl?", "https://host.example/@scope/x",
 		"export PATH=/opt/git:/home/me@corp/bin", "oci://127.0.0.1:5000/nccl: ask me@example.com", "undefined: ns::f@GLIBC_2.14: why?",
 		"https://conda.example/a.conda#0123abcd", "https://***@host/x?***",
+		"export LD_LIBRARY_PATH=lib:build/lib:/home/me@corp.example/lib", "LD_PRELOAD='a.so:lib/me@corp/b.so'",
 	} {
 		if got := Redact(text); got != text {
 			t.Errorf("%s becomes %s", text, got)

@@ -181,6 +181,15 @@ func (s *Shell) Wheel(folder, name, version string, fill func(site string), requ
 	return path
 }
 
+// Torch makes the wheel of a stand-in for torch, with code for one capability and an NCCL of its own.
+func (s *Shell) Torch(version, cuda string, sm int) string {
+	s.T.Helper()
+	return s.Wheel("torch", "torch", version, func(site string) {
+		s.Importer(site, "torch", Calls("ncclAllReduce")+GPUCode(sm), RPath("$ORIGIN"), s.NCCL(site+"/torch/lib/"+artifact.Soname, "2.21.5", GPUCode(sm)))
+		s.Write(site+"/torch/version.py", fmt.Sprintf("__version__ = %q\ncuda = %q\n", version, cuda))
+	})
+}
+
 // Snapshot records all below a folder: kinds, modes, link targets and contents.
 type Snapshot struct {
 	dir     string

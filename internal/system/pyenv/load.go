@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,14 +26,18 @@ type Loaded struct {
 // Load has the environment's interpreter load NCCL as its programs do: by importing torch if that uses it, or else
 // through the first library that needs it. The last resort is the file at fallback.
 func (e *Env) Load(ctx context.Context, environ run.Env, fallback string) (Loaded, error) {
-	args := []string{"-B", "-c", loadScript}
+	var tries [][]string // each has what to load, in order
 	if torch := e.Torch(); torch != nil && torch.SharedNCCL {
-		args = append(args, "torch")
+		tries = append(tries, []string{"torch"})
 	}
 	for _, consumer := range Consumers(e.Libraries()) {
-		args = append(args, consumer.Path)
+		tries = append(tries, slices.DeleteFunc([]string{e.OpenedFirst(consumer.Package), consumer.Path}, func(path string) bool { return path == "" }))
 	}
-	out, err := run.Cmd{Path: e.Python, Args: append(args, fallback), Env: environ, Timeout: 10 * time.Minute}.Output(ctx)
+	args := []string{"-B", "-c", loadScript}
+	for _, try := range append(tries, []string{fallback}) {
+		args = append(append(args, try...), "")
+	}
+	out, err := run.Cmd{Path: e.Python, Args: args, Env: environ, Timeout: 10 * time.Minute}.Output(ctx)
 	if err != nil {
 		return Loaded{}, fmt.Errorf("the interpreter failed while loading NCCL: %w", err)
 	}

@@ -1,4 +1,7 @@
-"""Loads each argument in turn ("torch", or a library's path) until NCCL is in the process, and reports on it."""
+"""Loads each argument in turn ("torch", or a library's path) until NCCL is in the process, and reports on it.
+
+An empty argument ends a group, which is loaded as a whole.
+"""
 import sys
 
 # The working folder must not hide a module, so it leaves the path before any other is imported.
@@ -16,16 +19,18 @@ def copies() -> "list[str]":
     return sorted({p for p in paths if re.search(r"/libnccl(-[0-9a-f]+)?\.so[.\d]*$", p)})
 
 
-errors, found = [], {}
+errors, found, through = [], {}, ""
 for name in sys.argv[1:]:
-    try:
-        __import__(name) if name == "torch" else ctypes.CDLL(name)
-    except Exception as error:
-        errors.append("%s: %s" % (os.path.basename(name), error))
-    if copies():
+    if name:
+        through = name
+        try:
+            __import__(name) if name == "torch" else ctypes.CDLL(name)
+        except Exception as error:
+            errors.append("%s: %s" % (os.path.basename(name), error))
+    elif copies():
         version = ctypes.c_int()
         ctypes.CDLL(copies()[0]).ncclGetVersion(ctypes.byref(version))
-        found = {"Paths": copies(), "Version": version.value, "Through": name}
+        found = {"Paths": copies(), "Version": version.value, "Through": through}
         break
 print("\nncclbuild-loaded " + json.dumps(dict(found, Errors=errors)))
 sys.stdout.flush()

@@ -52,7 +52,7 @@ func FindNCCL(e *Env, system loader.System, environ run.Env) string {
 			paths = append(paths, place.Path)
 		}
 		for _, site := range e.Sites {
-			paths = append(paths, site+"/nvidia/nccl/lib/"+artifact.Soname)
+			paths = append(paths, site+"/"+WheelLibrary)
 		}
 		paths = append(paths, e.Prefix+"/lib/"+artifact.Soname)
 	}
@@ -65,15 +65,15 @@ func FindNCCL(e *Env, system loader.System, environ run.Env) string {
 	return ""
 }
 
-// searchOfOthers is Search for the first other library that is linked with NCCL. It leaves out the system's folders,
-// since packages such as CuPy load the environment's own copy before those are searched.
+// searchOfOthers is Search for the first other library that is linked with NCCL.
 func (e *Env) searchOfOthers(system loader.System, environ run.Env) []loader.Candidate {
 	process := loader.Start(system, e.Python, environ)
 	for _, consumer := range Consumers(e.Libraries()) {
+		if first := e.OpenedFirst(consumer.Package); first != "" {
+			return []loader.Candidate{{Path: first}}
+		}
 		if o, _ := process.Open(consumer.Path, process.Main, loader.Local); o != nil && slices.ContainsFunc(o.Needed, IsNCCL) {
-			return slices.DeleteFunc(process.Candidates(artifact.Soname, o), func(c loader.Candidate) bool {
-				return c.Reason.Rule == loader.ByCache || c.Reason.Rule == loader.ByDefault
-			})
+			return process.Candidates(artifact.Soname, o)
 		}
 	}
 	return nil
