@@ -83,9 +83,9 @@ type Stats struct {
 func (b *Builder) Build(ctx context.Context, request Request) (*Result, error) {
 	request.NoGuess = request.NoGuess || request.Store != ""
 	if request.NoBuild && request.Rebuild {
-		return nil, fault.Usage("-nobuild and -rebuild contradict each other").Fix("leave out one of them")
+		return nil, errNoBuildAndRebuild
 	}
-	if request.leavesAllToLock() || request.Lock != "" && !request.mayBuild() {
+	if request.goesByLockedKey() {
 		if result, err := b.findLocked(ctx, request); result != nil || err != nil {
 			return result, err
 		}
@@ -96,6 +96,11 @@ func (b *Builder) Build(ctx context.Context, request Request) (*Result, error) {
 	}
 	return b.build(ctx, r)
 }
+
+var errNoBuildAndRebuild error = fault.Usage("-nobuild and -rebuild contradict each other").Fix("leave out one of them")
+
+// goesByLockedKey reports whether the artifact is looked for before any toolchain is.
+func (r Request) goesByLockedKey() bool { return r.leavesAllToLock() || r.Lock != "" && !r.mayBuild() }
 
 // BuildToCarry is Build into a store that is made only to take the artifact to other machines. That gets no objects, and is not told of.
 func (b *Builder) BuildToCarry(ctx context.Context, request Request) (Result, error) {

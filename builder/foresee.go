@@ -4,13 +4,21 @@ import (
 	"cmp"
 	"context"
 
+	"ncclbuild/internal/base/fault"
 	"ncclbuild/internal/install"
-	"ncclbuild/internal/library"
 )
 
 // foresee is Build for a dry run. It refuses what Build would refuse before the compile, and takes an artifact only from the cache.
 func (b *Builder) foresee(ctx context.Context, request Request) (f install.Forecast, err error) {
-	if request.leavesAllToLock() || request.Lock != "" && !request.mayBuild() {
+	if request.NoBuild && request.Rebuild {
+		return f, errNoBuildAndRebuild
+	}
+	defer func() {
+		if err == nil && f.Where == InStore && len(request.Trust) > 0 {
+			b.once.Say("the signature in the store was not checked, since that takes a download")
+		}
+	}()
+	if request.goesByLockedKey() {
 		if f, err = b.foreseeLocked(ctx, request); f.Where == Cached || f.Where == InStore || err != nil {
 			return f, err
 		}
@@ -27,7 +35,10 @@ func (b *Builder) foresee(ctx context.Context, request Request) (f install.Forec
 	if len(p.Missing) > 0 {
 		b.once.Say("warning: before the build, %s", p.HowToGetThem)
 	}
-	if r.Spec == nil {
+	switch {
+	case r.Spec == nil && f.Where == ToCompile && !request.mayBuild():
+		return f, fault.Failed("the cache is empty, and this command may not build").Fix("leave out -nobuild")
+	case r.Spec == nil:
 		return f, nil
 	}
 	f.Key = r.Spec.Key()
@@ -55,10 +66,11 @@ func (b *Builder) foreseeLocked(ctx context.Context, request Request) (f install
 	case !request.leavesAllToLock() || request.contradictsFallback(locked):
 		f.Where = NotKnown // the planner will show any difference from the lock
 	case f.Where == InStore:
-		release, _ := b.machine.Catalog.Find(t.Lock.Release)
-		planned := library.OfSpec(locked)
-		planned.Version = release.Version
-		err = request.check(planned)
+		_, planned, err := b.ReadLock(request.Lock)
+		if err != nil {
+			return f, err
+		}
+		return f, request.check(planned)
 	}
 	return f, err
 }

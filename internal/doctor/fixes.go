@@ -175,7 +175,7 @@ func (x *exam) reaches(t badLoad, path string) bool {
 
 // afterCause puts before a command the correction of the variable that would keep it from having an effect.
 func (x *exam) afterCause(t badLoad, command string) string {
-	if x.env.TriesWheelFirst(t.name) && strings.HasSuffix(x.target.LibraryPath(), "/"+pyenv.WheelLibrary) {
+	if x.env.TriesWheelFirst(t.name) && t.reason.Rule != loader.ByPreload && strings.HasSuffix(x.target.LibraryPath(), "/"+pyenv.WheelLibrary) {
 		return command
 	}
 	correction, _ := x.withoutCause(t)

@@ -39,7 +39,7 @@ func (x *exam) anotherJAX() string {
 	cuda := dotted.Find(filepath.Base(filepath.Dir(plugins[len(plugins)-1]))).Major()
 	switch gpu := unserved[0].Capability; {
 	case gpu > code[len(code)-1].Arch.Capability:
-		return x.pip("install", "--upgrade", fmt.Sprintf("jax[cuda%d]", max(cuda, 12)))
+		return inTurn(x.keepBeforeWheels(), x.pip("install", "--upgrade", fmt.Sprintf("jax[cuda%d]", max(cuda, 12))))
 	case gpu < 52 || cuda < 13:
 		return fmt.Sprintf("build JAX from source with --cuda_compute_capabilities=%s, from a release that still supports that GPU",
 			gencode.Machine(gencode.Arch{Capability: gpu}).Name())
@@ -48,7 +48,7 @@ func (x *exam) anotherJAX() string {
 	if x.manager.HasPip {
 		ofThatCUDA = append(ofThatCUDA, "--yes")
 	}
-	return inTurn(x.pip("install", "jax[cuda12]"), x.pip("uninstall", ofThatCUDA...))
+	return inTurn(x.keepBeforeWheels(), x.pip("install", "jax[cuda12]"), x.pip("uninstall", ofThatCUDA...))
 }
 
 // checkOwnKernels looks for the kernels of JAX, of an inference server or of a program that lack code for a GPU.

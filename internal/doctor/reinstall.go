@@ -86,7 +86,7 @@ func (x *exam) keepIrreplaceable(p pyenv.Package, byAnother bool) string {
 	hashes := p.Files()
 	var commands []string
 	for _, rel := range slices.Sorted(maps.Keys(hashes)) {
-		path, kept := filepath.Join(base, rel), filepath.Join(base, rel)+".kept"
+		path := filepath.Join(base, rel)
 		if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
 			continue
 		}
@@ -98,11 +98,10 @@ func (x *exam) keepIrreplaceable(p pyenv.Package, byAnother bool) string {
 			if c.damage != nil || comesBack && !isOurInstall {
 				continue
 			}
-			kept = filepath.Join(filepath.Dir(path), "kept-libnccl") // torch would load one with a library's name
 		} else if p.Conda() || hashes[rel] == "" || !x.isEdited(path, hashes[rel]) { // conda rewrites files as it installs them
 			continue
 		}
-		commands = append(commands, text.Command("cp", "--backup=numbered", path, kept))
+		commands = append(commands, pyenv.KeepCommand(path))
 	}
 	return inTurn(commands...)
 }

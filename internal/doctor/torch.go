@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -18,23 +19,22 @@ func (x *exam) checkTorch() {
 		return
 	}
 	catalog, gpus := x.machine.Catalog, x.host.Capabilities()
-	another := x.anotherTorch()
 	var code gencode.List
 	if len(gpus) > 0 {
 		code = x.Torch.Code()
 	}
 	if len(gpus) > 0 && x.env.HasOnlyCPUTorch() {
 		x.find("torch-without-cuda", fmt.Sprintf("torch %s was built without CUDA, so it uses neither the GPUs nor NCCL%s", x.Torch.Version, noRebuild),
-			x.Torch.Dir+" has no libtorch_cuda.so", another)
+			x.Torch.Dir+" has no libtorch_cuda.so", x.anotherTorch())
 	} else if x.Torch.LacksCUDA() {
 		x.note("torch %s was built without CUDA, so it never loads NCCL", x.Torch.Version)
 	}
 	for _, p := range library.JudgeTorch(catalog, x.Torch.CUDA, code, x.host) {
 		if p.Kind == library.NoCode {
-			x.find("torch-no-gpu-code", fmt.Sprintf("torch %s has no code of its own for %s%s", x.Torch.Version, p.GPU, noRebuild), x.Torch.Library+": "+p.What, another)
+			x.find("torch-no-gpu-code", fmt.Sprintf("torch %s has no code of its own for %s%s", x.Torch.Version, p.GPU, noRebuild), x.Torch.Library+": "+p.What, x.anotherTorch())
 			continue
 		}
-		fix := another
+		fix := x.anotherTorch()
 		if catalog.MajorSuits(x.Torch.CUDA, gpus, recipes.Version{}) { // so a newer driver exists for these GPUs
 			fix = fmt.Sprintf("update the driver to %s or later, or %s", catalog.AboutCUDA(x.Torch.CUDA).DriverToRun, x.torchAdvice())
 		}
@@ -42,20 +42,26 @@ func (x *exam) checkTorch() {
 	}
 }
 
-func (x *exam) torchAdvice() library.TorchAdvice {
-	return library.AnotherTorch(x.machine.Catalog, x.env.TorchSetup(), x.host)
+// keepBeforeWheels returns the commands that save the environment's NCCL from a package that would bring its own, if nothing could restore it.
+func (x *exam) keepBeforeWheels() string {
+	own := x.describe(x.target.LibraryPath())
+	x.findOwner(own)
+	return cmp.Or(x.keepNCCL(own), x.env.TorchSetup().Keep)
 }
 
-// anotherTorch is the fix that replaces torch by one that runs on the GPUs. That brings its own NCCL, so the one that is there is saved
-// if nothing could restore it.
+func (x *exam) torchAdvice() library.TorchAdvice {
+	setup := x.env.TorchSetup()
+	setup.Keep = x.keepBeforeWheels()
+	return library.AnotherTorch(x.machine.Catalog, setup, x.host)
+}
+
+// anotherTorch is the fix that replaces torch by one that runs on the GPUs.
 func (x *exam) anotherTorch() string {
 	advice := x.torchAdvice()
 	if advice.Command == "" || advice.First != "" {
 		return advice.String()
 	}
-	own := x.describe(x.target.LibraryPath())
-	x.findOwner(own)
-	return inTurn(x.keepNCCL(own), advice.Command)
+	return advice.Command
 }
 
 // checkTorchUsesNCCL tells of an NCCL that was installed for a torch that cannot use it.

@@ -46,7 +46,7 @@ var (
 	// harmlessWarning matches those after which NCCL goes on in another way.
 	harmlessWarning = regexp.MustCompile(`Failed to open lib(?:ibverbs|mlx5|gdrapi)|NET/IB : (?:No device|Unable to open)|NET/Plugin|` +
 		`NET/OFI (?:Only EFA|aws-ofi-nccl initialization|Failed to initialize|Couldn't find any|No eligible)|Failed to find ncclNet|TUNER/Plugin|` +
-		`lib wrapper not initialized|GID table change|client reregistration|is deprecated`)
+		`lib wrapper not initialized|GID table change|client reregistration`)
 	// quotedWarning matches the words with which torch and XLA pass on NCCL's latest warning.
 	quotedWarning = regexp.MustCompile(`Last error:|Last NCCL warning[^']*'`)
 )
@@ -76,7 +76,7 @@ func (f *firstErrors) readWarning(texts []string, line int) {
 	} else if quote != nil && len(texts) > 1 && texts[1] != "" && !echoLine.MatchString(texts[1]) {
 		text, at, line = texts[1], 0, line+1
 	}
-	if at >= 0 && !harmlessWarning.MatchString(text) {
+	if at >= 0 && !harmlessWarning.MatchString(text) && !strings.Contains(text, "is deprecated") {
 		f.warning = place{text: excerpt(text, at), line: line}
 	}
 }

@@ -86,6 +86,7 @@ func TestKnownCases(t *testing.T) {
 	for message, want := range map[string]string{
 		"libtorch_cuda.so: undefined symbol: ncclRedOpDes\ntroy":                                     "came with NCCL 2.11.4",
 		"undefined symbol: ncclCommResume":                                                           "install -tag=2.29.7",
+		"|  MIG M. |\nDuplicate GPU detected":                                                        "set_device",
 		"undefined symbol: ncclCommRegister":                                                         "NCCL 2.19.1",
 		"undefined symbol: cublasLtGetStatusString":                                                  "will not help",
 		"no kernel image is available for execution on the device":                                   "no code for this GPU",
@@ -115,7 +116,8 @@ func TestTheFirstRealErrorIsShown(t *testing.T) {
 		"DistBackendError: NCCL error in: a.cpp:1, internal error\nncclInternalError: x\nLast error:\nWhy":      "Why",
 		"    raise ValueError(x)\nValueError: bad shape\nChildFailedError: \n":                                  "ValueError: bad shape",
 		"n1:1:2 [0] NCCL INFO socketPollConnect: connect to a returned No route to host, retrying\nKeyError: 1": "KeyError: 1",
-		"make: *** [all] Error 2\n": "make: *** [all] Error 2",
+		"ValueError: backend tcp is deprecated":                                                                 "ValueError: backend tcp is deprecated",
+		"make: *** [all] Error 2\n":                                                                             "make: *** [all] Error 2",
 	} {
 		got := explained(t, log)
 		if got.FirstError != want || len(got.Findings) > 0 {

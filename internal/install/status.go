@@ -194,7 +194,8 @@ func (s Status) restore() string {
 	case s.cached != "": // only the artifact itself is sure to have the same patches, source and toolkit
 		return s.target.command("install", append(more, "-from="+text.Quote(s.cached))...)
 	case isStock && len(s.BuiltTargets()) > 0:
-		return s.target.command("install", append(more, "-tag="+text.Quote(s.Tag), "-arch="+strings.ReplaceAll(s.BuiltTargets().Names(), " ", ""))...)
+		more = append(more, "-tag="+text.Quote(s.Tag), "-arch="+strings.ReplaceAll(s.BuiltTargets().Names(), " ", ""))
+		return fmt.Sprintf("run `%s`, with any other options that the install had, such as -cuda or -poolfallback", s.target.command("install", more...))
 	}
 	return fmt.Sprintf("run `%s` with the options of that install, such as its -from, -lock or -patch", s.target.command("install", more...))
 }

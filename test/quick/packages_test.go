@@ -51,9 +51,18 @@ func TestTheCommandForAnotherTorchWorks(t *testing.T) {
 func TestATorchIsReplacedByWhatInstalledIt(t *testing.T) {
 	s := kit.NewShell(t).GPUs(kit.V100)
 	v := s.Venv("env", false)
-	s.Importer(v.Site, "torch", kit.GPUCode(80))
-	s.Record(v.Site, "torch", "torch", "2.5.1+gitabcdef")
-	diagnose(s, v, "torch-no-gpu-code", "in a new environment", "`pip install ")
+	s.Importer(v.Site, "torch", kit.GPUCode(80), s.NCCL("link/libnccl.so.2", "2.21.5"))
+	diagnose(s, v, "torch-no-gpu-code", "in a new environment", "`pip install ") // as setup.py leaves it, with no record of pip's
+
+	t.Log("a nightly build is ruled out, a torchvision from source is left alone, and an NCCL of no package is saved")
+	s.Record(v.Site, "torch", "torch", "2.12.0.dev20260301+cu130")
+	s.Record(v.Site, "torch", "torchvision", "0.26.0a0+abc1234")
+	s.NCCL(v.NCCL(), "2.21.5")
+	fix := diagnose(s, v, "torch-no-gpu-code", ",!=2.12.0.dev20260301+cu130' --index-url", "cp --backup=numbered "+v.NCCL()).Fix
+	s.Run("install", v.Option(), "-arch=native", "-json").Want(3, "cp --backup=numbered "+v.NCCL())
+	if strings.Contains(fix, "torchvision") {
+		t.Error(fix)
+	}
 	s.Write("env/conda-meta/pytorch-2.5.1-cuda124_0.json", "{}")
 	diagnose(s, v, "torch-no-gpu-code", "conda install -p "+v.Dir+" -c conda-forge 'pytorch ")
 }
@@ -103,6 +112,8 @@ func TestInstallAndDoctorAgreeOnCuPy(t *testing.T) {
 
 	t.Log("from 14, it loads the wheel's library before its own extension")
 	s.Write(v.Site+"/cupy_backends/cuda/libs/__init__.py", "from cuda import pathfinder\n")
+	preloading := s.With("LD_PRELOAD=" + s.Path("system/libnccl.so.2"))
+	onlyFix(preloading, v.Option(), "unset LD_PRELOAD && ncclbuild install")
 	follows(s, v, onlyFix(s, v.Option(), "ncclbuild install -python="))
 	s.Run("status", v.Option()).Want(0)
 }

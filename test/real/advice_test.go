@@ -172,6 +172,9 @@ func TestCIADryRunCompilesNothingAndStatusRestoresAnInstall(t *testing.T) {
 		s.NCCL(v.NCCL(), "2.21.5", kit.GPUCode(37))
 		s.Record(v.Site, "nvidia", "nvidia-nccl-cu11", "2.21.5")
 		_, fix, _ := strings.Cut(s.Run("status", v.Option()).Want(1).Stderr, "fix: ")
+		if m := toRun.FindStringSubmatch(fix); m != nil {
+			fix = m[1]
+		}
 		s.Exec("sh", "-ec", fix).Want(0)
 		s.Exec("cmp", v.NCCL(), built.Library).Want(0)
 	}

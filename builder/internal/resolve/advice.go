@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"ncclbuild/gencode"
 	"ncclbuild/internal/base/dotted"
@@ -136,8 +137,12 @@ func (r resolver) checkHasMachineCode() error {
 	if len(codes) == 0 || r.targets.Span != "" || slices.ContainsFunc(codes, isMachineCode) {
 		return nil
 	}
+	var names []string
+	for _, c := range codes {
+		names = append(names, gencode.Machine(c.Arch).Name())
+	}
 	return fault.Usage("%s asks only for PTX (%s), and NCCL cannot be linked with no machine code", r.request.TargetsBy, codes.Names()).
-		Fix("use -arch=%s", gencode.Machine(codes[0].Arch).Name())
+		Fix("use -arch=%s", strings.Join(names, ","))
 }
 
 func isMachineCode(c gencode.Code) bool { return !c.PTX }

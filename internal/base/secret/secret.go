@@ -16,8 +16,8 @@ var (
 	// spacedLogin is a login whose password has a space in it. What follows the colon is therefore no port.
 	spacedLogin = regexp.MustCompile(`(://)[^\s/:@\[]+:\d*[^\s\d/@"',:;)][^\s@]* [^\n@]*@`)
 	// bareLogin is user:password@host, with no scheme before it. It also matches the value of a variable that lists paths, which is none.
-	bareLogin = regexp.MustCompile(`(^|(?:PATH|PRELOAD)=["']?|[\s"'=])[\w.%+-]+:[^\s:/@][^\s@]*@([\w.-]+[:/])`)
-	pathList  = regexp.MustCompile(`^(?:PATH|PRELOAD)=`)
+	bareLogin = regexp.MustCompile(`(^|\b(?:LD_LIBRARY_PATH|LD_PRELOAD|PATH)=["']?|[\s"'=])[\w.%+-]+:[^\s:/@][^\s@]*@([\w.-]+[:/])`)
+	pathList  = regexp.MustCompile(`^(?:LD_LIBRARY_PATH|LD_PRELOAD|PATH)=`)
 	query     = regexp.MustCompile(`(\?|#[^=?]*=).*[^"'),:;.]`)
 	// pin is the hash of a download, which is no secret.
 	pin = regexp.MustCompile(`(?i)#sha256=[0-9a-f]{64}\b`)

@@ -14,6 +14,7 @@ func TestSecretsAreHiddenInEveryForm(t *testing.T) {
 		"https://bob:my SECRET@host/x", `https://bob:a"SECRET'@host/x`, "/work/https:/bob:SECRET@host/x.lock",
 		"https://host.example/x?private_token=SECRET", "https://host/x?a=1&X-Amz-Signature=SECRET&b=2", "https://host:1/x?me=a@b&t=SECRET",
 		"https://host.example/x#access_token=SECRET", "https://conda.example/t/ab-SECRET/channel", "bob:SECRET@host.example:x.git",
+		"MODEL_PATH=bob:SECRET@host.example:/m",
 		"https://one.example/a,https://bob:SECRET@two.example/b", "oci+http://bob:SECRET@host/x", "/work/https:/host.example/x?t=SECRET",
 	} {
 		var written strings.Builder

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -53,6 +54,8 @@ func (m Manager) Add(args ...string) string {
 type TorchSetup struct {
 	// IsOwnBuild is set if it came from no index, and so may be the only copy of somebody's build.
 	IsOwnBuild bool
+	// Keep is the command that saves the NCCL which another torch's wheel would overwrite, if no index could bring that back.
+	Keep string
 
 	manager     Manager
 	condaPrefix string    // set if conda installed it
@@ -74,10 +77,39 @@ func (e *Env) TorchSetup() TorchSetup {
 			}
 		}
 	}
-	s.IsOwnBuild = slices.ContainsFunc(s.wheels, func(p Package) bool {
-		return p.Name == "torch" && (p.Source() != "" || strings.Contains(p.Version, "+git"))
-	})
+	// One that setup.py has installed is no wheel at all.
+	s.IsOwnBuild = e.Torch() != nil && !slices.ContainsFunc(s.wheels, func(p Package) bool { return p.Name == "torch" && isFromIndex(p) })
+	s.wheels, s.Keep = slices.DeleteFunc(s.wheels, func(p Package) bool { return !isFromIndex(p) }), e.keepWheelLibrary()
 	return s
+}
+
+// fromIndex matches the versions of PyTorch's releases and nightly builds.
+var fromIndex = regexp.MustCompile(`^[\d.]+(?:(?:dev|post)\d+)?(?:\+(?:cu\d+|cpu|rocm[\d.]+|xpu))?$`)
+
+func isFromIndex(p Package) bool { return p.Source() == "" && fromIndex.MatchString(p.Version) }
+
+// keepWheelLibrary goes by the file's size, since every plan asks, and a hash would take as long as all the rest.
+func (e *Env) keepWheelLibrary() string {
+	path := cmp.Or(e.InSites(WheelLibrary)...)
+	isAsPublished := func(p Package) bool {
+		rows, _ := p.Rows()
+		return isFromIndex(p) && slices.ContainsFunc(rows, func(row []string) bool {
+			return row[0] == WheelLibrary && row[len(row)-1] == fmt.Sprint(files.Size(path))
+		})
+	}
+	if path == "" || slices.ContainsFunc(NCCLPackages(strings.TrimSuffix(path, "/"+WheelLibrary)), isAsPublished) {
+		return ""
+	}
+	return KeepCommand(path)
+}
+
+// KeepCommand copies a file to a name beside it. An NCCL gets one that is no library's, or torch would load the copy.
+func KeepCommand(path string) string {
+	kept := path + ".kept"
+	if IsNCCL(path) {
+		kept = filepath.Join(filepath.Dir(path), "kept-libnccl")
+	}
+	return text.Command("cp", "--backup=numbered", path, kept)
 }
 
 // torchIndex is where PyTorch publishes its wheels, in a folder for each CUDA.
@@ -96,6 +128,8 @@ func (s TorchSetup) Replace(series recipes.TorchWheels) string {
 		switch version := dotted.Find(release); {
 		case p.Name == "torch" && version.String() == release && series.Has(version):
 			requirements[0], keepsRelease = exact, true
+		case p.Name == "torch" && version.String() != release: // a nightly build may be within the range
+			requirements[0] += ",!=" + p.Version
 		case p.Name == "torch":
 		case keepsRelease:
 			requirements = append(requirements, exact)
@@ -104,5 +138,9 @@ func (s TorchSetup) Replace(series recipes.TorchWheels) string {
 		}
 	}
 	index := torchIndex + series.Variant()
-	return cmp.Or(s.manager.Add(append(requirements, "--index", "pytorch="+index)...), s.manager.Pip("install", append(requirements, "--index-url", index)...))
+	command := cmp.Or(s.manager.Add(append(requirements, "--index", "pytorch="+index)...), s.manager.Pip("install", append(requirements, "--index-url", index)...))
+	if s.Keep != "" {
+		return s.Keep + " && " + command
+	}
+	return command
 }
