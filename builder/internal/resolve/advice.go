@@ -141,7 +141,7 @@ func (r resolver) checkHasMachineCode() error {
 	for _, c := range codes {
 		names = append(names, gencode.Machine(c.Arch).Name())
 	}
-	return fault.Usage("%s asks only for PTX (%s), and NCCL cannot be linked with no machine code", r.request.TargetsBy, codes.Names()).
+	return fault.Unable("%s asks only for PTX (%s), and NCCL cannot be linked with no machine code", r.request.TargetsBy, codes.Names()).
 		Fix("use -arch=%s", strings.Join(names, ","))
 }
 

@@ -141,7 +141,7 @@ func TestToolkits(t *testing.T) {
 		{"GPUs that are too far apart", bare, request(arch("37;120")), list("status 3", "so far apart")},
 		{"a GPU that no toolkit supports", bare.with(func(w *world) { w.gpus = gpus(20, 70) }), request(), list("status 3", "can build NCCL for capability 2.0")},
 		{"a driver that is too old", bare.with(func(w *world) { w.gpus, w.driver = gpus(37), "361.77" }), request(), list("status 3", "driver 361.77 is too old")},
-		{"only PTX", usual(), request(arch("compute_60")), list("status 2", "use -arch=sm_60")},
+		{"only PTX", usual(), request(arch("compute_60")), list("status 3", "use -arch=sm_60")},
 	})
 }
 

@@ -19,10 +19,13 @@ func (r resolver) chooseToolchain() (Choices, error) {
 	if err != nil {
 		return Choices{}, err
 	}
-	if err := cmp.Or(r.checkHasMachineCode(), r.checkTorch()); err != nil {
+	if err := r.checkTorch(); err != nil {
 		return Choices{}, err
 	}
 	queue, refusals := r.rank(candidates)
+	if err := r.checkHasMachineCode(); err != nil && len(queue) > 0 { // otherwise its remedy would be refused too
+		return Choices{}, err
+	}
 	var remedy string
 	var refusedProviders []string
 	for len(queue) > 0 {
