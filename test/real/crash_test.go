@@ -131,3 +131,17 @@ func TestSlowKilledAtRandomMoments(t *testing.T) {
 		t.Logf("survived %d kills in the %s that %s takes", phase.kills, whole.Round(time.Millisecond), phase.work)
 	}
 }
+
+// make dies of SIGPIPE when it writes to a builder that has just been killed, and its recipes may still be running then.
+func TestCIAMakeThatLosesItsReaderLeavesNoRecipe(t *testing.T) {
+	t.Parallel()
+	s := k80Shell(t)
+	source := mini(s, "new")
+	appendTo(s, source+"/Makefile", "src.build: lose\nlose:\n\t@echo $$$$ >"+s.Path("pid")+"; kill -PIPE $$PPID; exec sleep 600 >&- 2>&-\n")
+	s.Run("build", "-source="+source).Want(1)
+	state := "/proc/" + strings.TrimSpace(string(kit.Must(os.ReadFile(s.Path("pid")))(t))) + "/cwd"
+	eventually(t, "the recipe has ended", func() bool {
+		_, err := os.Readlink(state)
+		return err != nil
+	})
+}

@@ -168,7 +168,7 @@ func TestCIRealNCCLFromAStoresObjectsHasTheBytesOfAColdBuild(t *testing.T) {
 	patch := s.Write("my.patch", "--- a/src/misc/utils.cc\n+++ b/src/misc/utils.cc\n@@ -1 +1,2 @@\n+int patched = 1;\n "+head)
 	only := kit.Must(stock.Artifact())(t).Spec.Settings().Only
 	shared := []string{"-source=" + source, "-store=store", "-partial"}
-	build(s, append(shared, "-arch=5.2", "-tag=2.29.7", "-cuda="+lockedToolkit(t), "-only="+only, "-patch="+patch)...)
+	build(s, append(shared, "-arch=5.2+PTX", "-tag=2.29.7", "-cuda="+lockedToolkit(t), "-only="+only, "-patch="+patch)...)
 	if rebuilt := buildReleasedLock(t, s.With("NCCLBUILD_HOME="+s.Path("empty")), m40Lock, shared...); rebuilt.Stats.Compiled != 2 {
 		t.Errorf("want only the file that differs and the device link compiled: %+v", rebuilt.Stats)
 	}

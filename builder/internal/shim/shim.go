@@ -34,6 +34,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/base/memo"
 	"ncclbuild/internal/base/run"
@@ -214,5 +216,16 @@ func (s *shim) guard(args []string) error {
 	}()
 	cmd := exec.Command(s.Make, args...)
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = os.Stdout, os.Stderr, inheritedSlots()
-	return cmd.Run()
+	err := cmd.Run()
+	// make writes to the builder, so it may die of the builder's end before the reader above has seen that.
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Sys().(syscall.WaitStatus).Signal() == syscall.SIGPIPE || hasHungUp(os.Stdin) {
+		_ = syscall.Kill(0, syscall.SIGKILL)
+	}
+	return err
+}
+
+func hasHungUp(pipe *os.File) bool {
+	state := []unix.PollFd{{Fd: int32(pipe.Fd())}}
+	_, err := unix.Poll(state, 0)
+	return err == nil && state[0].Revents&unix.POLLHUP != 0
 }
