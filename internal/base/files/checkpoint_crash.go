@@ -30,7 +30,10 @@ func init() {
 		data, _ := os.ReadFile(pidFile)
 		if pid, err := strconv.Atoi(string(data)); err == nil {
 			_ = syscall.Kill(pid, syscall.SIGKILL)
-			time.Sleep(time.Minute)
+			// A shim under make is ended by the guard meanwhile. One that compiles the self-test has none, and must not go on to
+			// spend the later checkpoints on a builder that is gone.
+			time.Sleep(2 * time.Second)
+			os.Exit(1)
 		}
 	}
 }
