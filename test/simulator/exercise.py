@@ -189,6 +189,9 @@ class Rank:
         self.run_graph()
         for _ in range(40):  # NCCL frees a graph's memory during some later call
             self.send_round_ring(1)
+            # Once the graph is freed, NCCL 2.29.7 no longer waits for the host calls of earlier sends. With many queued, some runs
+            # over sockets then hang, even with real pools.
+            self.cuda.cuStreamSynchronize(self.stream)
         self.check("send/receive after the graph", input_of(self.preceding, 5), self.send_round_ring, 5)
 
     def handshake(self):
