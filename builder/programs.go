@@ -21,7 +21,10 @@ func (r resolution) missingPrograms(m toolchain.Machine) []string {
 		return missing
 	}
 	missing = append(missing, r.absentHelpers(m)...)
-	if compilers, _ := compilerPaths(m, r.task); r.Choices == nil && len(compilers) == 0 {
+	if r.Choices != nil { // a compiler has been chosen
+		return missing
+	}
+	if compilers, _ := compilerPaths(m, r.task); len(compilers) == 0 {
 		missing = append(missing, "g++")
 	}
 	return missing

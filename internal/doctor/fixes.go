@@ -245,8 +245,10 @@ func (x *exam) build(t badLoad) string {
 	if x.Torch != nil && !t.isByName() && !catalog.MajorSuits(x.Torch.CUDA, gpus, driver) {
 		return x.anotherTorch() // install would refuse
 	}
-	if fix := x.anotherJAX(); fix != "" && t.name == jax {
-		return fix
+	if t.name == pyenv.JAX {
+		if fix := x.anotherJAX(); fix != "" {
+			return fix
+		}
 	}
 	options := " -arch=" + x.archToBuild(t)
 	wanted := slices.Clone(x.hostOf(t.load).Needs.Symbols)

@@ -23,11 +23,8 @@ var ownKernels = []struct {
 	{"sgl_kernel", []string{"sgl_kernel/common_ops.*so", "sgl_kernel/*/common_ops.*so"}},
 }
 
-// jax is the name of JAX's load.
-const jax = "jax_plugins"
-
 // jaxPlugins lists the libraries with JAX's own kernels, in the order of their CUDA.
-func (x *exam) jaxPlugins() []string { return x.inSites("jax_plugins/xla_cuda*/xla_cuda_plugin.so") }
+func (x *exam) jaxPlugins() []string { return x.inSites(pyenv.JAXPlugins) }
 
 // anotherJAX is the fix for a JAX that lacks code for a GPU, or "" if it lacks none. JAX for CUDA 12 serves cards from capability 5.2.
 func (x *exam) anotherJAX() string {

@@ -10,6 +10,7 @@ import (
 	"ncclbuild/internal/base/files"
 	"ncclbuild/internal/explain"
 	"ncclbuild/internal/library"
+	"ncclbuild/internal/system/pyenv"
 	"ncclbuild/recipes"
 )
 
@@ -34,9 +35,11 @@ func (x *exam) checkTorch() {
 			x.find("torch-no-gpu-code", fmt.Sprintf("torch %s has no code of its own for %s%s", x.Torch.Version, p.GPU, noRebuild), x.Torch.Library+": "+p.What, x.anotherTorch())
 			continue
 		}
-		fix := x.anotherTorch()
+		var fix string
 		if catalog.MajorSuits(x.Torch.CUDA, gpus, recipes.Version{}) { // so a newer driver exists for these GPUs
 			fix = fmt.Sprintf("update the driver to %s or later, or %s", catalog.AboutCUDA(x.Torch.CUDA).DriverToRun, x.torchAdvice())
+		} else {
+			fix = x.anotherTorch()
 		}
 		x.find("driver-too-old", "the driver is too old for torch's CUDA runtime"+noRebuild, x.Torch.Dir+": "+p.What, fix)
 	}
@@ -69,7 +72,8 @@ func (x *exam) checkTorchUsesNCCL() {
 	if x.Torch == nil || x.Torch.Library == "" || x.Torch.SharedNCCL {
 		return
 	}
-	kind, how, fix := explain.Cause("static-nccl"), "links NCCL statically", "if this torch works, leave it as it is; to use another NCCL, install "+x.torchAdvice().What
+	wheels := library.AnotherTorch(x.machine.Catalog, pyenv.TorchSetup{}, x.host).What // no command is given, so the setup does not matter
+	kind, how, fix := explain.Cause("static-nccl"), "links NCCL statically", "if this torch works, leave it as it is; to use another NCCL, install "+wheels
 	if x.Torch.LacksNCCL() {
 		kind, how, fix = "torch-without-nccl", "was built without NCCL", `use the gloo backend, as in init_process_group("gloo"), or install another torch`
 	}

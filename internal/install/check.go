@@ -47,10 +47,12 @@ func (in Installer) CheckTorch() error {
 		return nil
 	}
 	torch := in.Env.Torch()
-	another := library.AnotherTorch(in.Catalog, in.Env.TorchSetup(), in.Host).String() + ", and run the command again"
+	another := func() string {
+		return library.AnotherTorch(in.Catalog, in.Env.TorchSetup(), in.Host).String() + ", and run the command again"
+	}
 	switch {
 	case in.Env.HasOnlyCPUTorch():
-		return in.refuse(fmt.Sprintf("torch %s was built without CUDA, so it would never load the NCCL", torch.Version), another)
+		return in.refuse(fmt.Sprintf("torch %s was built without CUDA, so it would never load the NCCL", torch.Version), another())
 	case torch.Library == "":
 		return nil
 	case !torch.SharedNCCL:
@@ -58,7 +60,7 @@ func (in Installer) CheckTorch() error {
 			"install a torch that loads NCCL as a library (2.2 or later, or conda-forge's), or build torch with the settings that `ncclbuild env` prints")
 	}
 	if problems := library.JudgeTorch(in.Catalog, torch.CUDA, torch.Code(), in.Host); len(problems) > 0 {
-		return in.refuse(fmt.Sprintf("torch %s itself cannot run here, whatever the NCCL, because %s", torch.Version, problems[0]), another)
+		return in.refuse(fmt.Sprintf("torch %s itself cannot run here, whatever the NCCL, because %s", torch.Version, problems[0]), another())
 	}
 	return nil
 }

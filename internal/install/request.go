@@ -160,7 +160,7 @@ func (in Installer) run(ctx context.Context, machine toolchain.Machine, request 
 		return done, err
 	}
 	if request.Foresee != nil {
-		return in.foretell(ctx, request, need)
+		return in.foretell(ctx, machine, request, need)
 	}
 	a, err := request.Get(ctx, need)
 	if err != nil {
@@ -170,18 +170,18 @@ func (in Installer) run(ctx context.Context, machine toolchain.Machine, request 
 }
 
 // foretell is the dry run of an install that may need a build. It can check the files only of a library that is in the cache.
-func (in Installer) foretell(ctx context.Context, request Request, need Need) (*Result, error) {
+func (in Installer) foretell(ctx context.Context, machine toolchain.Machine, request Request, need Need) (*Result, error) {
 	f, err := request.Foresee(ctx, need)
 	if err != nil {
 		return nil, err
 	}
 	if f.Where == repository.Cached {
-		done, err := in.Install(ctx, library.Named(in.Catalog, f.Cached))
+		done, err := in.take(ctx, machine, f.Cached)
 		if err != nil {
 			return nil, err
 		}
 		done.Artifact = f.Where
-		return &done, nil
+		return done, nil
 	}
 	earlier, err := in.Status()
 	if err := cmp.Or(err, in.checkStateDir()); err != nil {

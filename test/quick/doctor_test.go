@@ -28,7 +28,7 @@ func diagnose(s *kit.Shell, v kit.Venv, kind explain.Cause, texts ...string) exp
 func mends(s *kit.Shell, v kit.Venv, fix, code string) {
 	s.T.Helper()
 	s.Exec(v.Python, "-c", code).Want(1)
-	s.Exec("sh", "-ec", fix+"\n"+`"$1" -c "$2"; ncclbuild doctor -python="$1"`, "sh", v.Python, code).Want(0)
+	s.Exec("sh", "-ec", fix+"\n"+`"$1" -c "$2"; ncclbuild doctor -python="$1"`, "sh", v.Python, code).Want(0, "no fault found")
 }
 
 // sparingABuild returns a shell in which install takes a stand-in for the default release.
@@ -57,7 +57,7 @@ func TestDoctorFindsACuBLASLtOfAnotherCUDA(t *testing.T) {
 	versioned := "-Wl,--version-script=" + s.Write("map", "libcublasLt.so.11 { global: *; };")
 	lt := s.Library(v.Site+"/nvidia/cublas/lib/libcublasLt.so.11", "int cublasLtGetStatusString(void) { return 0; }", versioned)
 	blas := s.Library(v.Site+"/nvidia/cublas/lib/libcublas.so.11", kit.Calls("cublasLtGetStatusString"), kit.RunPath("$ORIGIN"), lt)
-	s.Importer(v.Site, "torch", "", kit.RPath("$ORIGIN/../../nvidia/cublas/lib"), blas)
+	s.Importer(v.Site, "torch", "", kit.RPath("$ORIGIN/../../nvidia/cublas/lib:$ORIGIN/../../nvidia/nccl/lib"), blas, s.NCCL(v.NCCL(), "2.21.5"))
 	old := s.Library("cuda/lib64/libcublasLt.so.11", "int cublasLtCreate(void) { return 0; }", versioned)
 	s = s.With("LD_LIBRARY_PATH=/a b:" + s.Path("cuda/lib64") + ":/c")
 	mends(s, v, diagnose(s, v, "cuda-library-mismatch", blas, old, "will not help", "export LD_LIBRARY_PATH='/a b:/c'").Fix, "import torch")

@@ -22,11 +22,14 @@ type Opener struct {
 	NeedsIt bool
 }
 
+// JAX is the folder of JAX's plugins, and JAXPlugins is the pattern of their libraries, one for each CUDA.
+const JAX, JAXPlugins = "jax_plugins", "jax_plugins/xla_cuda*/xla_cuda_plugin.so"
+
 // Openers lists those that ncclbuild knows.
 var Openers = []Opener{
 	{Folder: "vllm", Variable: "VLLM_NCCL_SO_PATH", AfterTorch: true},
 	{Folder: "sglang", Variable: "SGLANG_NCCL_SO_PATH", AfterTorch: true},
-	{Folder: "jax_plugins", Caller: "jax_plugins/xla_cuda*/xla_cuda_plugin.so", NeedsIt: true},
+	{Folder: JAX, Caller: JAXPlugins, NeedsIt: true},
 	{Folder: "xgboost", Caller: "xgboost/lib/libxgboost.so"},
 }
 
@@ -52,7 +55,7 @@ func (e *Env) TriesWheelFirst(folder string) bool {
 	switch folder {
 	case "cupy", "cupy_backends":
 		return e.sourceHas("cupy_backends/cuda/libs/__init__.py", "pathfinder") // from 14
-	case "jax_plugins":
+	case JAX:
 		return e.sourceHas("jax_plugins/xla_cuda*/__init__.py", "_load_nvidia_libraries") // from 0.6.2
 	}
 	return folder == "xgboost"
