@@ -2,9 +2,7 @@ package cli
 
 import (
 	"slices"
-	"strings"
 
-	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/base/self"
 )
 
@@ -33,10 +31,5 @@ func (c *Call) asTyped(o *Option) string {
 	case o.Kind != FileList:
 		return typed[len(typed)-1]
 	}
-	return strings.Join(Each(c.Values[o], func(value string) string {
-		if secret.Redact(value) != value {
-			return "URL_OF_" + strings.ToUpper(o.Name) // with a part hidden, it would hide those after it too
-		}
-		return value
-	}), ",")
+	return self.List(o.Name, c.Values[o])
 }

@@ -74,7 +74,7 @@ func (p *Program) run(ctx context.Context, args []string, through FrontEnd) (sta
 	ctx, stop := withSignals(ctx)
 	defer stop()
 	defer exitIfStuck(ctx, asJSON)()
-	defer self.Enter(self.Caller{Prefix: string(through)})()
+	defer self.Enter(self.Caller{Prefix: string(through)})() // for the messages of Read, before there are options to repeat
 	call, err := c.Read(args[1:], through)
 	if !call.isRelayed && !c.IsRemote {
 		defer self.Enter(self.Caller{Prefix: string(through), Given: call.givenFor})()

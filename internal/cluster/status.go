@@ -87,8 +87,5 @@ func failOutliers(nodes []*Node, identify func(*Node) string) {
 }
 
 func (c *Cluster) doctorFor(n *Node) self.Line {
-	if c.Prefix != "" {
-		return self.Command("doctor").With("prefix", onNode(c.Prefix, n.Name))
-	}
-	return self.Command("doctor").With("python", onNode(c.Request.Python, n.Name))
+	return install.Place{Python: onNode(c.Request.Python, n.Name), Prefix: onNode(c.Prefix, n.Name)}.Command("doctor")
 }

@@ -11,7 +11,6 @@ import (
 
 	"ncclbuild/builder"
 	"ncclbuild/internal/base/progress"
-	"ncclbuild/internal/base/secret"
 	"ncclbuild/internal/base/self"
 	"ncclbuild/internal/cli"
 	"ncclbuild/internal/repository"
@@ -87,12 +86,7 @@ func (s *session) installCommand(result *builder.Result) string {
 	if strings.ContainsAny(v.Text(optSource), "@?") && result.Pinned {
 		delete(v, optSource) // it may hold a password, and the artifact no longer needs it
 	}
-	v[optPatch] = cli.Each(v[optPatch], func(patch string) string {
-		if secret.Redact(patch) != patch {
-			return "URL_OF_PATCH" // with a part hidden, it might name another patch, and would hide those after it
-		}
-		return patch
-	})
+	v[optPatch] = []string{self.List(optPatch.Name, v[optPatch])}
 	line := self.Command("install")
 	for _, o := range s.Program.OptionsOf("install") {
 		if o.Kind == cli.Flag {

@@ -3,7 +3,6 @@ package quick
 import (
 	"errors"
 	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -52,9 +51,7 @@ func TestPasswordsStayOutOfMessages(t *testing.T) {
 
 func TestMageIsTheSameAsTheBinary(t *testing.T) {
 	s := kit.NewShell(t)
-	compile := exec.Command("go", "tool", "mage", "-compile", s.Path("bin/mage"))
-	compile.Dir, compile.Env = "../..", os.Environ()
-	kit.Finish(t, compile).Want(0)
+	kit.CompileMage(t, s.Path("bin/mage"))
 	options := func(help string) []string {
 		var names []string
 		for _, m := range regexp.MustCompile(`(?m)^\s+-([a-z]+)`).FindAllStringSubmatch(help, -1) {

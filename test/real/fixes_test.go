@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -71,9 +70,7 @@ var mistakes = map[string]mistake{
 // frontEnds returns, by their names, shells in which nb is the binary or a magefile. With Mage there is no program named ncclbuild.
 func frontEnds(t *testing.T) map[string]func(*kit.Shell) *kit.Shell {
 	mage := filepath.Join(t.TempDir(), "mage")
-	compile := exec.Command("go", "tool", "mage", "-compile", mage)
-	compile.Dir = "../.."
-	kit.Finish(t, compile).Want(0)
+	kit.CompileMage(t, mage)
 	return map[string]func(*kit.Shell) *kit.Shell{
 		"binary": func(s *kit.Shell) *kit.Shell {
 			s.Write("bin/nb", "#!/bin/sh\nexec ncclbuild \"$@\"\n")

@@ -75,7 +75,11 @@ func TestSlowNewPyTorch(t *testing.T) {
 	prefix := cloneTorch(s, t, parts.Torch210)
 	s.Run("doctor", "-python="+prefix).Want(0, "no fault found")
 	s.GPUs(kit.K80).Run("doctor", "-python="+prefix).Want(1, "has no code of its own for Tesla K80", "NCCL has no code", "driver is too old")
-	s.GPUs(kit.V100).Run("doctor", "-python="+prefix, "-json").Without("torch-no-gpu-code") // this is the build that doctor's conda command gives a V100
+	// This is the build that doctor's conda command gives a V100.
+	v100 := kit.JSON[doctor.Report](s.GPUs(kit.V100).Run("doctor", "-python="+prefix, "-json").Without("torch-no-gpu-code"))
+	if len(v100.Hardware.GPUs) != 1 || len(v100.Loaded["torch"]) == 0 {
+		t.Errorf("doctor did not examine torch on the V100: %+v", v100)
+	}
 	s.GPUs()
 	if files.Exists("/usr/bin/nvcc") {
 		s.Run("plan", "-python="+prefix, "-arch=k80").Want(3, "lacks", "which the Python environment needs")

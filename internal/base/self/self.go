@@ -47,6 +47,18 @@ type Option struct {
 	HasDefault, IsUnwritten bool
 }
 
+// List writes the files or URLs of an option as one value. A URL with a secret becomes a placeholder, because with a part hidden it might
+// name another file, and would hide those after it.
+func List(name string, values []string) string {
+	values = slices.Clone(values)
+	for i, value := range values {
+		if secret.Redact(value) != value {
+			values[i] = "URL_OF_" + strings.ToUpper(name)
+		}
+	}
+	return strings.Join(values, ",")
+}
+
 // Line is a command with its options. It prints as the user must type it.
 type Line struct {
 	command      string

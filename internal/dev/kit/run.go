@@ -54,6 +54,14 @@ func Binary(t testing.TB) string {
 	return Must(binary())(t)
 }
 
+// CompileMage makes a program of this checkout's magefile, for a test that runs two folders below it.
+func CompileMage(t testing.TB, path string) {
+	t.Helper()
+	compile := exec.Command("go", "tool", "mage", "-compile", path)
+	compile.Dir = "../.."
+	Finish(t, compile).Want(0)
+}
+
 // Must turns an error into the end of a test: Must(f())(t).
 func Must[T any](value T, err error) func(testing.TB) T {
 	return func(t testing.TB) T {
