@@ -33,15 +33,24 @@ func KeepsAll(t testing.TB, path string, present []string) {
 	}
 }
 
-// DependOnModule makes `go test` run the test again when any file of the module changes. A test that compiles the
-// module in a subprocess needs this, because the test cache knows only of the files that the test itself looks at.
-func DependOnModule() error {
+// moduleRoot returns the folder of this checkout's go.mod.
+func moduleRoot() (string, error) {
 	root, err := os.Getwd()
 	if err != nil {
-		return err
+		return "", err
 	}
 	for !files.Exists(filepath.Join(root, "go.mod")) && root != "/" {
 		root = filepath.Dir(root)
+	}
+	return root, nil
+}
+
+// DependOnModule makes `go test` run the test again when any file of the module changes. A test that compiles the
+// module in a subprocess needs this, because the test cache knows only of the files that the test itself looks at.
+func DependOnModule() error {
+	root, err := moduleRoot()
+	if err != nil {
+		return err
 	}
 	isHidden := func(rel string) bool { return strings.HasPrefix(rel, ".") }
 	return files.Walk(root, isHidden, func(rel string, _ fs.DirEntry) error {

@@ -54,11 +54,11 @@ func Binary(t testing.TB) string {
 	return Must(binary())(t)
 }
 
-// CompileMage makes a program of this checkout's magefile, for a test that runs two folders below it.
+// CompileMage makes a program of this checkout's magefile.
 func CompileMage(t testing.TB, path string) {
 	t.Helper()
 	compile := exec.Command("go", "tool", "mage", "-compile", path)
-	compile.Dir = "../.."
+	compile.Dir = Must(moduleRoot())(t)
 	Finish(t, compile).Want(0)
 }
 
